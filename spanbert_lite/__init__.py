@@ -1,0 +1,33 @@
+"""Span-based language models, small enough to read.
+
+Shapes use one legend everywhere: B batch, T tokens, H hidden size, E embedding size,
+V vocabulary, M masked positions. A *piece* is a subword token. A span of pieces (s, e) is
+inclusive, as in the papers; a span that a user sees is [start, end) in characters.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `--help` starts without torch.
+_EXPORTS = {
+    "InputError": "report",
+    "Run": "training.runs",
+    "SpanBertForPreTraining": "pretraining.model",
+    "SpanMaskingCollator": "masking.collator",
+    "load": "loading",
+    "load_tokenizer": "text.tokenizer",
+    "pretrain": "pretraining.spanbert",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

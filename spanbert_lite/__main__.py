@@ -1,0 +1,4 @@
+from spanbert_lite.cli.main import main
+
+if __name__ == "__main__":
+    main()

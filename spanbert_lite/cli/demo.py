@@ -1,0 +1,6 @@
+class DemoSettings:
+    "x"
+
+
+def demo(s):
+    pass

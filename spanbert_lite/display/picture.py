@@ -1,0 +1,55 @@
+"""A finished figure with its alt text, and the colours that all figures share."""
+
+import base64
+import html
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+# From the Okabe-Ito palette, which colour-blind readers can tell apart.
+MLM = "#0072b2"
+SBO = "#d55e00"
+NSP = "#cc79a7"
+MASKED = "#f5cf7a"
+PALE = "#e9ecef"
+GREY = "#666666"
+
+_DPI = 130
+
+
+def new_figure(width: float = 7.5, height: float = 3.0, columns: int = 1) -> tuple[Figure, Any]:
+    """A figure that pyplot does not know about, so it needs no screen and is never shown twice."""
+    figure = Figure(figsize=(width, height), layout="constrained", facecolor="white")
+    axes = figure.subplots(1, columns, squeeze=False)[0]
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes[0] if columns == 1 else axes
+
+
+class Picture:
+    """Displays in a notebook as a PNG on white, which stays legible in a dark theme."""
+
+    def __init__(self, figure: Figure, alt: str):
+        buffer = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": None})
+        self.png, self.alt = buffer.getvalue(), alt
+        self.width = round(figure.get_figwidth() * 96)
+
+    def save(self, path: str | Path) -> None:
+        Path(path).write_bytes(self.png)
+
+    def html(self) -> str:
+        source = f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+        size = f'width="{self.width}" style="max-width: 100%"'
+        return f'<img src="{source}" alt="{html.escape(self.alt)}" {size}>'
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, Any]]:
+        return self.png, {"width": self.width, "alt": self.alt}
+
+    def __repr__(self) -> str:
+        return f"Figure: {self.alt}"

@@ -1,0 +1,42 @@
+"""Plots of a run."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.ticker import EngFormatter
+
+from spanbert_lite.display.picture import GREY, MLM, NSP, SBO, Picture, new_figure
+
+_COLOURS = {"mlm_loss": MLM, "sbo_loss": SBO, "nsp_loss": NSP}
+
+
+def loss_plot(
+    history: Mapping[str, Sequence[Mapping[str, float]]],
+    unigram_loss: float | None = None,
+    title: str = "",
+) -> Picture:
+    """One panel for each loss term: training as a pale line, and dev as dots."""
+    names = list(
+        dict.fromkeys(n for point in history["train"] for n in point if n.endswith("loss"))
+    )
+    figure, axes = new_figure(max(5.0, 3.9 * len(names)), 3.1, columns=len(names))
+    told = []
+    for ax, name in zip(axes if len(names) > 1 else [axes], names, strict=True):
+        colour, label = _COLOURS.get(name, MLM), name.removesuffix("_loss").upper()
+        for split, style in [
+            ("train", {"alpha": 0.35, "lw": 1}),
+            ("dev", {"marker": "o", "ms": 4}),
+        ]:
+            points = [point for point in history[split] if name in point]
+            values = [point[name] for point in points]
+            ax.plot([point["tokens"] for point in points], values, c=colour, label=split, **style)
+        if values:
+            told.append(f"dev {label} loss goes from {values[0]:.2f} to {values[-1]:.2f}")
+        if name == "sbo_loss" and unigram_loss is not None:
+            ax.axhline(unigram_loss, color=GREY, ls="--", lw=1, label="piece frequencies (dev)")
+        ax.set(xlabel="tokens trained on", ylabel=f"{label} loss (nats)")
+        ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+        ax.locator_params(axis="x", nbins=5)
+        ax.legend(fontsize=8, framealpha=0.85, edgecolor="none")
+    if title:
+        figure.suptitle(title, fontsize=11)
+    return Picture(figure, f"Loss against tokens trained on: {'; '.join(told)}.")

@@ -1,0 +1,1 @@
+"""Files on disk to plain records. No torch."""

@@ -1,0 +1,124 @@
+"""Pre-training text: plain files, WikiExtractor output and JSONL. See docs/formats.md."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, dropwhile
+from pathlib import Path
+
+from spanbert_lite.formats.files import SURROGATE, Line, parse_json_lines, read_lines
+from spanbert_lite.report import InputError, counted, warn
+
+_DOC_START = re.compile(r"\s*<doc[ >]")
+_JSON = re.compile(r"""\s*(\{\s*("|'\w+':|\}|$)|\[\s*(\{|".*",|$))""")
+_MARKUP = re.compile(r"\s*<(mediawiki|\?xml|!doctype|html)", re.IGNORECASE)
+_LINK_TAG = re.compile(r"<a href=[^<>]*>|</a>")
+_BREAK_TAG = re.compile(r"<br\s*/?>")
+_WIKI_KEYS = {"id", "url", "title", "text"}
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """One line of text. Documents stream as paragraphs, since one may be larger than memory."""
+
+    text: str
+    starts_document: bool
+
+
+def read_corpus(files: Iterable[Path], text_field: str = "text") -> Iterator[Paragraph]:
+    for path in files:
+        starts_document, empty = True, True
+        for text in _read_file(path, text_field):
+            if text is None:
+                starts_document = True
+            elif text.strip():
+                yield Paragraph(text, starts_document)
+                starts_document = empty = False
+        if empty:
+            warn("holds no text.", path)
+
+
+def _read_file(path: Path, text_field: str) -> Iterator[str | None]:
+    """A file's lines of text, with None between documents. Its first line tells the format."""
+    lines = dropwhile(lambda line: not line[1].strip(), read_lines(path))
+    if (first := next(lines, None)) is None:
+        return iter(())
+    number, opening = first
+    everything = chain([first], lines)
+    if _DOC_START.match(opening):
+        return _wikiextractor(path, everything)
+    if _JSON.match(opening):
+        return _jsonl(path, everything, text_field)
+    if _MARKUP.match(opening):
+        raise InputError(
+            "is XML or HTML. Extract its text first (for a Wikipedia dump, with WikiExtractor).",
+            path,
+            number,
+        )
+    if {".csv", ".tsv", ".json", ".jsonl"} & {suffix.lower() for suffix in path.suffixes}:
+        raise InputError(
+            "is named like a table or JSON but is not JSONL, and would be learned with its "
+            "headers and separators. Save the text as JSONL, or as plain text in a .txt file.",
+            path,
+            number,
+        )
+    return (text if text.strip() else None for _, text in everything)
+
+
+def _wikiextractor(path: Path, lines: Iterable[Line]) -> Iterator[str | None]:
+    opened_at, title = None, None
+    for number, text in lines:
+        if _DOC_START.match(text):
+            if opened_at:
+                warn("this <doc> is never closed; its text is kept.", path, opened_at)
+            opened_at = number
+            found = re.search(r'title="(.*)"', text)
+            title = html.unescape(found[1]) if found else None
+            yield None
+        elif text.strip() == "</doc>":
+            opened_at = None
+            yield None
+        elif text.strip():
+            text = _without_wiki_markup(text)
+            if text.strip() != title:  # a document opens by repeating its title
+                yield text
+            title = None
+    if opened_at:
+        warn("this <doc> is never closed; its text is kept.", path, opened_at)
+
+
+def _jsonl(path: Path, lines: Iterable[Line], text_field: str) -> Iterator[str | None]:
+    empty, first_empty = 0, None
+    for number, record in parse_json_lines(path, lines):
+        if text_field not in record:
+            raise InputError(
+                f"has no field {text_field!r}, only {list(record)[:10]}. "
+                "Name the one that holds the text with --text-field.",
+                path,
+                number,
+            )
+        text = record[text_field]
+        if isinstance(text, list) and all(isinstance(item, str) for item in text):
+            text = "\n".join(text)
+        if not isinstance(text, str | None):
+            raise InputError(f"{text_field!r} must be a string or a list of strings.", path, number)
+        if not text or text.isspace():
+            empty, first_empty = empty + 1, first_empty or number
+            continue
+        if SURROGATE.search(text):
+            raise InputError(
+                "holds half of a \\u surrogate pair, as when an emoji is cut in two. Remove it.",
+                path,
+                number,
+            )
+        if record.keys() >= _WIKI_KEYS:  # WikiExtractor's --json
+            text = _without_wiki_markup(text)
+        yield None
+        yield from text.splitlines()
+    if empty:
+        warn(f"skipped {counted(empty, 'record')} with no text, the first here.", path, first_empty)
+
+
+def _without_wiki_markup(text: str) -> str:
+    return _BREAK_TAG.sub(" ", _LINK_TAG.sub("", html.unescape(text)))

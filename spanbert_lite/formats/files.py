@@ -1,0 +1,127 @@
+"""The one text-file opener. Compression and encoding are recognised from content."""
+
+import bz2
+import codecs
+import gzip
+import io
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from spanbert_lite.report import InputError
+
+Line = tuple[int, str]  # number from 1, text without its line end
+
+_BYTE_ORDER_MARKS = {  # UTF-32 first: its little-endian mark begins with UTF-16's
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_NOT_TEXT = {
+    b"%PDF-": "a PDF",
+    b"PK\x03\x04": "a zip archive or an Office document",
+    b"PAR1\x15": "a Parquet file",
+    b"\xfd7zXZ": "xz-compressed",
+    b"\x28\xb5\x2f\xfd": "zstd-compressed",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"{\\rtf": "an RTF document",
+}
+_BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def list_files(paths: Iterable[str | Path]) -> list[Path]:
+    """The named files and all files under the named folders, once each, less hidden ones."""
+    found: dict[Path, Path] = {}
+    for path in (Path(path).expanduser() for path in paths):
+        if not path.exists():
+            raise InputError("there is no such file or folder. Check the path.", path)
+        if not (path.is_dir() or path.is_file()):
+            raise InputError("is a pipe or a device. Save its text to a file first.", path)
+        files = sorted(_walk(path), key=lambda file: file.parts) if path.is_dir() else [path]
+        if not files:
+            raise InputError("this folder holds no files.", path)
+        for file in files:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot be read ({error.strerror}).", error.filename)
+
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        for name in names:
+            if not name.startswith(".") and name not in ("Thumbs.db", "desktop.ini"):
+                yield Path(parent, name)
+
+
+def read_lines(path: Path) -> Iterator[Line]:
+    """Stream a text file: plain, gzip or bzip2; UTF-8, or UTF-16 or -32 with a byte-order mark."""
+    number = 0
+    try:
+        with ExitStack() as stack:
+            for number, line in enumerate(_open_text(path, stack), start=1):
+                if "\0" in line:
+                    raise InputError(
+                        "holds zero bytes, so it is an archive, a binary file, or UTF-16 with no "
+                        "byte-order mark. Unpack it, or save it as UTF-8 text.",
+                        path,
+                        number,
+                    )
+                if not line.isascii() and (bad := SURROGATE.search(line)):
+                    raise InputError(
+                        f"character {bad.start() + 1} is not valid UTF-8; the file may be in "
+                        "Latin-1 or Windows-1252. Save it as UTF-8.",
+                        path,
+                        number,
+                    )
+                # Joined files carry a byte-order mark at the start of each part.
+                yield number, line.removeprefix("\ufeff").removesuffix("\n")
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        reason = getattr(error, "strerror", None) or f"{error}; it may be damaged or cut short"
+        raise InputError(f"cannot be read ({reason}).", path, number + 1) from None
+
+
+def _open_text(path: Path, stack: ExitStack) -> io.TextIOWrapper:
+    raw: Any = stack.enter_context(path.open("rb"))
+    head = raw.peek(10)
+    if head.startswith(b"\x1f\x8b"):
+        raw = stack.enter_context(gzip.GzipFile(fileobj=raw))
+    elif _BZIP2.match(head):
+        raw = stack.enter_context(bz2.BZ2File(raw))
+    head = raw.peek(10)
+    for magic, kind in _NOT_TEXT.items():
+        if head.startswith(magic):
+            raise InputError(f"is {kind}, not text. Unpack it or export it as UTF-8 text.", path)
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if head.startswith(mark):
+            return stack.enter_context(io.TextIOWrapper(raw, encoding))
+    # Bad bytes come through as surrogates, so that the caller can name their line.
+    return stack.enter_context(io.TextIOWrapper(raw, "utf-8", errors="surrogateescape"))
+
+
+def parse_json_lines(path: Path, lines: Iterable[Line]) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in lines:
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line, strict=False)
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"is not a whole JSON object ({getattr(error, 'msg', 'too large')}). "
+                "JSONL has one object on each line: mend or remove this one.",
+                path,
+                number,
+            ) from None
+        if not isinstance(record, dict):
+            raise InputError("is not a JSON object. Put one {...} on each line.", path, number)
+        yield number, record

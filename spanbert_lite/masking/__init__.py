@@ -1,0 +1,1 @@
+"""Which pieces to hide, and what to show in their place."""

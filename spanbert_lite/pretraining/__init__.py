@@ -1,0 +1,1 @@
+"""Pre-training objectives: corpus to batches to losses."""

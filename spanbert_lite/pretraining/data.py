@@ -1,0 +1,93 @@
+"""From a corpus to numbered examples: blocks for SpanBERT, or pairs of segments for BERT."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from transformers import PreTrainedTokenizerBase
+
+from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.report import counted, say
+from spanbert_lite.text.blocks import Split, hold_out, pack_blocks
+from spanbert_lite.text.cache import load_corpus
+from spanbert_lite.text.pairs import RANDOM, make_pairs
+from spanbert_lite.text.tokenizer import Frame
+from spanbert_lite.text.words import WordStarts
+
+
+class Blocks:
+    """Example i is `[CLS] block [SEP]`."""
+
+    def __init__(self, split: Split, frame: Frame, length: int, word_starts: WordStarts):
+        self.ids, self.frame = split.corpus.ids, frame
+        self.ranges = pack_blocks(split, length - frame.size(1), word_starts)
+
+    def __len__(self) -> int:
+        return len(self.ranges)
+
+    def __getitem__(self, index: int) -> dict[str, np.ndarray]:
+        start, end = self.ranges[index]
+        return self.frame.single(self.ids[start:end])
+
+
+class Pairs:
+    """Example i is `[CLS] A [SEP] B [SEP]`, with whether B is from another document."""
+
+    def __init__(self, split: Split, pool: Split, frame: Frame, length: int, seed: int):
+        self.ids, self.pool_ids, self.frame = split.corpus.ids, pool.corpus.ids, frame
+        self.ranges = make_pairs(split, pool, length - frame.size(2), np.random.default_rng(seed))
+
+    def __len__(self) -> int:
+        return len(self.ranges)
+
+    def __getitem__(self, index: int) -> dict[str, np.ndarray]:
+        a_start, a_end, b_start, b_end, label = self.ranges[index]
+        b = (self.pool_ids if label == RANDOM else self.ids)[b_start:b_end]
+        return {**self.frame.pair(self.ids[a_start:a_end], b), "is_random_next": label}
+
+
+@dataclass(frozen=True)
+class PretrainingData:
+    train: Blocks | Pairs
+    dev: Blocks | Pairs
+    counts: np.ndarray  # (V,) how often each piece occurs in the training text
+    key: str  # a digest of both texts and the tokenizer
+
+    def unigram_log_probabilities(self, vocab_size: int) -> np.ndarray:
+        """Add-one smoothed, so that a piece seen only in dev text has a finite loss."""
+        counts = np.pad(self.counts, (0, vocab_size - len(self.counts))) + 1
+        return np.log(counts / counts.sum())
+
+
+def prepare_data(
+    files: list[Path],
+    dev_files: list[Path],
+    tokenizer: PreTrainedTokenizerBase,
+    settings: PretrainSettings,
+) -> PretrainingData:
+    word_starts, frame, length = WordStarts(tokenizer), Frame(tokenizer), settings.max_seq_length
+    corpus = load_corpus(files, tokenizer, settings.text_field)
+    counts = corpus.counts.copy()
+    if dev_files:
+        dev_corpus = load_corpus(dev_files, tokenizer, settings.text_field)
+        train, dev = Split(corpus, corpus.documents), Split(dev_corpus, dev_corpus.documents)
+    else:
+        train, dev = hold_out(corpus, word_starts)
+        held = np.concatenate([corpus.ids[start:end] for start, end in dev.documents])
+        counts -= np.bincount(held, minlength=len(counts))
+
+    examples: list[Blocks | Pairs]
+    if settings.objective == "bert":
+        dev_pool = dev if len(dev.documents) > 1 else train
+        examples = [
+            Pairs(train, train, frame, length, settings.seed),
+            Pairs(dev, dev_pool, frame, length, seed=0),
+        ]
+    else:
+        examples = [Blocks(split, frame, length, word_starts) for split in (train, dev)]
+    for name, split, blocks in zip(("Training", "Dev"), (train, dev), examples, strict=True):
+        say(
+            f"{name} text: {counted(len(split.documents), 'document')}, "
+            f"{counted(len(blocks), 'block')}, {counted(split.pieces, 'piece')}."
+        )
+    return PretrainingData(examples[0], examples[1], counts, corpus.key + dev.corpus.key)

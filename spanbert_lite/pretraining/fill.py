@@ -1,0 +1,156 @@
+"""Hide a span of a text, and ask MLM and SBO what was there."""
+
+import re
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedTokenizerBase
+
+from spanbert_lite.display.html import highlighted, table
+from spanbert_lite.formats.files import SURROGATE
+from spanbert_lite.pretraining.model import SpanBertForPreTraining
+from spanbert_lite.report import InputError
+from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids
+from spanbert_lite.training.encoders import max_positions
+
+Guesses = list[tuple[str, float]]  # pieces and their probabilities, the likeliest first
+
+
+@dataclass(frozen=True)
+class FilledSpan:
+    """`text[start:end]` was hidden. `pieces`, `mlm` and `sbo` have one entry per hidden piece."""
+
+    text: str
+    start: int
+    end: int
+    pieces: list[str]
+    mlm: list[Guesses]
+    sbo: list[Guesses]  # shorter or empty when `note` says so
+    mlm_text: str
+    sbo_text: str
+    note: str
+
+    def _rows(self) -> list[list[str]]:
+        def listed(guesses: Guesses | None) -> str:
+            return ", ".join(f"{piece} {p:.0%}" for piece, p in guesses or []) or "-"
+
+        rows = zip_longest(self.pieces, self.mlm, self.sbo)
+        return [
+            ["hidden", "MLM guesses", "SBO guesses"],
+            *([str(piece), listed(mlm), listed(sbo)] for piece, mlm, sbo in rows),
+        ]
+
+    def __repr__(self) -> str:
+        rows = self._rows()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        text, start, end = self.text, self.start, self.end
+        lines = [f"{text[:start]}[[{text[start:end]}]]{text[end:]}"]
+        lines += ["  " + " | ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, self.note]).rstrip()
+
+    def _repr_html_(self) -> str:
+        return highlighted(self.text, self.start, self.end) + table(self._rows(), self.note)
+
+
+class SpanFiller:
+    """What `sl.load` returns for a pre-trained model."""
+
+    def __init__(self, model: SpanBertForPreTraining, tokenizer: PreTrainedTokenizerBase):
+        self.model, self.tokenizer = model.eval(), tokenizer
+        self._encoder, self._frame = TextEncoder(tokenizer), Frame(tokenizer)
+
+    @torch.no_grad()
+    def __call__(
+        self, text: str, span: str | tuple[int, int] | None = None, top_k: int = 3
+    ) -> FilledSpan:
+        """Hide `span`: a phrase of the text, or its [start, end) in characters.
+
+        Without `span`, the text's own run of [MASK] tokens is filled, one piece for each.
+        """
+        if not isinstance(text, str):
+            raise InputError(f"The text must be one string, not a {type(text).__name__}.")
+        if broken := SURROGATE.search(text):
+            raise InputError(f"Character {broken.start()} is half of a surrogate pair. Remove it.")
+        if not 1 <= top_k <= 100:
+            raise InputError(f"top_k must be from 1 to 100, not {top_k}.")
+        ids, s, e, start, end = self._hide(text, span) if span is not None else self._blanks(text)
+        pieces = self.tokenizer.convert_ids_to_tokens(ids[s : e + 1].tolist())
+        has_boundaries = s > 0 and e < len(ids) - 1
+
+        # Of a long text, read the window around the span.
+        room = max_positions(self.model.encoder) - self._frame.size(1)
+        if e - s + 3 > room:
+            raise InputError(f"The span has {e - s + 1} pieces. Hide at most {room - 2}.")
+        first = max(0, min((s + e + 1 - room) // 2, len(ids) - room))
+        ids[s : e + 1] = self.tokenizer.mask_token_id
+        window = self._frame.single(ids[first : first + room])["input_ids"]
+        s, e = (i - first + len(self._frame.before) for i in (s, e))
+        device = self.model.embeddings.device
+        states = self.model.encoder(torch.tensor(window[None], device=device))[0][0]  # (T, H)
+
+        head = self.model.sbo
+        mlm = self._guess(self.model.mlm(states[s : e + 1]), self.model.mlm.bias, top_k)
+        sbo: tuple[list[Guesses], str] = ([], "")
+        note = ""
+        if head is None:
+            note = "This model has no trained SBO head."
+        elif not has_boundaries:
+            note = "SBO needs a piece of text on each side of the span."
+        else:
+            n = min(e - s + 1, len(head.position_embeddings.weight))
+            left, right = states[s - 1].expand(n, -1), states[e + 1].expand(n, -1)
+            sbo = self._guess(head(left, right, torch.arange(n, device=device)), head.bias, top_k)
+            if n < len(pieces):
+                note = f"SBO predicts only a span's first {n} pieces."
+        return FilledSpan(text, start, end, pieces, mlm[0], sbo[0], mlm[1], sbo[1], note)
+
+    def _guess(self, y: Tensor, bias: Tensor, top_k: int) -> tuple[list[Guesses], str]:
+        logits = (y @ self.model.embeddings.T + bias).float()  # (M, V)
+        p = logits.softmax(-1)[:, : len(self.tokenizer)]
+        p[:, structural_ids(self.tokenizer)] = 0
+        values, ids = (tensor.tolist() for tensor in p.topk(min(top_k, p.shape[1])))
+        guesses = [
+            list(zip(self.tokenizer.convert_ids_to_tokens(row), probabilities, strict=True))
+            for row, probabilities in zip(ids, values, strict=True)
+        ]
+        return guesses, self.tokenizer.decode([row[0] for row in ids]).strip()
+
+    def _hide(
+        self, text: str, span: str | tuple[int, int]
+    ) -> tuple[np.ndarray, int, int, int, int]:
+        """The ids, the pieces (s, e) that cover the span, and their characters [start, end)."""
+        if isinstance(span, str):
+            phrase = re.escape(span)
+            found = re.search(rf"(?<!\w){phrase}(?!\w)", text) or re.search(phrase, text)
+            if not span or not found:
+                raise InputError(
+                    f"{span!r} is not in the text. Copy it exactly, capitals included."
+                )
+            span = found.span()
+        if len(span) != 2 or not 0 <= span[0] < span[1] <= len(text):
+            raise InputError(
+                f"The span {span} is not a [start, end) within {len(text)} characters."
+            )
+        ids, offsets = self._encoder.with_offsets(text)
+        covering = [i for i, (a, b) in enumerate(offsets) if a < span[1] and b > span[0]]
+        if not covering:
+            raise InputError("The span holds no pieces. Choose one with some visible text.")
+        s, e = covering[0], covering[-1]
+        return ids, s, e, offsets[s][0], offsets[e][1]
+
+    def _blanks(self, text: str) -> tuple[np.ndarray, int, int, int, int]:
+        mask = rf"(?:\[MASK\]|{re.escape(self.tokenizer.mask_token)})"
+        runs = list(re.finditer(rf"{mask}(?:\s*{mask})*", text))
+        if len(runs) != 1:
+            raise InputError(
+                'Name the words to hide, as in fill("Rain fell all night.", "all night"), or put '
+                f"one run of [MASK] in the text (it has {len(runs)})."
+            )
+        start, end = runs[0].span()
+        before, after = self._encoder.ids([text[:start].rstrip(), text[end:]])
+        blanks = [self.tokenizer.mask_token_id] * len(re.findall(mask, runs[0][0]))
+        ids = np.concatenate([before, blanks, after])
+        return ids, len(before), len(before) + len(blanks) - 1, start, end

@@ -1,0 +1,107 @@
+"""Pre-training as a job for the loop: masked batches, parameter groups and dev losses."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+from transformers import PreTrainedTokenizerBase
+
+from spanbert_lite.masking.collator import IGNORE, SpanMaskingCollator
+from spanbert_lite.masking.spans import Sampler
+from spanbert_lite.pretraining.data import Blocks, Pairs, PretrainingData
+from spanbert_lite.pretraining.model import SpanBertForPreTraining
+from spanbert_lite.pretraining.saving import restore_weights, save_model
+from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.report import shown
+from spanbert_lite.training.job import Batch, decay_groups
+from spanbert_lite.training.loop import dev_losses
+
+_TRAIN_STREAM, _DEV_STREAM = 1, 2  # keep these generators apart from all others
+
+
+class PretrainingJob:
+    def __init__(
+        self,
+        model: SpanBertForPreTraining,
+        tokenizer: PreTrainedTokenizerBase,
+        data: PretrainingData,
+        settings: PretrainSettings,
+        sampler: Sampler | None = None,
+    ):
+        self.model, self.tokenizer, self.data, self.settings = model, tokenizer, data, settings
+        self.size = len(data.train)
+        self.identity = {**settings.identity(), "#text or the tokenizer": data.key}
+        self.collator = SpanMaskingCollator(
+            tokenizer,
+            masking=sampler or str(settings.masking),
+            mask_rate=settings.mask_rate,
+            unigram_counts=data.counts,
+        )
+        # A new head starts out predicting piece frequencies, which it would otherwise spend its
+        # first thousand updates learning.
+        self.new_heads = model.new_heads
+        self.log_unigram = torch.tensor(data.unigram_log_probabilities(len(model.embeddings)))
+        for name in {"mlm", "sbo"}.intersection(self.new_heads):
+            getattr(model, name).bias.data.copy_(self.log_unigram)
+
+        # The dev blocks and their masks are the same at every evaluation, whatever the seed.
+        chosen = np.random.default_rng(0).permutation(len(data.dev))[: settings.dev_blocks]
+        size = min(settings.micro_batch_size or settings.batch_size, settings.batch_size)
+        self.dev_batches = [
+            self._masked(data.dev, chosen[first : first + size], [_DEV_STREAM, 0, 0])
+            for first in range(0, len(chosen), size)
+        ]
+
+    def batch(self, epoch: int, indices: np.ndarray) -> Batch:
+        return self._masked(self.data.train, indices, [_TRAIN_STREAM, self.settings.seed, epoch])
+
+    def _masked(self, examples: Blocks | Pairs, indices: np.ndarray, seed: list[int]) -> Batch:
+        rows = [examples[index] for index in indices]
+        inputs = self.collator(rows, [np.random.default_rng([*seed, index]) for index in indices])
+        if self.model.nsp is not None:
+            inputs["is_random_next"] = torch.tensor([row["is_random_next"] for row in rows])
+        targets = self.model.targets(**inputs)
+        counts = {name: int((target != IGNORE).sum()) for name, target in targets.items()}
+        return Batch(inputs, counts, tokens=int(inputs["attention_mask"].sum()))
+
+    def loss(self, sums: Mapping[str, Tensor], counts: Mapping[str, float]) -> Tensor:
+        return self.model.combine(sums, counts)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        settings, groups = self.settings, []
+        for name in ["encoder", *self.model.heads]:
+            rate = settings.head_learning_rate if name in self.new_heads else settings.learning_rate
+            assert rate is not None
+            parameters = getattr(self.model, name).parameters()
+            groups += decay_groups(parameters, rate, settings.weight_decay)
+        return groups
+
+    def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
+        return dev_losses(self.model, accelerator, self.dev_batches)
+
+    def baseline(self) -> dict[str, float]:
+        """`unigram_loss`: what piece frequencies alone score on exactly the SBO targets."""
+        if self.model.sbo is None:
+            return {}
+        targets = torch.cat([self.model.targets(**b.inputs)["sbo"] for b in self.dev_batches])
+        targets = targets[targets != IGNORE]
+        if len(targets) == 0:
+            return {}
+        loss = -self.log_unigram[targets].mean().item()
+        return {"unigram_loss": loss, "sbo_targets": len(targets)}
+
+    def save(self, folder: Path) -> None:
+        settings = vars(self.settings) | {
+            "corpus": [shown(path) for path in self.settings.corpus],
+            "dev_corpus": [shown(path) for path in self.settings.dev_corpus],
+            "output_dir": shown(self.settings.output_dir),
+        }
+        self.tokenizer.save_pretrained(folder)
+        save_model(self.model, folder, settings=settings, identity=self.identity)
+
+    def restore(self, folder: Path) -> None:
+        restore_weights(self.model, folder)

@@ -1,0 +1,164 @@
+"""An encoder with its pre-training heads: MLM, and SBO or NSP."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from transformers import PreTrainedModel
+
+from spanbert_lite.heads.nsp import NspHead
+from spanbert_lite.heads.sbo import SboHead
+from spanbert_lite.heads.vocabulary_loss import plain_vocabulary_loss, vocabulary_loss
+from spanbert_lite.masking.collator import IGNORE
+from spanbert_lite.pretraining import saving
+from spanbert_lite.pretraining.weights import adopt_mlm_head
+from spanbert_lite.report import InputError
+
+
+class SpanBertForPreTraining(PreTrainedModel):
+    """Takes the batches of `SpanMaskingCollator`. Make one with `from_pretrained`.
+
+    `forward` returns each term's summed cross-entropy (`mlm`, `sbo`, `nsp`) for our loop, and
+    their weighted mean as `loss` for `transformers.Trainer`.
+    """
+
+    base_model_prefix = "encoder"
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+
+    def __init__(
+        self, stock: Any, sbo_weight: float = 1, nsp: bool = False, sbo_positions: int = 20
+    ):
+        """`stock` is a transformers masked language model. Every head counts as new."""
+        super().__init__(stock.config)
+        self.mlm, self.stock_keys = adopt_mlm_head(stock)
+        self.encoder = stock.base_model
+        if getattr(self.encoder, "pooler", None) is not None:
+            self.encoder.pooler = None  # NSP has its own, and nothing else would train it
+        H, (V, E) = stock.config.hidden_size, self.embeddings.shape
+        self.sbo = SboHead(H, V, E, sbo_positions) if sbo_weight else None
+        self.nsp = NspHead(H) if nsp else None
+        self.sbo_weight = sbo_weight
+        self.fast = True  # False takes the plain path, which tests hold the fast one equal to
+        self.origin: str | None = None  # what it continues, and on what terms
+        self.licence: str | None = None
+        self._untrained = {name: self._fingerprint(name) for name in self.heads}
+
+    @property
+    def embeddings(self) -> Tensor:
+        """(V, E): one matrix embeds the input and scores the output of both MLM and SBO."""
+        return self.encoder.get_input_embeddings().weight
+
+    @property
+    def heads(self) -> list[str]:
+        return [name for name in ("mlm", "sbo", "nsp") if getattr(self, name) is not None]
+
+    def forward(
+        self,
+        input_ids: Tensor,  # (B, T)
+        attention_mask: Tensor | None = None,  # (B, T)
+        token_type_ids: Tensor | None = None,  # (B, T)
+        labels: Tensor | None = None,  # (B, T)
+        masked_positions: Tensor | None = None,  # (B, M)
+        boundaries: Tensor | None = None,  # (B, M, 2)
+        is_random_next: Tensor | None = None,  # (B,)
+    ) -> dict[str, Tensor]:
+        if labels is None or masked_positions is None or boundaries is None:
+            raise InputError(
+                "This model needs a batch from SpanMaskingCollator. For hidden states, call "
+                "model.encoder."
+            )
+        segments = {}
+        if token_type_ids is not None and getattr(self.config, "type_vocab_size", 0) > 1:
+            segments["token_type_ids"] = token_type_ids
+        states = self.encoder(input_ids, attention_mask=attention_mask, **segments)[0]  # (B, T, H)
+
+        def at(positions: Tensor) -> Tensor:  # (B, M) -> (B·M, H)
+            index = positions.clamp(min=0)[..., None].expand(-1, -1, states.shape[-1])
+            return states.gather(1, index).flatten(0, 1)
+
+        targets = self.targets(labels, masked_positions, boundaries, is_random_next)
+        sum_loss = vocabulary_loss if self.fast else plain_vocabulary_loss
+        if self.fast:  # only masked positions meet the vocabulary
+            y, mlm_targets = self.mlm(at(masked_positions)), targets["mlm"]
+        else:  # all of them do, as in BertForMaskedLM
+            y, mlm_targets = self.mlm(states.flatten(0, 1)), labels.flatten()
+        sums = {"mlm": sum_loss(y, self.embeddings, self.mlm.bias, mlm_targets)}
+        if self.sbo is not None:
+            left, right = boundaries.unbind(-1)  # s - 1 and e + 1, each (B, M)
+            offset = (masked_positions - (left + 1)).flatten()  # i - s
+            y = self.sbo(at(left), at(right), offset.where(targets["sbo"] != IGNORE, 0))
+            sums["sbo"] = sum_loss(y, self.embeddings, self.sbo.bias, targets["sbo"])
+        if self.nsp is not None:
+            sums["nsp"] = cross_entropy(self.nsp(states).float(), targets["nsp"], reduction="sum")
+        counts = {name: (target != IGNORE).sum() for name, target in targets.items()}
+        return {"loss": self.combine(sums, counts), **sums}
+
+    def targets(
+        self,
+        labels: Tensor,
+        masked_positions: Tensor,
+        boundaries: Tensor,
+        is_random_next: Tensor | None = None,
+        **_: Tensor,
+    ) -> dict[str, Tensor]:
+        """What each head must predict: (B·M,) piece ids or IGNORE, and (B,) classes for NSP."""
+        pieces = labels.gather(1, masked_positions.clamp(min=0))  # (B, M)
+        targets = {"mlm": pieces.where(masked_positions >= 0, IGNORE).flatten()}
+        if self.sbo is not None:
+            left = boundaries[..., 0]
+            has_position = masked_positions - (left + 1) < len(self.sbo.position_embeddings.weight)
+            targets["sbo"] = pieces.where((left >= 0) & has_position, IGNORE).flatten()
+        if self.nsp is not None:
+            if is_random_next is None:
+                raise InputError("A model with an NSP head needs is_random_next in its batch.")
+            targets["nsp"] = is_random_next
+        return targets
+
+    def combine(self, sums: Mapping[str, Tensor], counts: Mapping[str, Any]) -> Tensor:
+        """L = ΣCE_MLM / N_masked + w · ΣCE_SBO / (N_SBO + 1), plus the mean NSP loss."""
+        loss = sums["mlm"] / (counts["mlm"] + (counts["mlm"] == 0))
+        if self.sbo is not None:
+            loss = loss + self.sbo_weight * sums["sbo"] / (counts["sbo"] + 1)
+        if self.nsp is not None:
+            loss = loss + sums["nsp"] / counts["nsp"]
+        return loss
+
+    @property
+    def new_heads(self) -> list[str]:
+        """Heads that still have their random weights. They are never saved as if trained."""
+        return [
+            name
+            for name in self.heads
+            if name in self._untrained
+            and torch.equal(self._untrained[name], self._fingerprint(name))
+        ]
+
+    def mark_trained(self, heads: Sequence[str]) -> None:
+        self._untrained = {name: f for name, f in self._untrained.items() if name not in heads}
+
+    def _fingerprint(self, head: str) -> Tensor:
+        weights = sorted(getattr(self, head).state_dict().items())
+        return torch.cat([w[0] for _, w in weights if w.ndim > 1]).to("cpu", torch.float32)
+
+    @classmethod
+    def from_pretrained(
+        cls, model: str | Path, *, sbo_weight: float = 1, nsp: bool = False
+    ) -> "SpanBertForPreTraining":
+        """Load a hub model, a folder, one of our runs, or the authors' model.pt."""
+        return saving.load_model(cls, model, sbo_weight, nsp, announce=True)
+
+    def save_pretrained(self, folder: str | Path, **trainer_arguments: Any) -> None:
+        """Write a folder that `from_pretrained` and `AutoModelForMaskedLM` both load."""
+        if trainer_arguments.get("is_main_process", True):
+            # Trainer resumes from model.safetensors alone, so for it that file gets every head.
+            saving.save_model(self, Path(folder), all_in_one=bool(trainer_arguments))
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor], *args: Any, **kwargs: Any) -> Any:
+        """Takes our own keys, or the family's keys that `save_pretrained` writes."""
+        ours = {theirs: key for key, theirs in saving.stock_keys(self).items()}
+        renamed = {ours.get(key, key): tensor for key, tensor in state_dict.items()}
+        return super().load_state_dict(renamed, *args, **kwargs)

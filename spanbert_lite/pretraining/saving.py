@@ -1,0 +1,99 @@
+"""Read and write `SpanBertForPreTraining` as a Hugging Face model folder."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraining
+
+from spanbert_lite.pretraining.weights import BERT_NSP_KEYS, authors_file, load_authors_model
+from spanbert_lite.report import InputError, say, shown
+from spanbert_lite.text.hub import model_folder
+from spanbert_lite.training.encoders import from_folder, inherited_licence, load_stock_model
+from spanbert_lite.training.runs import HEADS_FILE, read_manifest, write_manifest, write_model_card
+
+
+def load_model(cls: Any, name: str | Path, sbo_weight: float, nsp: bool, announce: bool) -> Any:
+    folder = model_folder(name)
+    if file := authors_file(folder):
+        stock, missing, heads = load_authors_model(file)
+        licence: str | None = "cc-by-nc-4.0"
+    else:
+        heads = _our_heads(folder)
+        stock_nsp = nsp and from_folder(AutoConfig, folder).model_type == "bert"
+        auto_class = AutoModelForPreTraining if stock_nsp else AutoModelForMaskedLM
+        stock, missing = load_stock_model(auto_class, folder)
+        if stock_nsp and missing.isdisjoint(BERT_NSP_KEYS.values()):
+            heads |= {ours: stock.get_parameter(key) for ours, key in BERT_NSP_KEYS.items()}
+        licence = inherited_licence(name, folder)
+
+    positions = len(heads.get("sbo.position_embeddings.weight", range(20)))
+    model = cls(stock, sbo_weight, nsp, positions)
+    found = ["mlm"] if missing.isdisjoint(model.stock_keys.values()) else []
+    for head in model.heads:
+        prefix = f"{head}."
+        if state := {key[len(prefix) :]: t for key, t in heads.items() if key.startswith(prefix)}:
+            try:
+                getattr(model, head).load_state_dict(state)
+            except RuntimeError:
+                raise InputError(
+                    f"its {head.upper()} head does not fit its encoder.", name
+                ) from None
+            found.append(head)
+    model.mark_trained(found)
+    model.origin, model.licence = Path(name).name if Path(name).exists() else str(name), licence
+    if announce:
+        states = [f"{h.upper()} head {'loaded' if h in found else 'new'}" for h in model.heads]
+        say(f"Model: {shown(name)}, {model.num_parameters():,} parameters; {', '.join(states)}.")
+    return model.eval()
+
+
+def _our_heads(folder: Path) -> dict[str, Tensor]:
+    if "sbo" not in read_manifest(folder).get("heads", []) and not (folder / HEADS_FILE).exists():
+        return {}
+    try:
+        return load_file(folder / HEADS_FILE)
+    except (OSError, SafetensorError):
+        raise InputError("is missing or damaged. Restore it.", folder / HEADS_FILE) from None
+
+
+def stock_keys(model: Any) -> dict[str, str]:
+    """For each weight that transformers has a place for: our key, and the family's."""
+    prefix = model.encoder.base_model_prefix
+    keys = {f"encoder.{key}": f"{prefix}.{key}" for key in model.encoder.state_dict()}
+    return keys | model.stock_keys | (BERT_NSP_KEYS if model.config.model_type == "bert" else {})
+
+
+def save_model(model: Any, folder: Path, all_in_one: bool = False, **manifest: Any) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    keys, new = stock_keys(model), model.new_heads
+    state = {
+        key: tensor.detach().contiguous()
+        for key, tensor in model.state_dict().items()
+        if key.partition(".")[0] not in new
+    }
+    stock = {keys[key]: tensor for key, tensor in state.items() if key in keys}
+    ours = {key: tensor for key, tensor in state.items() if key not in keys}
+    metadata = {"format": "pt"}
+    save_file(stock | ours if all_in_one else stock, folder / "model.safetensors", metadata)
+    (folder / HEADS_FILE).unlink(missing_ok=True)
+    if ours:
+        save_file(ours, folder / HEADS_FILE, metadata)
+    model.config.architectures = [type(model.encoder).__name__.replace("Model", "ForMaskedLM")]
+    model.config.save_pretrained(folder)
+    heads = [head for head in model.heads if head not in new]
+    write_manifest(folder, task="pretrain", heads=heads, **manifest)
+    summary = (
+        f"A {model.config.model_type} encoder pre-trained with spanbert-lite. "
+        f"Trained heads: {', '.join(heads).upper() or 'none'}. "
+        "Open it with `spanbert_lite.load` or `transformers.AutoModel`."
+    )
+    write_model_card(folder, summary, model.origin, model.licence)
+
+
+def restore_weights(model: Any, folder: Path) -> None:
+    model.load_state_dict(
+        load_file(folder / "model.safetensors") | _our_heads(folder), strict=False
+    )

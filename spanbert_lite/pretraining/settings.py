@@ -1,0 +1,81 @@
+"""The settings of `spanbert-lite pretrain` and `sl.pretrain`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from spanbert_lite.report import InputError
+from spanbert_lite.training.settings import TrainingSettings
+
+TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
+
+
+@dataclass(kw_only=True)
+class PretrainSettings(TrainingSettings):
+    """Pre-train an encoder on your own text, with span masking and the span boundary objective."""
+
+    corpus: list[Path]
+    """Files or folders of plain text, WikiExtractor output or JSONL; gzip and bzip2 are fine."""
+    dev_corpus: list[Path] = field(default_factory=list)
+    """Text to measure on. Without it, about 5 percent of the corpus is held out by document."""
+    text_field: str = "text"
+    """The field of a JSONL record that holds its text."""
+    model: str | None = None
+    """A hub name or folder to continue from. None is google/bert_uncased_L-2_H-128_A-2."""
+    from_scratch: Literal["tiny", "base", "large"] | None = None
+    """Start a new BERT of this size instead."""
+    tokenizer: str | None = None
+    """A hub name, folder or vocab.txt. None is the model's own, or from scratch a new one."""
+    vocab_size: int | None = None
+    """The most pieces in a newly trained vocabulary. None is 8,000 for tiny, otherwise 28,996."""
+    objective: Literal["spanbert", "bert"] = "spanbert"
+    """spanbert is one segment with MLM and SBO. bert is two segments with MLM and NSP."""
+    masking: Literal["span", "span-whole-words", "word", "piece"] | None = None
+    """What to hide. None is span for spanbert, and piece for bert."""
+    mask_rate: float = 0.15
+    """The share of pieces to hide."""
+    sbo_weight: float | None = None
+    """The weight of SBO; 0 turns it off. None is 1 for spanbert, and 0 for bert."""
+    max_seq_length: int = 128
+    """Tokens in a block, special tokens included. The paper uses 512."""
+    head_learning_rate: float | None = None
+    """The peak rate of new heads on a trained encoder. None is 10 times the learning rate."""
+    dev_blocks: int = 1024
+    """The most dev blocks to measure."""
+
+    def __post_init__(self) -> None:
+        for name in ("corpus", "dev_corpus"):
+            paths = getattr(self, name) or []
+            setattr(self, name, list(paths) if isinstance(paths, list | tuple) else [paths])
+        super().__post_init__()
+        self.require_positive("mask_rate", "head_learning_rate", "dev_blocks")
+        if not self.corpus:
+            self.refuse("corpus", "one or more paths")
+        if self.mask_rate >= 1:
+            self.refuse("mask_rate", "a share below 1, such as 0.15")
+        if self.max_seq_length < 8:
+            self.refuse("max_seq_length", "8 or more")
+        if self.sbo_weight is not None and self.sbo_weight < 0:
+            self.refuse("sbo_weight", "0 or more")
+        if self.from_scratch and self.model:
+            raise InputError(
+                "Give --model or --from-scratch, not both. To start from scratch with a model's "
+                "vocabulary, name that model as --tokenizer."
+            )
+        if self.from_scratch and not self.tokenizer:
+            if self.vocab_size is None:
+                self.vocab_size = 8_000 if self.from_scratch == "tiny" else 28_996
+            if self.vocab_size < 300:
+                self.refuse("vocab_size", "300 or more")
+        elif self.vocab_size is not None:
+            raise InputError("--vocab-size needs --from-scratch, and no --tokenizer.")
+        if not self.from_scratch:
+            self.model = self.model or TINY_MODEL
+        spanbert = self.objective == "spanbert"
+        self.masking = self.masking or ("span" if spanbert else "piece")
+        self.sbo_weight = float(spanbert) if self.sbo_weight is None else self.sbo_weight
+
+    def identity(self) -> dict[str, Any]:
+        # The text is compared by content instead, so its files may move.
+        paths = ("corpus", "dev_corpus")
+        return {name: value for name, value in super().identity().items() if name not in paths}

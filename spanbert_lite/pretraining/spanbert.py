@@ -1,0 +1,146 @@
+"""`sl.pretrain`: settings in, a finished run out."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import BertForMaskedLM, PreTrainedTokenizerBase
+
+from spanbert_lite.formats.files import list_files
+from spanbert_lite.masking.spans import Sampler
+from spanbert_lite.pretraining.data import prepare_data
+from spanbert_lite.pretraining.job import PretrainingJob
+from spanbert_lite.pretraining.model import SpanBertForPreTraining
+from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.pretraining.weights import tokenizer_for
+from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.text.tokenizer import load_tokenizer
+from spanbert_lite.text.vocabulary import train_vocabulary
+from spanbert_lite.training.encoders import SIZES, bert_config, max_positions
+from spanbert_lite.training.hardware import start_accelerator
+from spanbert_lite.training.loop import train
+from spanbert_lite.training.runs import Run, claim_output, finish_run, starting_point
+
+
+def pretrain(
+    *,
+    sampler: Sampler | None = None,
+    sbo_head: Callable[[int, int], nn.Module] | None = None,
+    **keywords: Any,
+) -> Run:
+    """Pre-train on a corpus. The keywords are the flags of `spanbert-lite pretrain`.
+
+        run = pretrain(corpus="my_text/", output_dir="runs/mine", minutes=5)
+
+    Two more swap in your own code: `sampler(word_starts, rng)` returns inclusive spans, and
+    `sbo_head(hidden_size, vocab_size)` makes a head with the layers of `SboHead`.
+    """
+    known = [field.name for field in fields(PretrainSettings)]
+    for name in keywords.keys() - known:
+        guesses = get_close_matches(name, known, n=1)
+        hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
+        raise InputError(f"pretrain has no setting {name!r}.{hint}")
+    settings = PretrainSettings(**keywords)
+    files, dev_files = _corpus_files(settings)
+    claim_output(settings)
+    accelerator = start_accelerator(settings.device, settings.precision)
+
+    torch.manual_seed(settings.seed)
+    model, tokenizer = (_new_model if settings.from_scratch else _trained_model)(settings, files)
+    if settings.max_seq_length > (limit := max_positions(model.encoder)):
+        settings.refuse("max_seq_length", f"at most {limit} for this model")
+    if sbo_head and model.sbo is not None:
+        model.sbo = _in_place_of(
+            model.sbo, sbo_head(model.config.hidden_size, len(model.embeddings))
+        )
+    _choose_rates(settings, model.config.hidden_size)
+
+    data = prepare_data(files, dev_files, tokenizer, settings)
+    job = PretrainingJob(model, tokenizer, data, settings, sampler)
+    start = starting_point(settings, job.identity)
+    if isinstance(start, Run):
+        return start
+    if baseline := job.baseline():
+        say(f"Piece frequencies alone score {baseline['unigram_loss']:.3f} on the SBO targets.")
+    progress = train(job, settings, accelerator, checkpoint=start)
+    run = finish_run(settings.output_dir, job, progress, baseline)
+    best = min(point["mlm_loss"] for point in progress.dev)
+    if run.metrics["mlm_loss"] > best + 0.1:
+        warn(
+            f"dev mlm_loss ended at {run.metrics['mlm_loss']:.2f}, above its best of {best:.2f}. "
+            "Try more text, a shorter run or a lower --learning-rate."
+        )
+    return run
+
+
+def _corpus_files(settings: PretrainSettings) -> tuple[list[Path], list[Path]]:
+    for path in (Path(path).expanduser() for path in [*settings.corpus, *settings.dev_corpus]):
+        if settings.output_dir.resolve().is_relative_to(path.resolve()):
+            raise InputError(
+                "holds the output folder, whose files would be read as text. "
+                "Choose an --output-dir outside it.",
+                path,
+            )
+    dev_files = list_files(settings.dev_corpus)
+    held = {path.resolve() for path in dev_files}
+    everything = list_files(settings.corpus)
+    files = [path for path in everything if path.resolve() not in held]
+    if not files:
+        raise InputError("--dev-corpus names every file of --corpus. Give it other text.")
+    if len(files) < len(everything):
+        say("The files of --dev-corpus are left out of the training text.")
+    return files, dev_files
+
+
+def _trained_model(
+    settings: PretrainSettings, _: list[Path]
+) -> tuple[SpanBertForPreTraining, PreTrainedTokenizerBase]:
+    assert settings.model is not None and settings.sbo_weight is not None
+    model = SpanBertForPreTraining.from_pretrained(
+        settings.model, sbo_weight=settings.sbo_weight, nsp=settings.objective == "bert"
+    )
+    return model, tokenizer_for(settings.model, len(model.embeddings), settings.tokenizer)
+
+
+def _new_model(
+    settings: PretrainSettings, files: list[Path]
+) -> tuple[SpanBertForPreTraining, PreTrainedTokenizerBase]:
+    assert settings.from_scratch is not None and settings.sbo_weight is not None
+    if settings.vocab_size:
+        tokenizer = train_vocabulary(files, settings.vocab_size, settings.text_field)
+    else:
+        tokenizer = load_tokenizer(str(settings.tokenizer))
+    config = bert_config(
+        *SIZES[settings.from_scratch],
+        vocab_size=len(tokenizer),
+        pad_token_id=tokenizer.pad_token_id,
+        max_position_embeddings=max(512, settings.max_seq_length),
+    )
+    nsp = settings.objective == "bert"
+    model = SpanBertForPreTraining(BertForMaskedLM(config), settings.sbo_weight, nsp)
+    say(
+        f"Model: a new {settings.from_scratch} BERT, {model.num_parameters():,} parameters, "
+        f"{len(tokenizer):,} pieces in its vocabulary."
+    )
+    return model, tokenizer
+
+
+def _in_place_of(ours: nn.Module, theirs: nn.Module) -> Any:
+    """Give a user's head our weights. That also proves that the saved run will open without it."""
+    try:
+        theirs.load_state_dict(ours.state_dict())
+    except RuntimeError as error:
+        raise InputError(f"sbo_head must have the layers of SboHead. {error}") from None
+    return theirs
+
+
+def _choose_rates(settings: PretrainSettings, hidden_size: int) -> None:
+    """The paper's 1e-4 at width 768, and more for a narrower model."""
+    if settings.learning_rate is None:
+        settings.learning_rate = float(f"{1e-4 * max(1, 768 / hidden_size):.1g}")
+    if settings.head_learning_rate is None:
+        settings.head_learning_rate = settings.learning_rate * (1 if settings.from_scratch else 10)

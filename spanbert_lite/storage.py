@@ -1,0 +1,90 @@
+"""Where things are kept, and how to write them so that a crash leaves no half."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from spanbert_lite.report import InputError
+
+
+def bundled(*parts: str) -> Path:
+    """A path under data/ or notebooks/, in an installed wheel or in a checkout."""
+    package = Path(__file__).parent
+    root = package / "_bundled"
+    return (root if root.is_dir() else package.parent).joinpath(*parts)
+
+
+def cache_folder() -> Path:
+    named = os.environ.get("SPANBERT_LITE_CACHE")
+    return Path(named).expanduser() if named else user_cache_path("spanbert-lite", appauthor=False)
+
+
+def make_writable(folder: Path, cure: str) -> None:
+    """Create `folder` and prove that a file can be written in it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe = folder / f".probe-{uuid.uuid4().hex}"
+        probe.write_bytes(b"probe")
+        probe.unlink()
+    except OSError as error:
+        raise InputError(f"cannot write here ({error.strerror}). {cure}", folder) from None
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder in which to assemble files before renaming them into place."""
+    folder = parent / f".partial-{uuid.uuid4().hex}"
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def atomic_folder(target: Path) -> Iterator[Path]:
+    """Fill the yielded folder; it becomes `target` whole, or not at all."""
+    with scratch_folder(target.parent) as folder:
+        yield folder
+        for path in folder.iterdir():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        try:
+            folder.rename(target)
+        except OSError:
+            if not target.is_dir():  # otherwise another process has just made the same thing
+                raise
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot be read as JSON ({error}). Restore the file.", path) from None
+
+
+def write_json(path: Path, value: Any) -> None:
+    text = json.dumps(value, indent=1, default=str)
+    path.write_text(text + "\n", encoding="utf-8", newline="\n")
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """Read one of our stored JSON formats, refusing one from a later release."""
+    stored = read_json(path)
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not isinstance(version, int):
+        raise InputError("has no format_version, so spanbert-lite did not write it.", path)
+    if version > newest:
+        raise InputError(
+            f"has format version {version}, and this release reads up to {newest}. "
+            "Upgrade spanbert-lite.",
+            path,
+        )
+    return stored

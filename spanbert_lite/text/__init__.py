@@ -1,0 +1,1 @@
+"""Tokenizers, words, sentences and corpus blocks."""

@@ -1,0 +1,86 @@
+"""Blocks and the dev split. Both are [start, end) ranges over a corpus's flat piece ids."""
+
+from array import array
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from spanbert_lite.report import InputError, say
+from spanbert_lite.text.cache import Corpus
+from spanbert_lite.text.words import WordStarts
+
+DEV_SHARE = 0.05
+MOST_DEV_PIECES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some documents of a corpus."""
+
+    corpus: Corpus
+    documents: np.ndarray  # (documents, 2)
+
+    @property
+    def pieces(self) -> int:
+        return int(np.diff(self.documents).sum())
+
+
+def hold_out(corpus: Corpus, word_starts: WordStarts) -> tuple[Split, Split]:
+    """Training and dev text. The choice ignores --seed, so that runs can be compared."""
+    documents = corpus.documents
+    lengths = np.diff(documents)[:, 0]
+    target = max(1, min(round(DEV_SHARE * len(corpus.ids)), MOST_DEV_PIECES))
+    in_dev, held = np.zeros(len(documents), bool), 0
+    for index in np.random.default_rng(0).permutation(len(documents)):
+        if held >= target:
+            break
+        if held + lengths[index] <= 2 * target:
+            in_dev[index], held = True, held + lengths[index]
+    if held < target / 2:  # few, long documents: try the shortest of the rest
+        index = np.argmin(np.where(in_dev, lengths.max() + 1, lengths))
+        if held + lengths[index] <= len(corpus.ids) / 4:
+            in_dev[index], held = True, held + lengths[index]
+    if held >= target / 2 and not in_dev.all():
+        return Split(corpus, documents[~in_dev]), Split(corpus, documents[in_dev])
+
+    longest = int(np.argmax(lengths))
+    start, end = documents[longest]
+    cut = _last_cut(corpus, word_starts, start, max(end - target, start + 1), end - 4 * target)
+    if cut >= end:
+        raise InputError("The corpus is too short to hold out dev text. Give it more text.")
+    say("No document is short enough to hold out whole, so the dev text is the end of one.")
+    documents[longest, 1] = cut
+    return Split(corpus, documents), Split(corpus, np.array([[cut, end]]))
+
+
+def pack_blocks(split: Split, size: int, word_starts: WordStarts) -> np.ndarray:
+    """(blocks, 2): whole sentences, packed greedily to `size` pieces, never across documents.
+
+    The sentence that overflows opens the next block. One longer than a block is cut between words.
+    """
+    edges = array("q")
+    for start, end in split.documents.tolist():
+        while start < end:
+            stop = end
+            if end - start > size:
+                stop = _last_cut(split.corpus, word_starts, start, start + size, start)
+            edges.extend((start, stop))
+            start = stop
+    return np.array(edges).reshape(-1, 2)
+
+
+def sentence_ranges(split: Split, start: int, end: int) -> list[tuple[int, int]]:
+    ends = split.corpus.sentence_ends
+    inside = ends[np.searchsorted(ends, start, "right") : np.searchsorted(ends, end, "left")]
+    return list(pairwise([start, *inside.tolist(), end]))
+
+
+def _last_cut(corpus: Corpus, word_starts: WordStarts, start: int, limit: int, floor: int) -> int:
+    """The last place in (start, limit] to cut: a sentence end past `floor`, else a word start."""
+    index = np.searchsorted(corpus.sentence_ends, limit, "right") - 1
+    if index >= 0 and corpus.sentence_ends[index] > max(start, floor):
+        return int(corpus.sentence_ends[index])
+    first = max(start, limit - 1024)
+    starts = np.flatnonzero(word_starts(corpus.ids[first : limit + 1]))
+    return int(first + starts[-1]) if starts[-1] > 0 else int(limit)

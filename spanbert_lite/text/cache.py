@@ -1,0 +1,133 @@
+"""Tokenise a corpus once, into flat arrays that are read through a memory map."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+from transformers import PreTrainedTokenizerBase
+
+from spanbert_lite.formats.corpus import read_corpus
+from spanbert_lite.report import InputError, is_main_process, progress_stream, say, shown, warn
+from spanbert_lite.storage import (
+    atomic_folder,
+    cache_folder,
+    make_writable,
+    read_versioned,
+    write_json,
+)
+from spanbert_lite.text.sentences import split_sentences
+from spanbert_lite.text.tokenizer import TextEncoder
+
+FORMAT_VERSION = 1  # raise it whenever the same files would give other arrays
+_ARRAYS = {"ids": "<i4", "sentence_ends": "<i8", "document_ends": "<i8", "counts": "<i8"}
+
+
+@dataclass(frozen=True)
+class Corpus:
+    key: str  # a digest of the text, the tokenizer and the settings
+    ids: np.ndarray  # (pieces,) every piece of every document, with no special tokens
+    sentence_ends: np.ndarray  # (sentences,) exclusive offsets into ids
+    document_ends: np.ndarray  # (documents,) likewise
+    counts: np.ndarray  # (V,) how often each piece occurs
+
+    @property
+    def documents(self) -> np.ndarray:
+        """(documents, 2): the [start, end) of each in `ids`."""
+        return np.stack([np.r_[0, self.document_ends[:-1]], self.document_ends], axis=1)
+
+
+def load_corpus(
+    files: Sequence[Path], tokenizer: PreTrainedTokenizerBase, text_field: str = "text"
+) -> Corpus:
+    encoder = TextEncoder(tokenizer)
+    folder = cache_folder() / "corpora" / _key(files, encoder, text_field)
+    if folder.exists():
+        try:
+            return _open(folder)
+        except (OSError, KeyError, ValueError):
+            say("The cached corpus is damaged, so it will be made again.")
+        shutil.rmtree(folder)
+    make_writable(folder.parent, "Set SPANBERT_LITE_CACHE to a folder of your own.")
+    with atomic_folder(folder) as partial:
+        _build(partial, files, encoder, text_field, len(tokenizer))
+    corpus = _open(folder)
+    if (unknown := corpus.counts[tokenizer.unk_token_id] / len(corpus.ids)) > 0.05:
+        warn(f"{unknown:.0%} of the pieces are unknown to this vocabulary. Is it the right one?")
+    return corpus
+
+
+def _key(files: Sequence[Path], encoder: TextEncoder, text_field: str) -> str:
+    digest = hashlib.sha256(f"{FORMAT_VERSION}\0{text_field}\0{encoder.backend.to_str()}".encode())
+    for path in files:
+        try:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        except OSError as error:
+            raise InputError(f"cannot be read ({error.strerror}).", path) from None
+    return digest.hexdigest()[:32]
+
+
+def _open(folder: Path) -> Corpus:
+    lengths = read_versioned(folder / "corpus.json", FORMAT_VERSION)["lengths"]
+    arrays = {
+        name: np.memmap(folder / f"{name}.bin", dtype, "r", shape=(lengths[name],)).view(np.ndarray)
+        for name, dtype in _ARRAYS.items()
+    }
+    return Corpus(folder.name, **arrays)
+
+
+def _sentences(files: Sequence[Path], text_field: str) -> Iterator[tuple[int, str]]:
+    document = 0
+    for paragraph in read_corpus(files, text_field):
+        document += paragraph.starts_document
+        for sentence in split_sentences(paragraph.text):
+            yield document, " " + sentence  # byte-level BPE marks a word's start by its space
+
+
+def _build(
+    folder: Path, files: Sequence[Path], encoder: TextEncoder, text_field: str, vocab_size: int
+) -> None:
+    def append(name: str, values: np.ndarray | list[int]) -> None:
+        with (folder / f"{name}.bin").open("ab") as file:
+            file.write(np.asarray(values, _ARRAYS[name]).tobytes())
+        lengths[name] += len(values)
+
+    lengths = dict.fromkeys(_ARRAYS, 0)
+    counts = np.zeros(vocab_size, np.int64)
+    sentences = _sentences(files, text_field)
+    end, current = 0, None  # pieces so far, and the document of the last one
+    with tqdm(
+        desc="Tokenising",
+        unit=" pieces",
+        unit_scale=True,
+        delay=2,
+        mininterval=1,
+        file=progress_stream(),
+        disable=not is_main_process(),
+    ) as bar:
+        while chunk := list(islice(sentences, 2048)):
+            encoded = encoder.ids([text for _, text in chunk])
+            sentence_ends, document_ends = [], []
+            for (document, _), ids in zip(chunk, encoded, strict=True):
+                if len(ids):  # a line of zero-width characters has no pieces
+                    if current not in (None, document):
+                        document_ends.append(end)
+                    end, current = end + len(ids), document
+                    sentence_ends.append(end)
+            flat = np.concatenate(encoded)
+            counts += np.bincount(flat, minlength=vocab_size)
+            append("ids", flat)
+            append("sentence_ends", sentence_ends)
+            append("document_ends", document_ends)
+            bar.update(len(flat))
+    if end == 0:
+        names = ", ".join(shown(path) for path in files[:3]) + (", …" if files[3:] else "")
+        raise InputError(f"The corpus is empty: there is no text in {names}.")
+    append("document_ends", [end])
+    append("counts", counts)
+    write_json(folder / "corpus.json", {"format_version": FORMAT_VERSION, "lengths": lengths})

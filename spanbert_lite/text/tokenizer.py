@@ -1,0 +1,115 @@
+"""Load a tokenizer safely, and use it on text that may hold anything."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+from transformers import AutoTokenizer, BertTokenizer, PreTrainedTokenizerBase
+
+from spanbert_lite.report import InputError, warn
+from spanbert_lite.text.hub import model_folder
+
+
+def load_tokenizer(model: str | Path) -> PreTrainedTokenizerBase:
+    """The tokenizer of a hub model, a folder or a cased or uncased vocab.txt.
+
+    Unlike `AutoTokenizer`, this never lower-cases text for a vocabulary that has capitals.
+    """
+    path = model_folder(model, weights=False)
+    tokenizer = _read(path)
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise InputError("holds no vocabulary. Add the tokenizer's files to it.", model)
+    for role in ("mask", "pad", "unk"):
+        if getattr(tokenizer, f"{role}_token_id") is None:
+            raise InputError(f"has no {role} token, so it is not a BERT-family model.", model)
+    if _lowercases(tokenizer) and _is_cased(tokenizer):
+        tokenizer = _read(path, do_lower_case=False)
+        if _lowercases(tokenizer):
+            raise InputError(
+                "has a cased vocabulary, but its tokenizer lower-cases text. "
+                "Remove that step from the normalizer in its tokenizer.json.",
+                model,
+            )
+        if path.is_dir():
+            warn("its vocabulary is cased but its files lower-case text. Keeping the case.", model)
+    if tokenizer.model_max_length > 1_000_000:  # what transformers reports for "not stated"
+        tokenizer.model_max_length = 512
+    return tokenizer
+
+
+def _read(path: Path, **options: Any) -> PreTrainedTokenizerBase:
+    try:
+        if path.suffix == ".txt" and path.is_file():
+            return BertTokenizer(vocab=str(path), **options)
+        if {file.name for file in path.glob("*.json")}.isdisjoint(
+            {"config.json", "tokenizer_config.json"}
+        ) and (path / "vocab.txt").is_file():
+            return BertTokenizer(vocab=str(path / "vocab.txt"), **options)
+        return AutoTokenizer.from_pretrained(path, trust_remote_code=False, **options)
+    except Exception as error:  # tokenizers raises bare Exceptions
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(f"holds no tokenizer that can be loaded ({reason})", path) from None
+
+
+def _lowercases(tokenizer: PreTrainedTokenizerBase) -> bool:
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return normalizer is not None and "A" not in normalizer.normalize_str("A")
+
+
+def _is_cased(tokenizer: PreTrainedTokenizerBase) -> bool:
+    pieces = [piece for piece in tokenizer.get_vocab() if not piece.startswith(("[", "<"))]
+    return sum(any("A" <= c <= "Z" for c in piece) for piece in pieces) > len(pieces) / 100
+
+
+def structural_ids(tokenizer: PreTrainedTokenizerBase) -> list[int]:
+    """[CLS], [SEP], [PAD], [MASK] and their like. [UNK] stands for text, so it is not one."""
+    return sorted(set(tokenizer.all_special_ids) - {tokenizer.unk_token_id})
+
+
+class TextEncoder:
+    """Text to piece ids: never padded, never truncated, and "[SEP]" in the text is only text."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase):
+        # A copy, because tokenizer.json may ask for truncation, and so may the last caller.
+        self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self.backend.no_truncation()
+        self.backend.no_padding()
+        self.backend.encode_special_tokens = True
+        # A SentencePiece model can still spell a special token from text. It becomes [UNK].
+        self._safe = np.arange(max(tokenizer.get_vocab().values()) + 1, dtype=np.int32)
+        self._safe[structural_ids(tokenizer)] = tokenizer.unk_token_id
+
+    def ids(self, texts: Sequence[str]) -> list[np.ndarray]:
+        encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
+        return [self._safe[encoding.ids] for encoding in encodings]
+
+    def with_offsets(self, text: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
+        """Piece ids, and the [start, end) characters that each piece came from."""
+        encoding = self.backend.encode(text, add_special_tokens=False)
+        return self._safe[encoding.ids], encoding.offsets
+
+
+class Frame:
+    """Puts a family's special tokens around one segment or two: [CLS] A [SEP] B [SEP] in BERT."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase):
+        # Learn the layout by letting the tokenizer frame two one-piece texts.
+        pair = tokenizer(tokenizer.unk_token, tokenizer.unk_token, return_token_type_ids=True)
+        ids = np.array(pair["input_ids"], dtype=np.int64)
+        a, b = np.flatnonzero(ids == tokenizer.unk_token_id)
+        self.before, self.between, self.after = ids[:a], ids[a + 1 : b], ids[b + 1 :]
+        self.second_type = pair["token_type_ids"][b]
+
+    def size(self, segments: int) -> int:
+        return len(self.before) + len(self.after) + (segments - 1) * len(self.between)
+
+    def single(self, a: np.ndarray) -> dict[str, np.ndarray]:
+        return {"input_ids": np.concatenate([self.before, a, self.after])}
+
+    def pair(self, a: np.ndarray, b: np.ndarray) -> dict[str, np.ndarray]:
+        ids = np.concatenate([self.before, a, self.between, b, self.after])
+        types = np.zeros_like(ids)
+        types[len(ids) - len(b) - len(self.after) :] = self.second_type
+        return {"input_ids": ids, "token_type_ids": types}

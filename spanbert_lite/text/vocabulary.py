@@ -1,0 +1,48 @@
+"""Train a new cased WordPiece vocabulary."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tokenizers import Tokenizer
+from tokenizers.trainers import WordPieceTrainer
+from transformers import BertTokenizer, PreTrainedTokenizerBase
+
+from spanbert_lite.formats.corpus import read_corpus
+from spanbert_lite.report import say
+
+_SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+_SPARE = [f"[unused{i}]" for i in range(1, 100)]  # as in BERT; fine-tuning uses them as markers
+
+
+def train_vocabulary(
+    files: Sequence[Path], size: int, text_field: str = "text"
+) -> PreTrainedTokenizerBase:
+    """A tokenizer of at most `size` pieces. The same text always gives the same vocabulary."""
+    say("Training a vocabulary.")
+
+    def texts() -> Iterator[str]:
+        return (paragraph.text for paragraph in read_corpus(files, text_field))
+
+    blank = BertTokenizer(do_lower_case=False).backend_tokenizer
+    characters: Counter[str] = Counter()
+    for text in texts():
+        characters.update(text)
+    # Each character takes two places, "a" and "##a". Leave a third of the room for longer pieces.
+    room = (size - len(_SPECIAL + _SPARE)) // 3
+    visible = [c for c, _ in characters.most_common() if blank.normalizer.normalize_str(c).strip()]
+    alphabet = sorted(visible[:room])
+    # The trainer numbers the "##a" pieces in random order and breaks ties by number. Listing
+    # them up front fixes that order.
+    trainer = WordPieceTrainer(
+        vocab_size=size,
+        special_tokens=[*_SPECIAL, *_SPARE, *(f"##{c}" for c in alphabet)],
+        initial_alphabet=alphabet,
+        limit_alphabet=len(alphabet),
+        min_frequency=2,
+        show_progress=False,
+    )
+    backend = Tokenizer.from_str(blank.to_str())
+    backend.train_from_iterator(texts(), trainer)
+    vocabulary = backend.get_vocab(with_added_tokens=False)
+    return BertTokenizer(vocab=vocabulary, do_lower_case=False, model_max_length=512)

@@ -1,0 +1,85 @@
+"""Checkpoints: a model folder, with the optimiser's state and the run's progress beside it."""
+
+import shutil
+from collections import defaultdict
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from accelerate import Accelerator
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch.optim import Optimizer
+
+from spanbert_lite.report import InputError
+from spanbert_lite.storage import atomic_folder, read_versioned, write_json
+from spanbert_lite.training.job import Job
+from spanbert_lite.training.progress import Progress
+
+FORMAT_VERSION = 1
+KEPT = 2
+
+
+def list_checkpoints(output_dir: Path) -> list[Path]:
+    """Oldest first. A folder gets such a name only once it is whole."""
+    return sorted((output_dir / "checkpoints").glob("step-" + "[0-9]" * 9))
+
+
+def save_checkpoint(
+    output_dir: Path, job: Job, optimizer: Optimizer, accelerator: Accelerator, progress: Progress
+) -> None:
+    if not accelerator.is_main_process:
+        return
+    moments = {
+        f"{index}.{name}": tensor
+        for index, state in optimizer.state_dict()["state"].items()
+        for name, tensor in state.items()
+    }
+    state = {
+        "format_version": FORMAT_VERSION,
+        "progress": asdict(progress),
+        "loss_scaler": accelerator.scaler and accelerator.scaler.state_dict(),
+    }
+    target = output_dir / "checkpoints" / f"step-{progress.step:09d}"
+    try:
+        with atomic_folder(target) as folder:
+            job.save(folder)
+            save_file(moments, folder / "optimizer.safetensors")
+            write_json(folder / "checkpoint.json", state)
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"could not be written ({error}). Earlier checkpoints are whole: free some space, "
+            "then add --resume.",
+            target,
+        ) from None
+    for old in list_checkpoints(output_dir)[:-KEPT]:
+        shutil.rmtree(old)
+
+
+def load_checkpoint(
+    folder: Path, job: Job, optimizer: Optimizer, accelerator: Accelerator
+) -> Progress:
+    state = read_versioned(folder / "checkpoint.json", FORMAT_VERSION)
+    moments: dict[int, dict[str, Any]] = defaultdict(dict)
+    try:
+        job.restore(folder)
+        for key, tensor in load_file(folder / "optimizer.safetensors").items():
+            index, name = key.split(".")
+            moments[int(index)][name] = tensor.clone()  # let go of the file, so it can be pruned
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"is damaged ({error}). Delete it to resume from the one before.", folder
+        ) from None
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": dict(moments)})
+    if accelerator.scaler and state["loss_scaler"]:
+        accelerator.scaler.load_state_dict(state["loss_scaler"])
+    return Progress(**state["progress"])
+
+
+def remove_checkpoints(output_dir: Path) -> None:
+    """Ours only: the folder stays if it holds anything else."""
+    parent = output_dir / "checkpoints"
+    for folder in [*list_checkpoints(output_dir), *parent.glob(".partial-*")]:
+        shutil.rmtree(folder)
+    if parent.is_dir() and not any(parent.iterdir()):
+        parent.rmdir()

@@ -1,0 +1,90 @@
+"""Encoders come from transformers. This loads them strictly, or makes a new one."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import BertConfig
+from transformers.utils import logging
+
+from spanbert_lite.report import InputError
+
+SIZES = {"tiny": (2, 128), "base": (12, 768), "large": (24, 1024)}  # layers, hidden size
+
+
+def bert_config(layers: int, hidden_size: int, vocab_size: int, **options: Any) -> BertConfig:
+    """BERT's proportions: attention heads of 64, and a feed-forward layer four times as wide."""
+    return BertConfig(
+        num_hidden_layers=layers,
+        hidden_size=hidden_size,
+        vocab_size=vocab_size,
+        num_attention_heads=max(1, hidden_size // 64),
+        **{"intermediate_size": 4 * hidden_size, **options},
+    )
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Silence its load report and bars. We report new and missing weights ourselves."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def from_folder(loader: Any, folder: Path, **options: Any) -> Any:
+    """`loader.from_pretrained(folder)`, quietly, and with one clear error for any failure."""
+    if not (folder / "config.json").is_file():
+        cure = "Name a Hugging Face model folder."
+        if (folder / "checkpoints").is_dir():
+            cure = "This run is unfinished: resume it, or name a folder under its checkpoints."
+        raise InputError(f"has no config.json. {cure}", folder)
+    try:
+        with quiet_transformers():
+            return loader.from_pretrained(folder, trust_remote_code=False, **options)
+    except Exception as error:  # from transformers, safetensors, pickle or the file system
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(f"cannot be loaded as a BERT-family model ({reason})", folder) from None
+
+
+def load_stock_model(auto_class: Any, folder: Path) -> tuple[Any, set[str]]:
+    """A transformers model in fp32, and the keys of the head weights that its files lack."""
+    model, info = from_folder(auto_class, folder, dtype=torch.float32, output_loading_info=True)
+    missing = set(info["missing_keys"])
+    require_encoder(model, missing, folder)
+    return model, missing
+
+
+def require_encoder(model: Any, missing: set[str], source: Path) -> None:
+    prefix = f"{model.base_model_prefix}."
+    lacking = sorted(key for key in missing if key.startswith(prefix) and ".pooler." not in key)
+    if lacking:
+        raise InputError(
+            f"lacks {len(lacking)} of the encoder's weights, such as {lacking[0]}. "
+            "Check that its configuration and its weights belong together.",
+            source,
+        )
+
+
+def max_positions(encoder: Any) -> int:
+    """The longest input. RoBERTa numbers its positions from after the padding id."""
+    padding = getattr(getattr(encoder, "embeddings", None), "padding_idx", None)
+    return encoder.config.max_position_embeddings - (0 if padding is None else padding + 1)
+
+
+def inherited_licence(name: str | Path, folder: Path) -> str | None:
+    """The licence in a model's card. The released SpanBERT models have no card."""
+    card = folder / "README.md"
+    if card.is_file():
+        text = card.read_text(encoding="utf-8", errors="replace")
+        if found := re.search(r"^license:\s*(?:- )?['\"]?([\w.-]+)", text, re.MULTILINE):
+            return found[1]
+    return "cc-by-nc-4.0" if re.search("spanbert-(base|large)-cased", str(name)) else None

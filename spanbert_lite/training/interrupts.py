@@ -1,0 +1,27 @@
+"""Let Ctrl-C, or a notebook's stop button, wait for the end of an update."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+@contextmanager
+def deferred_interrupt() -> Iterator[threading.Event]:
+    """Inside, the first Ctrl-C or SIGTERM only sets the event. A second stops at once."""
+    requested = threading.Event()
+
+    def handle(*_: Any) -> None:
+        if requested.is_set():
+            raise KeyboardInterrupt
+        requested.set()
+
+    previous = {}
+    if threading.current_thread() is threading.main_thread():  # no other may handle signals
+        previous = {kind: signal.signal(kind, handle) for kind in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield requested
+    finally:
+        for kind, handler in previous.items():
+            signal.signal(kind, handler or signal.SIG_DFL)

@@ -1,0 +1,161 @@
+"""A run's folder: claiming it, finishing it and reading it back. See docs/formats.md."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from spanbert_lite import __version__
+from spanbert_lite.display.plots import loss_plot
+from spanbert_lite.report import InputError, is_main_process, say, shown
+from spanbert_lite.storage import (
+    make_writable,
+    read_json,
+    read_versioned,
+    scratch_folder,
+    write_json,
+)
+from spanbert_lite.training.checkpoints import list_checkpoints, remove_checkpoints
+from spanbert_lite.training.job import Job
+from spanbert_lite.training.progress import Progress
+from spanbert_lite.training.settings import TrainingSettings, flag
+
+FORMAT_VERSION = 1
+MANIFEST = "spanbert_lite.json"
+HEADS_FILE = "heads.safetensors"
+_RUN_FILES = (
+    *(MANIFEST, HEADS_FILE, "config.json", "model.safetensors", "README.md", "loss.png"),
+    *("metrics.json", "history.json", "tokenizer.json", "tokenizer_config.json"),
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. `metrics` holds its final dev figures, and `history` its curves."""
+
+    path: Path
+    metrics: dict[str, float]
+    history: dict[str, list[dict[str, float]]] = field(repr=False)
+
+    @classmethod
+    def open(cls, path: str | Path) -> "Run":
+        path = Path(path).expanduser()
+        read_versioned(path / MANIFEST, FORMAT_VERSION)
+        return cls(path, read_json(path / "metrics.json"), read_json(path / "history.json"))
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Empty for a model that spanbert-lite did not write."""
+    path = folder / MANIFEST
+    return read_versioned(path, FORMAT_VERSION) if path.is_file() else {}
+
+
+def write_manifest(folder: Path, **contents: Any) -> None:
+    stamp = {"format_version": FORMAT_VERSION, "spanbert_lite_version": __version__}
+    write_json(folder / MANIFEST, {**stamp, **contents})
+
+
+def claim_output(settings: TrainingSettings) -> None:
+    """Before any long work, make sure that the run can be written and will destroy nothing."""
+    folder = settings.output_dir
+    make_writable(folder, "Choose another --output-dir.")
+    if settings.overwrite:
+        return
+    if list_checkpoints(folder):
+        if not settings.resume:
+            raise InputError(
+                "holds an unfinished run. Add --resume to go on with it, or --overwrite to start "
+                "again.",
+                folder,
+            )
+    elif (folder / MANIFEST).exists():
+        if not settings.resume:
+            raise InputError(
+                "holds a finished run. Choose another --output-dir, or add --overwrite.", folder
+            )
+    elif taken := [name for name in _RUN_FILES if (folder / name).exists()]:
+        raise InputError(
+            f"already has a {taken[0]}, which the run would replace. Choose another --output-dir, "
+            "or add --overwrite.",
+            folder,
+        )
+
+
+def starting_point(settings: TrainingSettings, identity: dict[str, Any]) -> Path | Run | None:
+    """A checkpoint to resume, the run itself if it is already finished, or None to start afresh."""
+    folder = settings.output_dir
+    checkpoints = list_checkpoints(folder)
+    finished = not checkpoints and (folder / MANIFEST).exists() and not settings.overwrite
+    if settings.resume and (checkpoints or finished):
+        stored = read_manifest(folder if finished else checkpoints[-1]).get("identity", {})
+        current = json.loads(json.dumps(identity, default=str))
+        changes = [
+            f"the {name[1:]} changed"
+            if name.startswith("#")  # a digest
+            else f"{flag(name)} was {stored[name]} and is now {value}"
+            for name, value in current.items()
+            if stored.get(name, value) != value
+        ]
+        if not stored:
+            changes = ["it was saved by other code"]
+        if not changes and finished:
+            say(f"{shown(folder)} is already finished.")
+            return Run.open(folder)
+        if not changes:
+            return checkpoints[-1]
+        if not settings.overwrite:
+            raise InputError(
+                f"cannot be resumed: {'; '.join(changes)}. Undo that, or choose another "
+                "--output-dir, or add --overwrite to start again.",
+                folder,
+            )
+    if is_main_process():
+        remove_checkpoints(folder)
+    return None
+
+
+def finish_run(folder: Path, job: Job, progress: Progress, figures: dict[str, float]) -> Run:
+    """Write the finished run. Its checkpoints go only once everything else is in place."""
+    final = {name: value for name, value in progress.dev[-1].items() if name != "step"}
+    initial = {
+        f"initial_{name}": value for name, value in progress.dev[0].items() if name.endswith("loss")
+    }
+    metrics = {
+        **final,
+        **initial,
+        **figures,
+        "steps": progress.step,
+        "seconds": progress.seconds,
+        "tokens_per_second": progress.tokens / progress.update_seconds,
+    }
+    history = {name: asdict(progress)[name] for name in ("train", "dev")}
+    if is_main_process():
+        with scratch_folder(folder) as scratch:
+            job.save(scratch)
+            write_json(scratch / "metrics.json", metrics)
+            write_json(scratch / "history.json", history)
+            loss_plot(history, metrics.get("unigram_loss")).save(scratch / "loss.png")
+            for name in _RUN_FILES:  # the manifest goes first and comes back last
+                (folder / name).unlink(missing_ok=True)
+            for file in sorted(scratch.iterdir(), key=lambda file: file.name == MANIFEST):
+                file.replace(folder / file.name)
+        remove_checkpoints(folder)
+        for abandoned in folder.glob(".partial-*"):
+            shutil.rmtree(abandoned)
+    say(f"Saved the run in {shown(folder)}.")
+    return Run(folder, metrics, history)
+
+
+def write_model_card(folder: Path, summary: str, origin: str | None, licence: str | None) -> None:
+    if origin is None:
+        terms = "It was trained from scratch, so it inherits no other model's licence."
+    elif licence:
+        terms = f"It continues `{origin}` and inherits that model's licence, {licence}."
+    else:
+        terms = f"It continues `{origin}`, which states no licence. Check its terms before sharing."
+    header = ["library_name: transformers", "tags: [spanbert-lite]"]
+    header += [f"license: {licence}"] if licence else []
+    lines = ["---", *header, "---", "", summary, "", terms]
+    lines += ["The terms of the training text may apply too.", ""]
+    (folder / "README.md").write_text("\n".join(lines), encoding="utf-8", newline="\n")

@@ -1,0 +1,42 @@
+"""Which examples an update sees, how much of the budget is spent, and the learning rate."""
+
+import math
+
+import numpy as np
+
+from spanbert_lite.training.settings import TrainingSettings
+
+
+def rate_factor(spent: float, warmup: float) -> float:
+    """The share of the peak rate, once the share `spent` of the budget is gone."""
+    if spent < warmup:
+        return spent / warmup
+    return max(0.0, (1 - spent) / (1 - warmup))
+
+
+class Schedule:
+    def __init__(self, settings: TrainingSettings, size: int):
+        self.settings, self.size = settings, size
+        self.steps_per_epoch = math.ceil(size / settings.batch_size)
+        by_epochs = settings.epochs and math.ceil(round(settings.epochs * self.steps_per_epoch, 9))
+        self.steps = min(by_epochs or math.inf, settings.max_steps or math.inf)
+        self.seconds = 60 * (settings.minutes or math.inf)
+        self._epoch, self._order = -1, np.arange(0)
+
+    def spent(self, step: float, seconds: float) -> float:
+        """From 0 to 1. With two budgets, the one that is further gone."""
+        return min(1.0, max(step / self.steps, seconds / self.seconds))
+
+    def rate_factor(self, step: int, seconds: float) -> float:
+        # Taken a little way into the update, so that neither the first nor the last is wasted.
+        spent = self.spent(step + 0.5, seconds + min(0.05, self.seconds / 2))
+        return rate_factor(spent, self.settings.warmup)
+
+    def examples(self, step: int) -> tuple[int, np.ndarray]:
+        """The epoch and examples of an update. They depend only on the seed and the step."""
+        epoch, position = divmod(step, self.steps_per_epoch)
+        if epoch != self._epoch:
+            rng = np.random.default_rng([self.settings.seed, epoch])
+            self._epoch, self._order = epoch, rng.permutation(self.size)
+        first = position * self.settings.batch_size
+        return epoch, self._order[first : first + self.settings.batch_size]

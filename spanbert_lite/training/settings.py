@@ -1,0 +1,114 @@
+"""Settings that every kind of training shares. The command line is generated from them."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from pathlib import Path
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from spanbert_lite.report import InputError
+
+Device = Literal["auto", "cpu", "cuda", "mps"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+# These change how or where a run is computed, not what it learns, so a resumed run may differ.
+_FREE_ON_RESUME = {
+    *("output_dir", "resume", "overwrite", "save_steps", "evaluations"),
+    *("micro_batch_size", "device", "precision"),
+}
+
+
+@dataclass(kw_only=True)
+class TrainingSettings:
+    output_dir: Path
+    """Where the model, its metrics and its checkpoints go."""
+    epochs: float | None = None
+    """Passes over the data. The first budget to run out ends the run; with none, 3 epochs."""
+    max_steps: int | None = None
+    """A budget in updates."""
+    minutes: float | None = None
+    """A budget in training time. Preparation and the last evaluation are not counted."""
+    batch_size: int = 32
+    """Examples in one update, over all processes."""
+    micro_batch_size: int | None = None
+    """Examples in one forward pass. Lower it to save memory; the update stays the same."""
+    learning_rate: float | None = None
+    """The peak rate. None picks one from the model's width."""
+    warmup: float = 0.06
+    """The share of the budget over which the rate rises. It then falls linearly to zero."""
+    weight_decay: float = 0.01
+    """AdamW's decay, on all but biases and LayerNorm."""
+    max_grad_norm: float = 1.0
+    """Gradients are clipped to this norm."""
+    seed: int = 0
+    """Fixes new weights, the order of examples, masks and dropout."""
+    device: Device = "auto"
+    """auto is a CUDA GPU if there is one, otherwise the CPU."""
+    precision: Precision = "auto"
+    """auto is the fastest that the hardware has natively."""
+    evaluations: int = 10
+    """How many times to measure the dev set during the run."""
+    save_steps: int | None = None
+    """Updates between checkpoints. None saves at each evaluation and every 15 minutes."""
+    resume: bool = False
+    """Go on from the last checkpoint. Starts afresh when there is nothing to resume."""
+    overwrite: bool = False
+    """Replace a run that is already in the output folder."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if not _fits(getattr(self, field.name), field.type):
+                self.refuse(field.name, _described(field.type))
+        self.output_dir = Path(self.output_dir).expanduser()
+        self.require_positive(
+            *("epochs", "max_steps", "minutes", "batch_size", "micro_batch_size"),
+            *("learning_rate", "max_grad_norm", "evaluations", "save_steps"),
+        )
+        for name in ("weight_decay", "seed"):
+            if getattr(self, name) < 0:
+                self.refuse(name, "0 or more")
+        if not 0 <= self.warmup < 1:
+            self.refuse("warmup", "a share of the run, from 0 to below 1")
+        if (self.epochs, self.max_steps, self.minutes) == (None, None, None):
+            self.epochs = 3
+
+    def refuse(self, name: str, expected: str) -> None:
+        raise InputError(f"{flag(name)} must be {expected}, not {getattr(self, name)!r}.")
+
+    def require_positive(self, *names: str) -> None:
+        for name in names:
+            if getattr(self, name) is not None and getattr(self, name) <= 0:
+                self.refuse(name, "above 0")
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that a resumed run must share with the run that it continues."""
+        return {name: value for name, value in vars(self).items() if name not in _FREE_ON_RESUME}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    """Check a value from Python as the command line would."""
+    origin, options = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return any(_fits(value, option) for option in options)
+    if origin is Literal:
+        return value in options
+    if origin is list:
+        return isinstance(value, list) and all(_fits(item, options[0]) for item in value)
+    if kind in (int, float):
+        return isinstance(value, Integral if kind is int else Real) and math.isfinite(value)
+    return isinstance(value, str | Path if kind in (str, Path) else kind)
+
+
+def _described(kind: Any) -> str:
+    origin, options = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return _described(options[0])
+    if origin is Literal:
+        return "one of " + ", ".join(options)
+    names = {int: "a whole number", float: "a number", bool: "True or False", str: "a string"}
+    return names.get(kind, "one or more paths" if origin is list else "a path")
