@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, linear
 
 # Logits held at once. A CPU is fastest when they stay in its cache; a GPU wants few, large calls.
-CPU_CHUNK_LOGITS = 2**22
+CPU_CHUNK_LOGITS = 2**23
 GPU_CHUNK_LOGITS = 2**27
 
 
@@ -38,41 +38,34 @@ class _ChunkedLoss(torch.autograd.Function):
     ) -> Tensor:
         device = y.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else y.dtype
-        (M, _), V = y.shape, len(embeddings)
+        M, V = len(y), len(embeddings)
         rows = max(1, (CPU_CHUNK_LOGITS if device == "cpu" else GPU_CHUNK_LOGITS) // V)
-        y_low, embeddings_low, bias_low = y.to(dtype), embeddings.to(dtype), bias.to(dtype)
-        # Products run in the autocast precision and the softmax in fp32, as in the plain version.
-        low_buffer = y_low.new_empty(min(rows, M), V)
-        buffer = (
-            low_buffer
-            if dtype == torch.float32
-            else low_buffer.new_empty(low_buffer.shape, dtype=torch.float32)
-        )
-        loss = buffer.new_zeros(())
         if training:
             grad_y, grad_embeddings, grad_bias = map(torch.zeros_like, (y, embeddings, bias))
+        y, embeddings, bias = y.to(dtype), embeddings.to(dtype), bias.to(dtype)
+        buffer = y.new_empty(min(rows, M), V)
+        loss = y.new_zeros((), dtype=torch.float32)
 
         with torch.autocast(device, enabled=False):
             for first in range(0, M, rows):
                 chunk = slice(first, first + rows)
-                y_chunk, target = y_low[chunk], targets[chunk, None]  # (m, E), (m, 1)
-                counts = (target >= 0).float()  # (m, 1): 0 for a row to skip
-                target = target.clamp(min=0)
-                low, logits = low_buffer[: len(target)], buffer[: len(target)]  # (m, V)
-                torch.addmm(bias_low, y_chunk, embeddings_low.T, out=low)
-                log_p = torch.log_softmax(logits.copy_(low), dim=-1, out=logits)
-                loss -= (log_p.gather(1, target) * counts).sum()
+                kept = (targets[chunk, None] >= 0).to(dtype)  # (m, 1): 0 for a row to skip
+                target = targets[chunk, None].clamp(min=0)  # (m, 1)
+                logits = torch.addmm(bias, y[chunk], embeddings.T, out=buffer[: len(target)])
+                # -log p[target] = (top logit - target's logit) - log p[top]. That stays finite
+                # when p[target] itself rounds to zero.
+                gap = logits.amax(1, keepdim=True).float() - logits.gather(1, target)
+                p = torch.softmax(logits, dim=1, out=logits)  # (m, V), in the same memory
+                loss += ((gap - p.amax(1, keepdim=True).float().log()) * kept).sum()
                 if not training:
                     continue
-                grad_logits = log_p.exp_().scatter_add_(1, target, -counts)
-                grad_bias.addmv_(grad_logits.T, counts[:, 0])
-                low.copy_(grad_logits)
-                grad_y[chunk] = (low @ embeddings_low) * counts
-                y_counted = y_chunk * counts.to(dtype)
+                grad_logits = p.scatter_add_(1, target, -kept)
+                grad_y[chunk] = (grad_logits @ embeddings) * kept
+                grad_bias += (kept.T @ grad_logits)[0]
                 if dtype == grad_embeddings.dtype:
-                    grad_embeddings.addmm_(low.T, y_counted)
-                else:
-                    grad_embeddings += low.T @ y_counted
+                    grad_embeddings.addmm_(grad_logits.T, y[chunk] * kept)
+                else:  # multiply in low precision, but add up in fp32
+                    grad_embeddings += grad_logits.T @ (y[chunk] * kept)
         if training:
             ctx.save_for_backward(grad_y, grad_embeddings, grad_bias)
         return loss

@@ -1,6 +1,7 @@
 """Blocks and the dev split. Both are [start, end) ranges over a corpus's flat piece ids."""
 
 from array import array
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from spanbert_lite.report import InputError, say
 from spanbert_lite.text.cache import Corpus
-from spanbert_lite.text.words import WordStarts
+
+FindWords = Callable[[np.ndarray], np.ndarray]  # such as WordStarts
 
 DEV_SHARE = 0.05
 MOST_DEV_PIECES = 2_000_000
@@ -26,7 +28,7 @@ class Split:
         return int(np.diff(self.documents).sum())
 
 
-def hold_out(corpus: Corpus, word_starts: WordStarts) -> tuple[Split, Split]:
+def hold_out(corpus: Corpus, word_starts: FindWords) -> tuple[Split, Split]:
     """Training and dev text. The choice ignores --seed, so that runs can be compared."""
     documents = corpus.documents
     lengths = np.diff(documents)[:, 0]
@@ -54,7 +56,7 @@ def hold_out(corpus: Corpus, word_starts: WordStarts) -> tuple[Split, Split]:
     return Split(corpus, documents), Split(corpus, np.array([[cut, end]]))
 
 
-def pack_blocks(split: Split, size: int, word_starts: WordStarts) -> np.ndarray:
+def pack_blocks(split: Split, size: int, word_starts: FindWords) -> np.ndarray:
     """(blocks, 2): whole sentences, packed greedily to `size` pieces, never across documents.
 
     The sentence that overflows opens the next block. One longer than a block is cut between words.
@@ -76,7 +78,7 @@ def sentence_ranges(split: Split, start: int, end: int) -> list[tuple[int, int]]
     return list(pairwise([start, *inside.tolist(), end]))
 
 
-def _last_cut(corpus: Corpus, word_starts: WordStarts, start: int, limit: int, floor: int) -> int:
+def _last_cut(corpus: Corpus, word_starts: FindWords, start: int, limit: int, floor: int) -> int:
     """The last place in (start, limit] to cut: a sentence end past `floor`, else a word start."""
     index = np.searchsorted(corpus.sentence_ends, limit, "right") - 1
     if index >= 0 and corpus.sentence_ends[index] > max(start, floor):

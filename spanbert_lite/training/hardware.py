@@ -1,9 +1,14 @@
 """Choose the device and the precision, and say why."""
 
+import platform
+from importlib.metadata import version
+from typing import Any
+
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.state import AcceleratorState
 
+from spanbert_lite import __version__
 from spanbert_lite.report import InputError, say
 
 
@@ -50,3 +55,15 @@ def start_accelerator(device: str, precision: str) -> Accelerator:
     name = torch.cuda.get_device_name() if device == "cuda" else device.upper()
     say(f"Device: {name}, in {precision} ({reason}).")
     return accelerator
+
+
+def provenance(device: str) -> dict[str, Any]:
+    """The hardware and versions behind a recorded result."""
+    if device == "cuda":
+        hardware = torch.cuda.get_device_name()
+    else:
+        cpu = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name") or platform.machine()
+        hardware = f"{cpu}, {torch.get_num_threads()} threads"
+    versions = {name: version(name) for name in ("torch", "transformers", "accelerate")}
+    versions |= {"python": platform.python_version(), "spanbert-lite": __version__}
+    return {"hardware": hardware, "versions": versions}

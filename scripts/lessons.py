@@ -1,0 +1,84 @@
+"""Maintain the notebooks, which are their own only source.
+
+python scripts/lessons.py sync        rewrite each Colab badge and setup cell
+python scripts/lessons.py run [03 …]  run lessons at laptop size, and save their outputs
+"""
+
+import re
+import sys
+import time
+import tomllib
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+from nbformat import NotebookNode
+
+ROOT = Path(__file__).resolve().parent.parent
+BADGE = "[![Open in Colab](https://colab.research.google.com/assets/colab-badge.svg)]"
+SETUP = """\
+# Setup. Installs spanbert-lite if it is missing, as on Colab, and upgrades nothing else.
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+ADDRESS = "{address}"
+if importlib.util.find_spec("spanbert_lite") is None:
+    uploads = [str(f) for f in Path.cwd().glob("spanbert*") if f.suffix in (".whl", ".zip")]
+    if not (uploads or ADDRESS):
+        raise RuntimeError("Upload the project's wheel or zip in the Files pane, then run again.")
+    subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", [*uploads, ADDRESS][0]])"""
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def synced(notebook: NotebookNode, name: str, repository: str) -> NotebookNode:
+    link, address = "https://colab.research.google.com/", ""
+    if repository:
+        link += f"github/{repository}/blob/main/notebooks/{name}"
+        address = f"git+https://github.com/{repository}"
+    for cell in notebook.cells:
+        cell.source = re.sub(re.escape(BADGE) + r"\(.*?\)", f"{BADGE}({link})", cell.source)
+        if "setup" in cell.metadata.get("tags", []):
+            cell.source = SETUP.format(address=address)
+    return notebook
+
+
+def executed(notebook: NotebookNode) -> NotebookNode:
+    parameters = next(c for c in notebook.cells if "parameters" in c.metadata.get("tags", []))
+    source, parameters.source = parameters.source, 'SIZE = "laptop"'
+    NotebookClient(
+        notebook, record_timing=False, store_widget_state=False, coalesce_streams=True
+    ).execute()
+    parameters.source = source
+    notebook.metadata.language_info = {"name": "python"}
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+        if WIDGET in output.get("data", {}):  # it would show as an error without its state
+            output.data = {"text/plain": "Run this cell for the controls."}
+        if output.output_type == "stream":  # keep only the last state of a progress bar
+            lines = (line.rpartition("\r")[2].rstrip() for line in output.text.split("\n"))
+            output.text = "\n".join(lines)
+    return notebook
+
+
+def repository() -> str:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    return project["tool"]["spanbert-lite"]["repository"]
+
+
+def main(command: str = "", *numbers: str) -> None:
+    if command not in ("sync", "run"):
+        sys.exit(__doc__)
+    for path in sorted((ROOT / "notebooks").glob("*.ipynb")):
+        if numbers and path.name[:2] not in numbers:
+            continue
+        notebook = synced(nbformat.read(path, as_version=4), path.name, repository())
+        if command == "run":
+            started = time.perf_counter()
+            notebook = executed(notebook)
+            print(f"{path.name}: {time.perf_counter() - started:.0f} s", flush=True)
+        nbformat.write(notebook, path)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""What the lessons stand on: their materials, figures, widgets and exercise checks."""

@@ -1,0 +1,90 @@
+"""The lessons' charts. A title states the takeaway, and the alt text repeats the numbers."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from spanbert_lite.display.picture import GREY, MLM, PALE, SBO, Picture, new_figure
+
+_NEUTRAL = ("#2a7f72", "#9a8fb8", "#333333")
+
+
+def _colours(names: Sequence[str]) -> list[str]:
+    """MLM is always blue and SBO orange, and a baseline is grey."""
+    fixed, others = {"MLM": MLM, "SBO": SBO, "frequencies": GREY}, cycle(_NEUTRAL)
+    return [
+        next((c for word, c in fixed.items() if word in n), None) or next(others) for n in names
+    ]
+
+
+def _finish(figure: Any, ax: Any, title: str, described: str, **labels: str) -> Picture:
+    ax.set(**labels)
+    figure.suptitle(title, size=11, parse_math=False)
+    return Picture(figure, f"{title}. {described}.")
+
+
+def bar_chart(values: Mapping[str, float], xlabel: str, title: str, digits: int = 2) -> Picture:
+    """One labelled bar for each value."""
+    figure, ax = new_figure(6.6, 1.15 + 0.34 * len(values))
+    bars = ax.barh(range(len(values)), list(values.values()), color=_NEUTRAL[0], height=0.65)
+    ax.set_yticks(range(len(values)), list(values), parse_math=False)
+    ax.bar_label(bars, fmt=f"%.{digits}f", padding=3)
+    ax.invert_yaxis()
+    ax.margins(x=0.12)
+    described = ", ".join(f"{name} {value:.{digits}f}" for name, value in values.items())
+    return _finish(figure, ax, title, described, xlabel=xlabel)
+
+
+def column_chart(
+    x: Sequence[Any], series: Mapping[str, Any], xlabel: str, ylabel: str, title: str
+) -> Picture:
+    """For each x, one column from each series. The second series is hatched."""
+    figure, ax = new_figure(7.2, 3.2)
+    width = 0.8 / len(series)
+    for k, ((name, y), colour) in enumerate(zip(series.items(), _colours([*series]), strict=True)):
+        places = np.arange(len(x)) + (k + 0.5) * width - 0.4
+        ax.bar(places, y, width, label=name, color=colour, hatch="///" * (k == 1), ec="white")
+    slanted = {"rotation": 45, "ha": "right"} if max(len(str(label)) for label in x) > 3 else {}
+    ax.set_xticks(range(len(x)), [str(label) for label in x], parse_math=False, **slanted)
+    if len(series) > 1:
+        ax.legend(frameon=False)
+    described = "; ".join(f"{name} is highest at {x[np.argmax(y)]}" for name, y in series.items())
+    return _finish(figure, ax, title, described, xlabel=xlabel, ylabel=ylabel)
+
+
+def line_chart(
+    x: Sequence[float], series: Mapping[str, Any], xlabel: str, ylabel: str, title: str
+) -> Picture:
+    figure, ax = new_figure(6.6, 3.2)
+    styles = zip(series.items(), _colours([*series]), cycle("os^"), strict=False)
+    for (name, y), colour, marker in styles:
+        dashes = "--" if colour == GREY else "-"
+        ax.plot(x, y, dashes, color=colour, marker=marker if len(x) < 30 else "", label=name)
+    if all(float(value).is_integer() for value in x):
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if len(series) > 1:
+        ax.legend(frameon=False)
+    described = "; ".join(
+        f"{name} starts at {y[0]:.3g}, peaks at {np.nanmax(y):.3g} and ends at {y[-1]:.3g}"
+        for name, y in series.items()
+    )
+    return _finish(figure, ax, title, described, xlabel=xlabel, ylabel=ylabel)
+
+
+def draw_blocks(blocks: Sequence[Sequence[int]], size: int) -> Picture:
+    """Each block as a bar of its sentences' lengths, in front of the room that it had."""
+    figure, ax = new_figure(7.2, 1.2 + 0.3 * len(blocks))
+    for row, lengths in enumerate(blocks):
+        ax.barh(row, size, color=PALE, height=0.75)
+        lefts = np.cumsum([0, *lengths[:-1]])
+        bars = ax.barh([row] * len(lengths), lengths, 0.75, lefts, color=_NEUTRAL[0], ec="white")
+        ax.bar_label(bars, label_type="center", color="white", size=8)
+    ax.set_yticks(range(len(blocks)))
+    ax.invert_yaxis()
+    full = sum(map(sum, blocks)) / (size * len(blocks))
+    title = f"Whole sentences fill {full:.0%} of the room in blocks of {size}"
+    described = f"{len(blocks)} bars, each made of sentences"
+    return _finish(figure, ax, title, described, xlabel="pieces", ylabel="block")

@@ -1,0 +1,116 @@
+"""Lesson 03. Right samplers may draw differently, so these check properties and distributions."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from spanbert_lite.course.checks.mlm import expect_80_10_10
+from spanbert_lite.course.exercises import FiniteGenerator, compare, expect
+from spanbert_lite.masking.spans import (
+    mask_budget,
+    merge_spans,
+    sample_spans,
+    span_length_probabilities,
+)
+
+
+def length_probabilities(answer: Any) -> None:
+    for p, max_words in [(0.2, 10), (0.5, 3)]:
+        raw = p * (1 - p) ** np.arange(max_words)
+        swapped = span_length_probabilities(1 - p, max_words)
+        mistakes = {
+            "They do not add up to 1. Divide by their sum.": raw,
+            "That piles the tail on the last length. Drop it instead.": [*raw[:-1], raw[-1] / p],
+            "p and 1 - p have changed places.": swapped,
+            "The last length, max_words, is missing.": span_length_probabilities(p, max_words - 1),
+        }
+        wanted = span_length_probabilities(p, max_words)
+        compare(answer(p, max_words), wanted, f"p = {p}, max_words = {max_words}", mistakes)
+
+
+def merge(answer: Any) -> None:
+    cases: list[tuple[list[tuple[int, int]], dict[str, Any]]] = [
+        ([(1, 4), (3, 6)], {}),
+        ([(1, 2), (3, 5)], {"Spans that touch merge too.": [(1, 2), (3, 5)]}),
+        ([(1, 2), (4, 5)], {"Piece 3 is visible, so these stay apart.": [(1, 5)]}),
+        ([(1, 8), (2, 3)], {"One span is inside the other. Keep the later end.": [(1, 3)]}),
+        ([(7, 8), (1, 2)], {"Sort them first.": [(7, 8)], "Sort them.": [(7, 8), (1, 2)]}),
+        ([(5, 6), (1, 2), (3, 4), (9, 9)], {}),
+        ([], {}),
+    ]
+    for spans, mistakes in cases:
+        compare(answer(list(spans)), merge_spans(spans), f"merge({spans})", mistakes)
+
+
+def choose_spans(answer: Any) -> None:
+    for seed in range(300):
+        n = [50, 7, 1, 126, 33][seed % 5]
+        starts = np.random.default_rng(seed).random(n) < 0.6
+        starts[0] = True
+        spans = [(int(s), int(e)) for s, e in answer(starts.copy(), FiniteGenerator(seed))]
+        where = f"For {n} pieces it gave {spans}."
+        expect(all(0 <= s <= e < n for s, e in spans), f"{where} Stop at the end of the block.")
+        expect(
+            all(s > e + 1 for (_, e), (s, _) in pairwise(spans)),
+            f"{where} Sort the spans, and merge those that overlap or touch.",
+        )
+        expect(all(starts[s] for s, _ in spans), f"{where} Move left to the start of the word.")
+        used, budget = sum(e - s + 1 for s, e in spans), mask_budget(n)
+        count = f"{where} That masks {used}, and the budget is {budget}."
+        expect(used <= budget, f"{count} Stop the moment it is met, even inside a span.")
+        expect(used >= budget, f"{count} Round up, and do not count a piece twice.")
+        expect(
+            sum(e + 1 < n and not starts[e + 1] for _, e in spans) <= 1,
+            f"{where} Several end inside a word. A length counts words, not pieces.",
+        )
+
+    starts = np.arange(1000) % 2 == 0  # words of two pieces
+    yours, ours = (
+        np.array([span for k in range(120) for span in sampler(starts, FiniteGenerator(k))])
+        for sampler in (answer, sample_spans)
+    )
+    expect(len(np.unique(yours, axis=0)) > 500, "It repeats itself. Draw everything from `rng`.")
+    expect(abs(yours[:, 0].mean() - 500) < 40, "Draw the anchor from the whole block.")
+    words, our_words = ((spans[:, 1] - spans[:, 0] + 1) / 2 for spans in (yours, ours))
+    expect(
+        abs(words.mean() - our_words.mean()) < 0.3
+        and abs((words == 1).mean() - (our_words == 1).mean()) < 0.05,
+        f"Your spans average {words.mean():.1f} words and {(words == 1).mean():.0%} have one; the "
+        f"package's, {our_words.mean():.1f} and {(our_words == 1).mean():.0%}. Draw lengths from "
+        "1 to 10 with the truncated probabilities.",
+    )
+
+
+def corrupt(answer: Any) -> None:
+    original, spans, mask_id = np.arange(20, 32), [(1, 4), (7, 9)], 4
+    unigram = np.zeros(40)
+    unigram[[10, 11]] = 0.8, 0.2
+    inside = np.isin(np.arange(12), [1, 2, 3, 4, 7, 8, 9])
+    outcomes, drawn = [], []
+    for seed in range(1500):
+        ids = original.copy()
+        result = np.asarray(answer(ids, spans, mask_id, unigram, FiniteGenerator(seed)))
+        expect((ids == original).all(), "It changed `ids`. Work on a copy.")
+        expect(result.shape == ids.shape, "Return an array as long as `ids`.")
+        expect((result == ids)[~inside].all(), "It changed a piece outside the spans.")
+        kinds = np.select([result == mask_id, result == ids], [0, 2], 1)
+        for s, e in spans:
+            got = result[s : e + 1].tolist()
+            expect(
+                len(set(kinds[s : e + 1])) == 1,
+                f"The span ({s}, {e}) became {got}, where [MASK] is {mask_id}. Make one draw for "
+                "the whole span, and remember that e is inclusive.",
+            )
+            outcomes.append(kinds[s])
+            drawn += [got] if kinds[s] == 1 else []
+    expect_80_10_10(outcomes, "spans")
+    expect(outcomes[::2] != outcomes[1::2], "Each span needs a draw of its own.")
+    pieces = np.concatenate(drawn)
+    expect(abs((pieces == 10).mean() - 0.8) < 0.06, "Draw random pieces with p=unigram.")
+    expect(any(len(set(span)) > 1 for span in drawn), "Draw each random piece separately.")
+
+
+EXERCISES = {
+    check.__name__: check for check in (length_probabilities, merge, choose_spans, corrupt)
+}

@@ -1,0 +1,102 @@
+"""Run an exercise's check, and word what it finds."""
+
+import traceback
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from spanbert_lite.report import InputError
+
+CHECKS = {0: "tour", 1: "pieces", 2: "mlm", 3: "spans", 4: "sbo", 5: "pretraining"}
+
+
+class Mistake(Exception):
+    """A wrong answer, described in words that point to its cause."""
+
+
+def expect(condition: Any, message: str) -> None:
+    if not condition:
+        raise Mistake(message)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equal, with lists, tuples, arrays and tensors alike, and floats up to rounding."""
+    a, b = (value.tolist() if hasattr(value, "tolist") else value for value in (a, b))
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(same, a, b))
+    if isinstance(a, int | float) and isinstance(b, int | float):
+        return bool(abs(a - b) <= 1e-4 + 1e-5 * abs(b))
+    return bool(a == b)
+
+
+def compare(got: Any, wanted: Any, call: str, mistakes: dict[str, Any] | None = None) -> None:
+    """Pass if `got` is `wanted`. `mistakes` maps a diagnosis to the result that it would give."""
+    if same(got, wanted):
+        return
+    diagnosis = next((text for text, value in (mistakes or {}).items() if same(got, value)), "")
+    if got is None and not diagnosis:
+        diagnosis = "Is a `return` missing?"
+    shown_got, shown_wanted = _brief(got), _brief(wanted)
+    if shown_got == shown_wanted:
+        raise Mistake(f"{call} gave {shown_got}, with the wrong values. {diagnosis}".strip())
+    raise Mistake(f"{call} gave {shown_got}, but should give {shown_wanted}. {diagnosis}".strip())
+
+
+def _brief(value: Any) -> str:
+    if len(getattr(value, "shape", ())) > 1:
+        return f"a tensor of shape {tuple(value.shape)}"
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        inner = ", ".join(map(_brief, value[:12])) + (", …" if len(value) > 12 else "")
+        return f"[{inner}]" if isinstance(value, list) else f"({inner})"
+    return f"{value:.4g}" if isinstance(value, float) else repr(value)
+
+
+class FiniteGenerator(np.random.Generator):
+    """A generator that ends a learner's endless sampling loop, instead of hanging the kernel."""
+
+    def __init__(self, seed: int):
+        super().__init__(np.random.PCG64(seed))
+        self.draws = 0
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("integers", "random", "choice", "geometric", "uniform"):
+            self.draws += 1
+            expect(self.draws < 50_000, "Your loop never ends. Does it count the pieces it masks?")
+        return super().__getattribute__(name)
+
+
+def checks_of(lesson: int) -> dict[str, Callable[[Any], None]]:
+    return import_module(f"spanbert_lite.course.checks.{CHECKS[lesson]}").EXERCISES
+
+
+def verdict(lesson: int, answer: Any) -> tuple[bool, str]:
+    """Whether the answer passes, and what to tell the learner. A lesson may reuse earlier work."""
+    name = getattr(answer, "__name__", None)
+    checks = next((c for c in map(checks_of, range(lesson, -1, -1)) if name in c), None)
+    if checks is None or name is None:
+        raise InputError(
+            "Pass the function or class itself, under the name that its stub has: "
+            f"{', '.join(checks_of(lesson))}."
+        )
+    try:
+        checks[name](answer)
+    except NotImplementedError:
+        return False, f"○ {name}: not attempted yet. The rest of the lesson runs without it."
+    except Mistake as mistake:
+        return False, f"✗ {name}: {mistake}"
+    except Exception as error:  # whatever the learner's code raises
+        frames = traceback.extract_tb(error.__traceback__)
+        parts = vars(answer).values() if isinstance(answer, type) else [answer]
+        files = {part.__code__.co_filename for part in parts if hasattr(part, "__code__")}
+        own = [frame for frame in frames if frame.filename in files]
+        problem = f"{type(error).__name__}: {error}"
+        if own:
+            return False, f"✗ {name} raised {problem}\n  at line {own[-1].lineno}: {own[-1].line}"
+        return False, (
+            f"✗ {name}: the check could not use it ({problem}). "
+            "Do its arguments and what it returns match the stub's docstring?"
+        )
+    return True, f"✓ {name}: passed."

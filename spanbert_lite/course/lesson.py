@@ -1,0 +1,143 @@
+"""The one object that a lesson needs: its size, its materials and its exercises."""
+
+import ast
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from spanbert_lite.course.exercises import checks_of, verdict
+from spanbert_lite.course.materials import is_available, teaching_corpus, workspace
+from spanbert_lite.course.widgets import Explorer
+from spanbert_lite.pretraining.data import prepare_data
+from spanbert_lite.pretraining.settings import TINY_MODEL, PretrainSettings
+from spanbert_lite.pretraining.spanbert import pretrain
+from spanbert_lite.report import InputError, say
+from spanbert_lite.storage import bundled, read_versioned
+from spanbert_lite.text.hub import model_folder
+from spanbert_lite.text.tokenizer import load_tokenizer
+from spanbert_lite.training.hardware import choose_device
+
+BASE_MODEL = "google-bert/bert-base-cased"
+SIZES = ("smoke", "laptop", "gpu")
+T = TypeVar("T")
+
+
+class Lesson:
+    def __init__(self, number: int, size: str = "auto"):
+        _refuse_unknown_parameters()
+        if size not in ("auto", *SIZES):
+            raise InputError(f"SIZE must be auto, {', '.join(SIZES)}; not {size!r}.")
+        has_gpu = choose_device() == "cuda"
+        if size == "gpu" and not has_gpu:
+            raise InputError(
+                'SIZE = "gpu" needs a CUDA GPU. On Colab, choose Runtime > Change runtime type. '
+                'Otherwise use "laptop".'
+            )
+        self.number = number
+        self.size = size if size != "auto" else "gpu" if has_gpu else "laptop"
+        self.device = choose_device()
+        self.explorers: list[Explorer] = []
+        self._passed = dict.fromkeys(checks_of(number), False)
+        torch.manual_seed(0)
+        say(f"Lesson {number:02d}, at {self.size} size.")
+
+    def pick(self, *, smoke: T, laptop: T, gpu: T) -> T:
+        """The setting for this lesson's size."""
+        return {"smoke": smoke, "laptop": laptop, "gpu": gpu}[self.size]
+
+    @cached_property
+    def corpus(self) -> list[Path]:
+        """Wikipedia text, or its stand-in."""
+        parts = self.pick(smoke=1, laptop=1, gpu=3)
+        return teaching_corpus([f"wikipedia-{part + 1}" for part in range(parts)])
+
+    @cached_property
+    def model(self) -> str:
+        """The name of a BERT with a trained MLM head, or the folder of its stand-in."""
+        name = self.pick(smoke=TINY_MODEL, laptop=TINY_MODEL, gpu=BASE_MODEL)
+        if is_available(name):
+            return name
+        say(
+            "Training a stand-in from scratch, once. Expect weaker results than the text describes."
+        )
+        folder = self.folder(f"stand-in-{self.size}")
+        if not (folder / "metrics.json").exists():
+            pretrain(
+                corpus=self.corpus,
+                output_dir=folder,
+                overwrite=True,
+                from_scratch="tiny",
+                sbo_weight=0,
+                epochs=15,
+                minutes=self.pick(smoke=0.03, laptop=1.0, gpu=1.0),
+                evaluations=1,
+                dev_blocks=64,
+            )
+        return str(folder)
+
+    @property
+    def model_folder(self) -> Path:
+        """Where that model's files are. transformers loads a folder without asking the network."""
+        return model_folder(self.model)
+
+    def tokenizers(self, *names: str) -> dict[str, Any]:
+        """The lesson's own tokenizer, then those of the named models that can be had."""
+        models = [self.model, *(name for name in names if is_available(name, weights=False))]
+        return {Path(model).name: load_tokenizer(model) for model in models}
+
+    def dev_text(self, tokenizer: Any, blocks: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """Rows of `[CLS] block [SEP]` that `pretrain` holds out, and the training piece counts."""
+        settings = PretrainSettings(corpus=self.corpus, output_dir=workspace())
+        data = prepare_data(self.corpus, [], tokenizer, settings)
+        chosen = np.random.default_rng(0).permutation(len(data.dev))[:blocks]
+        return [data.dev[index]["input_ids"] for index in chosen], data.counts
+
+    def sample(self, name: str) -> Path:
+        return bundled("data", "samples", name)
+
+    def recorded(self, name: str) -> dict[str, Any]:
+        """A recorded run that ships with the course."""
+        return read_versioned(bundled("data", "results", f"{name}.json"), newest=1)
+
+    def folder(self, name: str) -> Path:
+        """A place for a run, under ~/spanbert-lite-runs."""
+        return workspace() / name
+
+    def check(self, answer: Any) -> None:
+        """Say whether an exercise is right. Never raises, so Run All goes on."""
+        passed, message = verdict(self.number, answer)
+        if answer.__name__ in self._passed:
+            self._passed[answer.__name__] = passed
+        print(message)
+
+    def yours_or(self, answer: Any, fallback: T) -> T:
+        """The learner's answer if it passes its check, otherwise the package's version."""
+        passed, _ = verdict(self.number, answer)
+        name = answer.__name__
+        print(f"Using your {name}." if passed else f"Using a ready-made {name}.")
+        return answer if passed else fallback
+
+    def explore(self, draw: Callable[..., Any], **controls: Any) -> Any:
+        """Controls for the arguments of `draw`. See `Explorer`."""
+        self.explorers.append(Explorer(draw, controls))
+        return self.explorers[-1].widget
+
+    def tally(self) -> None:
+        left = [name for name, passed in self._passed.items() if not passed]
+        done = f"{len(self._passed) - len(left)} of {len(self._passed)} exercises passed."
+        print(done + (f" Still open: {', '.join(left)}." if left else ""))
+
+
+def _refuse_unknown_parameters() -> None:
+    """papermill only warns of a parameter that a notebook lacks, then runs at the wrong size."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    for cell in shell.user_ns.get("In", []) if shell else []:
+        if cell.startswith("# Parameters\n"):  # the cell that papermill injects
+            names = {node.id for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name)}
+            if unknown := sorted(names - {"SIZE"}):
+                raise InputError(f"Unknown parameter {unknown[0]}. A lesson has only SIZE.")

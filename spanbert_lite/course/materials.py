@@ -1,0 +1,59 @@
+"""Text and models for the lessons and the demo, with stand-ins when there is no network.
+
+Only these fall back. A file or model that a user names is never swapped.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from spanbert_lite.formats.catalogue import catalogue, fetch
+from spanbert_lite.report import InputError, say
+from spanbert_lite.storage import bundled, make_writable
+from spanbert_lite.text.hub import model_folder
+
+
+def workspace() -> Path:
+    """Where lessons and the demo keep their runs."""
+    folder = Path(os.environ.get("SPANBERT_LITE_RUNS") or "~/spanbert-lite-runs").expanduser()
+    make_writable(folder, "Set SPANBERT_LITE_RUNS to a folder of your own.")
+    return folder
+
+
+def teaching_corpus(names: list[str], download: bool = True) -> list[Path]:
+    try:
+        files = [fetch(name, download) for name in names]
+    except InputError as error:
+        say(f"No Wikipedia text: {error}")
+        say("Text: the sample articles and Python's language reference, which are far smaller.")
+        return [bundled("data", "samples", "articles.txt"), _python_reference()]
+    entry = catalogue()[names[0]]
+    say(f"Text: English Wikipedia ({entry['credit']}, {entry['licence']}).")
+    return files
+
+
+def is_available(model: str, weights: bool = True) -> bool:
+    try:
+        model_folder(model, weights)
+    except InputError:
+        say(f"{model} is not cached, and the model hub cannot be reached.")
+        return False
+    return True
+
+
+def _python_reference() -> Path:
+    """The prose of the language reference that ships inside Python, one topic to a document."""
+    from pydoc_data.topics import topics
+
+    seen, documents = set(), []
+    for _, topic in sorted(topics.items(), key=lambda item: len(item[1])):
+        lines = []
+        for paragraph in (" ".join(block.split()) for block in topic.split("\n\n")):
+            is_prose = paragraph.endswith(".") and not re.search(r">>>|::=|---|\*\*\*", paragraph)
+            if is_prose and paragraph not in seen:  # long topics repeat the short ones
+                seen.add(paragraph)
+                lines.append(paragraph + "\n")
+        documents.append("".join(lines))
+    path = workspace() / "python-reference.txt"
+    path.write_text("\n".join(documents), encoding="utf-8", newline="\n")
+    return path

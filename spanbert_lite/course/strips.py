@@ -1,0 +1,161 @@
+"""Figures that lay a text out as a row of boxes, one for each piece."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.patches import Rectangle
+
+from spanbert_lite.display.picture import GREY, MASKED, MLM, PALE, SBO, Picture, new_figure
+from spanbert_lite.masking.spans import Span, merge_spans
+from spanbert_lite.report import InputError
+from spanbert_lite.text.tokenizer import TextEncoder
+from spanbert_lite.text.words import WordStarts
+
+_COLUMNS = 104  # characters across a figure
+_WIDTH = 8.0  # inches
+_MOST_PIECES = 150
+_TEXT: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False, "family": "monospace"}
+
+
+@dataclass
+class _Box:
+    text: str
+    fill: str = PALE
+    edge: str = "none"
+    below: str = ""
+    joined: bool = False  # no gap before it: it continues a word
+
+    @property
+    def width(self) -> float:
+        return max(len(self.text), 0.75 * len(self.below)) + 0.9
+
+
+def draw_pieces(tokenizers: Mapping[str, Any], text: str, span: Span | None = None) -> Picture:
+    """How each tokenizer cuts `text`, with offsets. `span` marks pieces (s, e)."""
+    rows = {}
+    for name, tokenizer in tokenizers.items():
+        ids, offsets = TextEncoder(tokenizer).with_offsets(text)
+        starts = WordStarts(tokenizer)(ids)
+        boxes = [
+            _Box(piece, below=f"{start}:{end}", joined=not starts_word)
+            for piece, (start, end), starts_word in zip(
+                tokenizer.convert_ids_to_tokens(ids.tolist()), offsets, starts, strict=True
+            )
+        ]
+        for box in boxes[span[0] : span[1] + 1] if span else []:
+            box.fill, box.edge = MASKED, "black"
+        rows[f"{name}: {len(ids)} pieces, {starts.sum()} words"] = boxes
+    key = "Pieces of one word touch. Under each piece are its characters, start:end."
+    return _draw(rows, key, "A text cut into pieces, with character offsets")
+
+
+def draw_masks(
+    rows: Mapping[str, tuple[Sequence[str], Sequence[Span]]], boundaries: bool = False
+) -> Picture:
+    """Each row is a title, with its pieces and its masked spans."""
+    drawn = {}
+    for title, (pieces, spans) in rows.items():
+        boxes = [
+            _Box(piece, below=str(i), joined=piece.startswith("##"))
+            for i, piece in enumerate(pieces)
+        ]
+        for s, e in merge_spans(spans):
+            for box in boxes[s : e + 1]:
+                box.fill, box.edge = MASKED, "black"
+            if boundaries and s > 0 and e < len(boxes) - 1:
+                for box in (boxes[s - 1], boxes[e + 1]):
+                    box.fill, box.edge = "white", SBO
+        drawn[title] = boxes
+    key = "Amber with a black edge: masked."
+    key += " White with an orange edge: a boundary." if boundaries else ""
+    return _draw(drawn, key, "A text with its masked pieces marked")
+
+
+def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
+    placed, titles, y = [], [], 0.0
+    for title, boxes in rows.items():
+        if not 0 < len(boxes) <= _MOST_PIECES:
+            raise InputError(f"Type some text, of up to {_MOST_PIECES} pieces.")
+        titles.append((y, title))
+        x, y = 0.0, y + 1.0
+        for box in boxes:
+            x += 0 if box.joined or x == 0 else 0.6
+            if x + box.width > _COLUMNS:
+                x, y = 0.0, y + 1.65
+            placed.append((x, y, box))
+            x += box.width + 0.08
+        y += 1.95
+    figure, ax = new_figure(_WIDTH, 0.25 * (y + 1.2))
+    ax.set(xlim=(-0.5, _COLUMNS + 0.5), ylim=(y + 0.4, -0.5))
+    ax.axis("off")
+    for top, title in titles:
+        ax.text(0, top, title, va="center", size=9.5, weight="bold", parse_math=False)
+    for x, middle, box in placed:
+        line = 2 if box.edge == SBO else 0.9
+        ax.add_patch(
+            Rectangle((x, middle - 0.45), box.width, 0.9, fc=box.fill, ec=box.edge, lw=line)
+        )
+        ax.text(x + box.width / 2, middle, box.text, size=8.8, **_TEXT)
+        ax.text(x + box.width / 2, middle + 0.8, box.below, size=6.5, color=GREY, **_TEXT)
+    ax.text(0, y, key, va="center", size=8.5, color=GREY)
+    return Picture(figure, f"{alt}. {'; '.join(rows)}.")
+
+
+def draw_heads(
+    pieces: Sequence[str], span: Span, i: int, reads: Mapping[str, Sequence[int]]
+) -> Picture:
+    """The model from bottom to top, with an arrow from each state that a head reads."""
+    if len(pieces) > 22:
+        raise InputError(f"That is {len(pieces)} pieces. Only 22 fit in this picture.")
+    s, e = span
+    shown = ["[MASK]" if s <= t <= e else piece for t, piece in enumerate(pieces)]
+    boxes = [_Box(text.center(3)) for text in shown]
+    edges = [0.0]
+    for box in boxes:
+        edges.append(edges[-1] + box.width + 0.5)
+    width = edges[-1] - 0.5
+    centres = [left + box.width / 2 for left, box in zip(edges, boxes, strict=False)]
+    size = min(9.5, 8.8 * _COLUMNS / width)
+
+    figure, ax = new_figure(_WIDTH, 3.1)
+    ax.set(xlim=(-1, width + 1), ylim=(-0.9, 7.7))
+    ax.axis("off")
+    ax.add_patch(Rectangle((0, 1.35), width, 1.1, fc="#d7dee5", zorder=2))
+    ax.text(
+        width / 2, 1.9, "encoder: every position attends to every other", ha="center", va="center"
+    )
+    colours = {t: {"MLM": MLM, "SBO": SBO}[head] for head, read in reads.items() for t in read}
+    for t, (box, left, x) in enumerate(zip(boxes, edges, centres, strict=False)):
+        hidden = s <= t <= e
+        ax.plot([x, x], [0.8, 3.0], color=GREY, lw=0.7, zorder=1)
+        fill, edge = (MASKED, "black") if hidden else (PALE, "none")
+        ax.add_patch(Rectangle((left, 0), box.width, 0.8, fc=fill, ec=edge))
+        ax.text(x, 0.4, box.text, size=size, **_TEXT)
+        ax.text(x, -0.5, pieces[t] if hidden else "", size=size - 1.5, color=GREY, **_TEXT)
+        edge = colours.get(t, GREY)
+        line = 2.2 if t in colours else 0.6
+        ax.add_patch(Rectangle((left, 3), box.width, 0.8, fc="white", ec=edge, lw=line))
+        ax.text(x, 3.4, f"$x_{{{t}}}$", ha="center", va="center", size=size + 1)
+    for head, read in reads.items():
+        colour, height = (MLM, 5.1) if head == "MLM" else (SBO, 7.0)
+        extra = f" + position {i - s}" if head == "SBO" else ""
+        label = ax.text(
+            min(max(centres[i], 0.17 * width), 0.83 * width),
+            height,
+            f"{head}{extra} → {pieces[i]}?",
+            size=9.5,
+            bbox={"boxstyle": "round", "fc": "white", "ec": colour, "lw": 2},
+            zorder=4,
+            **_TEXT,
+        )
+        for t in read:
+            bend = 0 if head == "MLM" else 0.3 if t > i else -0.3
+            arrow = {"arrowstyle": "<|-", "color": colour, "lw": 1.6}
+            arrow["connectionstyle"] = f"arc3,rad={-bend}"
+            anchor = (0.5, -0.3) if head == "MLM" else (0.8 if t > i else 0.2, -0.3)
+            ax.annotate("", (centres[t], 3.8), anchor, textcoords=label, arrowprops=arrow)
+    told = "; ".join(f"{head} reads the states at {list(read)}" for head, read in reads.items())
+    return Picture(
+        figure, f"The encoder and two heads. For position {i} of the span {span}: {told}."
+    )
