@@ -51,7 +51,9 @@ def column_chart(
     ax.set_xticks(range(len(x)), [str(label) for label in x], parse_math=False, **slanted)
     if len(series) > 1:
         ax.legend(frameon=False)
-    described = "; ".join(f"{name} is highest at {x[np.argmax(y)]}" for name, y in series.items())
+    described = "; ".join(
+        f"{name} is highest at {x[int(np.argmax(y))]}" for name, y in series.items()
+    )
     return _finish(figure, ax, title, described, xlabel=xlabel, ylabel=ylabel)
 
 

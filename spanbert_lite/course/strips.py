@@ -22,7 +22,7 @@ _TEXT: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False, "f
 class _Box:
     text: str
     fill: str = PALE
-    edge: str = "none"
+    edge: str = "#b8bfc6"
     below: str = ""
     joined: bool = False  # no gap before it: it continues a word
 
@@ -80,11 +80,11 @@ def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
         titles.append((y, title))
         x, y = 0.0, y + 1.0
         for box in boxes:
-            x += 0 if box.joined or x == 0 else 0.6
+            x += 0 if box.joined or x == 0 else 0.9
             if x + box.width > _COLUMNS:
                 x, y = 0.0, y + 1.65
             placed.append((x, y, box))
-            x += box.width + 0.08
+            x += box.width
         y += 1.95
     figure, ax = new_figure(_WIDTH, 0.25 * (y + 1.2))
     ax.set(xlim=(-0.5, _COLUMNS + 0.5), ylim=(y + 0.4, -0.5))
@@ -92,9 +92,11 @@ def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
     for top, title in titles:
         ax.text(0, top, title, va="center", size=9.5, weight="bold", parse_math=False)
     for x, middle, box in placed:
-        line = 2 if box.edge == SBO else 0.9
+        line = {SBO: 2, "black": 0.9}.get(box.edge, 0.6)
         ax.add_patch(
-            Rectangle((x, middle - 0.45), box.width, 0.9, fc=box.fill, ec=box.edge, lw=line)
+            Rectangle(
+                (x, middle - 0.45), box.width, 0.9, fc=box.fill, ec=box.edge, lw=line, zorder=line
+            )
         )
         ax.text(x + box.width / 2, middle, box.text, size=8.8, **_TEXT)
         ax.text(x + box.width / 2, middle + 0.8, box.below, size=6.5, color=GREY, **_TEXT)
@@ -134,12 +136,12 @@ def draw_heads(
         ax.text(x, 0.4, box.text, size=size, **_TEXT)
         ax.text(x, -0.5, pieces[t] if hidden else "", size=size - 1.5, color=GREY, **_TEXT)
         edge = colours.get(t, GREY)
-        line = 2.2 if t in colours else 0.6
+        line = 2.2 if t in colours else 0.9
         ax.add_patch(Rectangle((left, 3), box.width, 0.8, fc="white", ec=edge, lw=line))
         ax.text(x, 3.4, f"$x_{{{t}}}$", ha="center", va="center", size=size + 1)
     for head, read in reads.items():
         colour, height = (MLM, 5.1) if head == "MLM" else (SBO, 7.0)
-        extra = f" + position {i - s}" if head == "SBO" else ""
+        extra = f" at offset {i - s}" if head == "SBO" else ""
         label = ax.text(
             min(max(centres[i], 0.17 * width), 0.83 * width),
             height,

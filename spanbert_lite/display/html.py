@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 # These classes keep MathJax off "$x$" in JupyterLab and in exported notebooks.
 _PLAIN = 'class="tex2jax_ignore mathjax_ignore"'
+_CELL = 'style="text-align: left; white-space: pre-wrap; padding-right: 1.5em"'
 
 
 def escaped(text: str) -> str:
@@ -28,7 +29,7 @@ def table(rows: Sequence[Sequence[str]], note: str = "") -> str:
     """The first row is the header."""
 
     def line(cells: Sequence[str], tag: str) -> str:
-        inner = "".join(f'<{tag} style="text-align: left">{escaped(c)}</{tag}>' for c in cells)
+        inner = "".join(f"<{tag} {_CELL}>{escaped(c)}</{tag}>" for c in cells)
         return f"<tr>{inner}</tr>"
 
     body = "".join(line(row, "td") for row in rows[1:])

@@ -1,12 +1,17 @@
 """Plots of a run."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.ticker import EngFormatter
 
 from spanbert_lite.display.picture import GREY, MLM, NSP, SBO, Picture, new_figure
 
 _COLOURS = {"mlm_loss": MLM, "sbo_loss": SBO, "nsp_loss": NSP}
+_STYLES: dict[str, dict[str, Any]] = {
+    "train": {"alpha": 0.35, "lw": 1},
+    "dev": {"marker": "o", "ms": 4},
+}
 
 
 def loss_plot(
@@ -22,21 +27,28 @@ def loss_plot(
     told = []
     for ax, name in zip(axes if len(names) > 1 else [axes], names, strict=True):
         colour, label = _COLOURS.get(name, MLM), name.removesuffix("_loss").upper()
-        for split, style in [
-            ("train", {"alpha": 0.35, "lw": 1}),
-            ("dev", {"marker": "o", "ms": 4}),
-        ]:
+        for split, style in _STYLES.items():
             points = [point for point in history[split] if name in point]
             values = [point[name] for point in points]
             ax.plot([point["tokens"] for point in points], values, c=colour, label=split, **style)
         if values:
             told.append(f"dev {label} loss goes from {values[0]:.2f} to {values[-1]:.2f}")
         if name == "sbo_loss" and unigram_loss is not None:
-            ax.axhline(unigram_loss, color=GREY, ls="--", lw=1, label="piece frequencies (dev)")
+            ax.axhline(unigram_loss, color=GREY, ls="--", lw=1)
+            ax.annotate(
+                "piece frequencies alone",
+                (1, unigram_loss),
+                (0, 3),
+                xycoords=ax.get_yaxis_transform(),
+                textcoords="offset points",
+                ha="right",
+                size=8,
+                color=GREY,
+            )
         ax.set(xlabel="tokens trained on", ylabel=f"{label} loss (nats)")
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         ax.locator_params(axis="x", nbins=5)
-        ax.legend(fontsize=8, framealpha=0.85, edgecolor="none")
+        ax.legend(loc="lower left", fontsize=8, framealpha=0.85, edgecolor="none")
     if title:
         figure.suptitle(title, fontsize=11)
     return Picture(figure, f"Loss against tokens trained on: {'; '.join(told)}.")

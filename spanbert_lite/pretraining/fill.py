@@ -35,7 +35,7 @@ class FilledSpan:
 
     def _rows(self) -> list[list[str]]:
         def listed(guesses: Guesses | None) -> str:
-            return ", ".join(f"{piece} {p:.0%}" for piece, p in guesses or []) or "-"
+            return "  ".join(f"{piece} ({p:.0%})" for piece, p in guesses or []) or "-"
 
         rows = zip_longest(self.pieces, self.mlm, self.sbo)
         return [

@@ -62,7 +62,8 @@ def provenance(device: str) -> dict[str, Any]:
     if device == "cuda":
         hardware = torch.cuda.get_device_name()
     else:
-        cpu = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name") or platform.machine()
+        known = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+        cpu = known.get("cpu_name") or platform.machine()
         hardware = f"{cpu}, {torch.get_num_threads()} threads"
     versions = {name: version(name) for name in ("torch", "transformers", "accelerate")}
     versions |= {"python": platform.python_version(), "spanbert-lite": __version__}

@@ -187,7 +187,8 @@ def require_finite(values: Iterable[float], progress: Progress, settings: Traini
     kept = list_checkpoints(settings.output_dir)
     raise InputError(
         f"The loss is no longer finite by step {progress.step:,}, so training has stopped. Try a "
-        f"--learning-rate below {settings.learning_rate:g}, a longer --warmup, or --precision fp32. "
+        f"--learning-rate below {settings.learning_rate:g}, a longer --warmup, or "
+        "--precision fp32. "
         + (
             f"The last good checkpoint is {shown(kept[-1])}: give it as --model, with a new "
             "--output-dir, to go on from there."

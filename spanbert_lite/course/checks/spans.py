@@ -94,6 +94,8 @@ def corrupt(answer: Any) -> None:
         expect((ids == original).all(), "It changed `ids`. Work on a copy.")
         expect(result.shape == ids.shape, "Return an array as long as `ids`.")
         expect((result == ids)[~inside].all(), "It changed a piece outside the spans.")
+        possible = (result == ids) | np.isin(result, [mask_id, 10, 11])
+        expect(possible.all(), "It drew a piece whose probability is 0. Draw with p=unigram.")
         kinds = np.select([result == mask_id, result == ids], [0, 2], 1)
         for s, e in spans:
             got = result[s : e + 1].tolist()

@@ -1,0 +1,30 @@
+# Each target makes the virtual environment on first use. README.md has the plain commands.
+PYTHON ?= python3
+VENV ?= .venv
+ifeq ($(OS),Windows_NT)
+BIN := $(VENV)/Scripts
+else
+BIN := $(VENV)/bin
+endif
+
+.PHONY: demo lab test
+
+demo: $(VENV)/installed-base
+	$(BIN)/python -m spanbert_lite demo
+
+lab: $(VENV)/installed-lab
+	$(BIN)/python -m jupyterlab notebooks
+
+test: $(VENV)/installed-dev
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy
+	$(BIN)/python -m pytest
+
+$(VENV)/pyvenv.cfg:
+	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Needs Python 3.11 or later: make PYTHON=python3.12')"
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed-%: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install -c constraints.txt -e ".$(if $(filter base,$*),,[$*])"
+	@touch $@

@@ -1,0 +1,88 @@
+"""Tiny tokenizers and random models, built here so that unit tests need no network."""
+
+import json
+import os
+
+import pytest
+import torch
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+from spanbert_lite.text.vocabulary import train_vocabulary
+from tests.helpers import ARTICLES, tiny_stock
+
+os.environ["SPANBERT_LITE_OFFLINE"] = "1"
+transformers.logging.disable_progress_bar()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPANBERT_LITE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SPANBERT_LITE_RUNS", str(tmp_path_factory.mktemp("runs")))
+        yield
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def wordpiece():
+    return train_vocabulary([ARTICLES], 700)
+
+
+@pytest.fixture(scope="session")
+def bpe():
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=600,
+        special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    backend.train([str(ARTICLES)], trainer)
+    merges = [tuple(pair) for pair in json.loads(backend.to_str())["model"]["merges"]]
+    return transformers.RobertaTokenizer(vocab=backend.get_vocab(), merges=merges)
+
+
+@pytest.fixture(params=["wordpiece", "bpe"])
+def tokenizer(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def family_folder(tmp_path_factory, wordpiece, bpe):
+    """A function that saves a random model of one family, with its tokenizer."""
+
+    def save(family, head="AutoModelForMaskedLM"):
+        folder = tmp_path_factory.mktemp(family)
+        tokenizer = bpe if family == "roberta" else wordpiece
+        tiny_stock(family, tokenizer, head).save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        return folder
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def bert(family_folder):
+    return family_folder("bert")
+
+
+@pytest.fixture
+def quick(bert, tmp_path):
+    """Keywords for a run of well under a second."""
+    return {
+        "corpus": ARTICLES,
+        "model": bert,
+        "output_dir": tmp_path / "run",
+        "max_steps": 6,
+        "batch_size": 8,
+        "max_seq_length": 48,
+        "evaluations": 2,
+        "device": "cpu",
+        "precision": "fp32",
+    }

@@ -1,0 +1,143 @@
+"""Each check accepts the solution that the learner reads, and names the mistake in wrong ones."""
+
+import ast
+
+import pytest
+
+from spanbert_lite.course.exercises import checks_of, verdict
+from tests.course.notebooks import PATHS, defined, imports, read, solutions, tagged
+
+# For each exercise: (text in the solution, what a learner might write, words in the message).
+WRONG = {
+    "hide_span": [
+        ("s <= i <= e", "s <= i < e", "inclusive"),
+        ("return [", "words[s] = '[MASK]'; return [", "copy"),
+    ],
+    "boundary_words": [
+        ("words[e + 1]", "words[e]", "still inside"),
+        ("s == 0 or ", "", "wraps round"),
+        (" or e == len(words) - 1", "", "IndexError"),
+    ],
+    "mean_surprise": [
+        ("math.log", "math.log2", "bits"),
+        ("-math", "math", "minus"),
+        (" / len(probabilities)", "", "sum"),
+        ("return ", "", "`return`"),
+    ],
+    "wordpiece": [
+        ("range(len(word), start, -1)", "range(start + 1, len(word) + 1)", "longest"),
+        ('("##" if start else "") + ', "", "## in front"),
+        ('return ["[UNK]"]', 'return pieces + ["[UNK]"]', "whole word"),
+    ],
+    "find_word_starts": [
+        ("i == 0 or ", "i > 0 and ", "first piece"),
+        ("i == 0 or word != word_ids[i - 1]", "word_ids[i + 1 : i + 2] != [word]", "ends of words"),
+    ],
+    "covering_pieces": [
+        ("a < end and b > start", "a <= end and b >= start", "touches"),
+        ("a < end and b > start", "a >= start and b <= end", "sticks out"),
+        ("inside[-1])", "inside[-1] + 1)", "inclusive"),
+    ],
+    "mask_pieces": [
+        ("replace=False", "replace=True", "without replacement"),
+        ("math.ceil", "int", "Round up"),
+        ("elif draw < 0.9", "elif rng.random() < 0.1", "80/10/10"),
+        ("ids.copy()", "ids", "copy"),
+    ],
+    "mlm_logits": [
+        (" + head.bias", "", "bias"),
+        ("head.layer_norm(F.gelu(", "F.gelu(head.layer_norm(", "after GELU"),
+    ],
+    "mlm_loss": [
+        (".mean()", ".sum()", "sum"),
+        (".mean()", ".sum() / labels.numel()", "not of positions"),
+        ("labels != -100", "labels > 0", "Piece 0"),
+    ],
+    "length_probabilities": [
+        (" / weights.sum()", "", "add up to 1"),
+        ("(1 - p) **", "p **", "changed places"),
+    ],
+    "merge": [
+        ("[1] + 1", "[1]", "touch"),
+        ("max(e, merged[-1][1])", "e", "inside the other"),
+        ("sorted(spans)", "spans", "Sort"),
+    ],
+    "choose_spans": [
+        (" or len(masked) == budget", "", "Stop the moment"),
+        ("math.ceil", "math.floor", "Round up"),
+        ("while not word_starts[s]", "while False", "start of the word"),
+        ("int(word_starts[i])", "1", "words, not pieces"),
+        ("1 + rng.choice(10, p=probabilities)", "min(rng.geometric(0.2), 10)", "truncated"),
+        ("merge_spans((i, i) for i in masked)", "[(i, i) for i in sorted(masked)]", "merge"),
+        ("masked.add(i)", "pass", "never ends"),
+    ],
+    "corrupt": [
+        ("inputs[s : e + 1] = mask_id", "inputs[s:e] = mask_id", "inclusive"),
+        (
+            "for s, e in spans",
+            "for s, e in [(i, i) for a, b in spans for i in range(a, b + 1)]",
+            "one",
+        ),
+        ("len(unigram), size=e - s + 1, p=unigram", "len(unigram), size=e - s + 1", "unigram"),
+        ("size=e - s + 1, ", "", "separately"),
+    ],
+    "sbo_inputs": [
+        ("states[e + 1]", "states[e]", "inside the span"),
+        ("torch.arange(M)", "torch.arange(1, M + 1)", "from 0"),
+        ("M = e - s + 1", "M = e - s", "inclusive"),
+    ],
+    "MySboHead": [
+        ("[left, right,", "[right, left,", "order"),
+        ("F.gelu", "F.relu", "GELU, not ReLU"),
+        ("2 * hidden_size + 200", "3 * hidden_size", "linear1.weight has shape"),
+        ("layer_norm2", "norm2", "self.layer_norm2"),
+    ],
+    "spanbert_loss": [
+        ("(len(sbo_losses) + 1)", "len(sbo_losses)", "plus one"),
+        ("(len(sbo_losses) + 1)", "len(mlm_losses)", "count of its own"),
+    ],
+    "pack": [
+        ("<= size", "< size", "exactly full"),
+        ("sum(blocks[-1]) + length <= size", "sum(blocks[-1]) < size", "opens the next block"),
+        ("return blocks", "return blocks[:-1]", "tail"),
+    ],
+    "rate_schedule": [
+        (" / (1 - warmup)", "", "what is left"),
+        ("spent / warmup", "spent", "divide by `warmup`"),
+    ],
+    "accumulate": [
+        ("/ total)", "/ len(batch) / len(counts))", "means"),
+        ("/ total)", "/ len(counts))", "number of targets"),
+        (".backward()", "", "No gradient"),
+    ],
+}
+EXERCISES = [(int(p.name[:2]), read(p), name) for p in PATHS for name in solutions(read(p))]
+
+
+def run(notebook, source, name):
+    """Define an answer among the lesson's own imports."""
+    namespace = {}
+    exec(ast.unparse(ast.Module(imports(notebook), [])), namespace)
+    exec(compile(source.replace(f"lesson.check({name})", ""), "<answer>", "exec"), namespace)
+    return namespace[name]
+
+
+@pytest.mark.parametrize(("lesson", "notebook", "name"), EXERCISES, ids=[e[2] for e in EXERCISES])
+def test_exercise(lesson, notebook, name):
+    solution = solutions(notebook)[name]
+    assert verdict(lesson, run(notebook, solution, name)) == (True, f"✓ {name}: passed.")
+    [stub] = [c.source for c in tagged(notebook, "exercise") if defined(c.source) == [name]]
+    assert "not attempted" in verdict(lesson, run(notebook, stub, name))[1]
+    assert len(WRONG[name]) >= 2
+    for old, new, words in WRONG[name]:
+        assert old in solution
+        passed, message = verdict(lesson, run(notebook, solution.replace(old, new), name))
+        assert not passed and words in message, (new, message)
+
+
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
+def test_every_check_has_an_exercise_with_a_hint(path):
+    notebook = read(path)
+    assert list(solutions(notebook)) == list(checks_of(int(path.name[:2])))
+    assert len(solutions(notebook)) >= 3
+    assert all("<summary>Hint" in cell.source for cell in tagged(notebook, "solution"))

@@ -1,0 +1,106 @@
+import json
+import re
+
+import nbformat
+import papermill
+import pytest
+
+from scripts.lessons import repository, synced
+from spanbert_lite import InputError
+from spanbert_lite.course.lesson import Lesson
+from tests.course.notebooks import PATHS, defined, read, solutions, tagged
+from tests.helpers import without_network
+
+every_lesson = pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
+
+# Appended to a lesson. Calls each widget's callback on ordinary and hostile values.
+MOVE_EVERY_CONTROL = """
+assert lesson.explorers
+for explorer in lesson.explorers:
+    first = explorer.view.value
+    assert "<img" in first or "<table" in first, first
+    for name, control in explorer.controls.items():
+        start, views = control.value, set()
+        if hasattr(control, "options"):
+            values = control.options
+        elif hasattr(control, "max"):
+            values = [control.min, control.max]
+        else:
+            values = ["", "<script>x</script> $x$ 灯台 🐑 [SEP] in the lamp a", "long " * 600]
+        for value in values:
+            control.value = value
+            explorer.redraw()  # an observer's errors would only be logged
+            assert "<script>" not in explorer.view.value
+            views.add(explorer.view.value)
+        assert views != {first}, name
+        control.value = start
+        assert explorer.view.value == first, name
+"""
+
+
+def execute(notebook, folder, **parameters):
+    nbformat.write(notebook, folder / "in.ipynb")
+    done = papermill.execute_notebook(
+        folder / "in.ipynb",
+        None,
+        {"SIZE": "smoke", **parameters},
+        cwd=folder,
+        progress_bar=False,
+    )
+    return "".join(out.get("text", "") for cell in done.cells for out in cell.get("outputs", []))
+
+
+@pytest.mark.lesson
+@every_lesson
+def test_run_all_with_no_exercise_attempted(path, tmp_path):
+    notebook = read(path)
+    notebook.cells.append(nbformat.v4.new_code_cell(MOVE_EVERY_CONTROL))
+    assert f"0 of {len(solutions(notebook))} exercises passed" in execute(notebook, tmp_path)
+
+
+@pytest.mark.lesson
+@every_lesson
+def test_run_all_with_the_solutions_and_no_network(path, tmp_path, monkeypatch):
+    for name, value in without_network(tmp_path).items():
+        monkeypatch.setenv(name, value)
+    notebook = read(path)
+    answers = {name: code for other in PATHS for name, code in solutions(read(other)).items()}
+    for cell in notebook.cells:
+        if cell.cell_type == "code" and "NotImplementedError" in cell.source:
+            names = defined(cell.source)
+            cell.source = "".join(f"{answers[name]}\nlesson.check({name})\n" for name in names)
+    output = execute(notebook, tmp_path)
+    count = len(solutions(notebook))
+    assert f"{count} of {count} exercises passed" in output
+    assert "hub cannot be reached" in output and "No Wikipedia text" in output
+    assert "ready-made" not in output
+
+
+@pytest.mark.lesson
+def test_an_unknown_parameter_or_size_is_an_error(tmp_path):
+    with pytest.raises(papermill.PapermillExecutionError, match="Unknown parameter size"):
+        execute(read(PATHS[0]), tmp_path, size="gpu")
+    with pytest.raises(InputError, match="SIZE must be"):
+        Lesson(0, "huge")
+
+
+@every_lesson
+def test_the_saved_notebook_is_fit_to_publish(path):
+    notebook = read(path)
+    nbformat.validate(notebook)
+    assert synced(read(path), path.name, repository()) == notebook, "run scripts/lessons.py sync"
+    addressed = json.dumps(synced(read(path), path.name, "owner/name"))
+    assert f"github/owner/name/blob/main/notebooks/{path.name}" in addressed
+    assert "git+https://github.com/owner/name" in addressed
+    assert len(tagged(notebook, "setup")) == len(tagged(notebook, "parameters")) == 1
+    assert "widgets" not in notebook.metadata
+
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    outputs = [output for cell in code for output in cell.outputs]
+    assert all(o.output_type != "error" and o.get("name") != "stderr" for o in outputs)
+    figures = [o for o in outputs if "image/png" in o.get("data", {})]
+    assert figures and all(figure.metadata["image/png"]["alt"] for figure in figures)
+    text = json.dumps([[o.get("text"), o.get("data", {}).get("text/plain")] for o in outputs])
+    assert "at laptop size" in text and "Wikipedia contributors" in text
+    assert not re.search(r"(?<![\w~])/\w+/|[A-Z]:\\\\", text), "a path of the machine that ran it"

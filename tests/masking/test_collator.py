@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+
+import spanbert_lite as sl
+from spanbert_lite.masking.spans import mask_budget
+from spanbert_lite.text.tokenizer import structural_ids
+from tests.helpers import LINES
+
+
+@pytest.mark.parametrize("masking", ["span", "span-whole-words", "word", "piece"])
+@pytest.mark.parametrize("pairs", [False, True])
+def test_a_batch_is_consistent(tokenizer, masking, pairs):
+    texts = [LINES[:20], LINES[20:]] if pairs else [LINES]
+    original = tokenizer(*texts, padding=True, return_tensors="pt")
+    rows = [{"input_ids": ids} for ids in tokenizer(*texts)["input_ids"]]
+    batch = sl.SpanMaskingCollator(tokenizer, masking=masking, seed=0)(rows)
+    masked = batch["labels"] != -100
+    special = torch.isin(original["input_ids"], torch.tensor(structural_ids(tokenizer)))
+    assert torch.equal(batch["labels"].where(masked, batch["input_ids"]), original["input_ids"])
+    assert torch.equal(batch["attention_mask"], original["attention_mask"])
+    assert not (masked & special).any()
+    for b in range(len(rows)):
+        if masking in ("span", "piece") and not pairs:
+            assert masked[b].sum() == mask_budget(len(rows[b]["input_ids"]) - 2)
+        positions = batch["masked_positions"][b].tolist()
+        assert [i for i in positions if i >= 0] == masked[b].nonzero().flatten().tolist()
+        for i, found in zip(positions, batch["boundaries"][b].tolist(), strict=True):
+            left = right = i
+            while i >= 0 and masked[b, left]:
+                left -= 1
+            while i >= 0 and masked[b, right]:
+                right += 1
+            has_target = i >= 0 and not special[b, left] and not special[b, right]
+            assert found == ([left, right] if has_target else [-1, -1])
+
+
+def test_masks_are_redrawn_unless_seeded(wordpiece):
+    rows = wordpiece(LINES[:4], max_length=40, truncation=True)["input_ids"]
+    fresh, fixed = (sl.SpanMaskingCollator(wordpiece, seed=seed) for seed in (None, 0))
+    assert not torch.equal(fresh(rows)["labels"], fresh(rows)["labels"])
+    assert torch.equal(fixed(rows)["labels"][2:], fixed(rows[2:])["labels"])
+
+
+def test_a_row_with_no_text_has_no_targets(wordpiece):
+    batch = sl.SpanMaskingCollator(wordpiece)([wordpiece("")])
+    assert batch["masked_positions"].tolist() == [[-1]]
+
+
+def test_a_sampler_that_leaves_the_block_is_named(wordpiece):
+    collator = sl.SpanMaskingCollator(wordpiece, masking=lambda starts, rng: [(0, len(starts))])
+    with pytest.raises(sl.InputError, match="inclusive"):
+        collator([np.array(wordpiece("the sea")["input_ids"])])

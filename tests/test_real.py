@@ -1,0 +1,50 @@
+"""Checks on public data and hub models. They skip when those are absent."""
+
+import numpy as np
+import pytest
+
+import spanbert_lite as sl
+from spanbert_lite.formats.catalogue import fetch
+from spanbert_lite.pretraining.settings import TINY_MODEL
+from spanbert_lite.text.hub import model_folder
+from spanbert_lite.text.words import WordStarts
+from tests.helpers import LINES, unavailable
+
+pytestmark = pytest.mark.real
+
+
+def need(get, *arguments):
+    try:
+        return get(*arguments)
+    except sl.InputError as error:
+        unavailable(str(error))
+
+
+@pytest.mark.parametrize("name", [TINY_MODEL, "google-bert/bert-base-cased"])
+def test_word_starts_match_a_real_wordpiece(name):
+    tokenizer = sl.load_tokenizer(need(model_folder, name, False))
+    text = " ".join(LINES[:6]) + " Café—naïve 灯台 isn't 🐑 (3.5°C) $4 e-mail…"
+    encoding = tokenizer(text, add_special_tokens=False)
+    expected = np.diff(encoding.word_ids(), prepend=-1) != 0
+    assert WordStarts(tokenizer)(encoding["input_ids"]).tolist() == expected.tolist()
+
+
+def test_word_starts_in_a_real_byte_level_bpe():
+    tokenizer = sl.load_tokenizer(need(model_folder, "FacebookAI/roberta-base", False))
+    ids = np.array(
+        tokenizer("Fenwright (an engineer) left.", add_special_tokens=False)["input_ids"]
+    )
+    words = np.split(ids, np.flatnonzero(WordStarts(tokenizer)(ids))[1:])
+    expected = ["Fenwright", " (", "an", " engineer", ")", " left", "."]
+    assert [tokenizer.decode(word) for word in words] == expected
+
+
+def test_the_tiny_model_learns_sbo_on_wikipedia(tmp_path):
+    corpus = need(fetch, "wikipedia-1")
+    need(model_folder, TINY_MODEL)
+    run = sl.pretrain(
+        corpus=corpus, output_dir=tmp_path, max_steps=50, dev_blocks=128, evaluations=1
+    )
+    assert run.metrics["sbo_loss"] < run.metrics["unigram_loss"] - 0.1
+    assert run.metrics["mlm_loss"] < run.metrics["initial_mlm_loss"]
+    assert "license: apache-2.0" in (tmp_path / "README.md").read_text(encoding="utf-8")

@@ -1,0 +1,83 @@
+"""The layers of the package, its public surface, and the docs that describe them."""
+
+import ast
+import inspect
+import re
+from dataclasses import fields
+from importlib import import_module
+
+import pytest
+
+import spanbert_lite as sl
+from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.training.settings import flag
+from tests.course.notebooks import PATHS, imports, read
+from tests.helpers import ARTICLES, ROOT
+
+# A layer may import only from those before it.
+LAYERS = [
+    *("__init__", "report", "storage", "formats", "text", "masking", "heads", "display"),
+    *("training", "pretraining", "loading", "course", "cli", "__main__"),
+]
+DOCS = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def test_imports_point_one_way():
+    for path in (ROOT / "spanbert_lite").rglob("*.py"):
+        layer = path.relative_to(ROOT / "spanbert_lite").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for module in [node.module] if isinstance(node, ast.ImportFrom) else modules:
+                package, target, *_ = [*module.split("."), "__init__"]
+                if package == "spanbert_lite":
+                    assert LAYERS.index(target) <= LAYERS.index(layer), (path, module)
+                assert not (layer == "formats" and package in ("torch", "transformers")), path
+
+
+def arguments(thing):
+    """Names and order, with `*` before keyword-only ones and `=` after optional ones."""
+    signature = inspect.signature(thing)
+    bare = [
+        p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else ...)
+        for p in signature.parameters.values()
+    ]
+    return str(inspect.Signature(bare)).replace("=Ellipsis", "=")
+
+
+def test_the_documented_surface_is_the_real_one():
+    listed = set()
+    for module, cell in re.findall(r"^\| `(sl[\w.]*)` \| (.*) \|$", page("api.md"), re.MULTILINE):
+        module = module.replace("sl", "spanbert_lite", 1)
+        for name, signature in re.findall(r"`(\w+)(\(.*?\))`", cell):
+            assert arguments(getattr(import_module(module), name)) == signature, name
+            listed.add((module, name))
+    assert {name for module, name in listed if module == "spanbert_lite"} == set(sl.__all__)
+    for node in (node for path in PATHS for node in imports(read(path))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("spanbert_lite"):
+            assert {(node.module, alias.name) for alias in node.names} <= listed
+
+
+def test_every_flag_is_documented():
+    documented = set(re.findall(r"^\| `(--[\w-]+)", page("pretraining.md"), re.MULTILINE))
+    assert documented == {flag(field.name) for field in fields(PretrainSettings)}
+
+
+@pytest.mark.parametrize("path", DOCS, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", path.read_text(encoding="utf-8")):
+        assert (path.parent / target).exists(), target
+
+
+def test_the_python_examples_run(bert, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my_text.txt").write_bytes(ARTICLES.read_bytes())
+    namespace = {}
+    for example in re.findall(r"```python\n(.*?)```", page("api.md"), re.DOTALL):
+        example = example.replace('"google/bert_uncased_L-2_H-128_A-2"', repr(str(bert)))
+        exec(example, namespace)
+    assert namespace["result"].sbo
+    assert sl.load("runs/trainer").model.sbo is not None

@@ -1,0 +1,215 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from itertools import count
+
+import pytest
+import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+import spanbert_lite as sl
+from spanbert_lite.pretraining.job import PretrainingJob
+from spanbert_lite.training import checkpoints, loop
+from spanbert_lite.training.checkpoints import list_checkpoints
+from tests.helpers import LINES, as_flags, tiny_stock, weights
+
+
+@pytest.fixture
+def updates():
+    """The gradients and rates that the optimiser is handed, at each update."""
+    seen = []
+
+    def record(optimizer, *_):
+        groups = optimizer.param_groups
+        gradient = torch.cat([p.grad.flatten() for group in groups for p in group["params"]])
+        seen.append({"gradient": gradient, "rates": [group["lr"] for group in groups]})
+
+    with register_optimizer_step_pre_hook(record):
+        yield seen
+
+
+@pytest.fixture
+def no_dropout(quick, wordpiece, tmp_path):
+    tiny_stock("bert", wordpiece, dropout=0.0).save_pretrained(tmp_path / "model")
+    wordpiece.save_pretrained(tmp_path / "model")
+    return quick | {"model": tmp_path / "model"}
+
+
+@pytest.fixture
+def at_batch(monkeypatch):
+    """Arrange for `action(job)` to happen once, as the nth training batch is made."""
+
+    def arrange(n, action):
+        calls, original = count(1), PretrainingJob.batch
+
+        def batch(job, *arguments):
+            if next(calls) == n:
+                action(job)
+            return original(job, *arguments)
+
+        monkeypatch.setattr(PretrainingJob, "batch", batch)
+
+    return arrange
+
+
+def ctrl_c(_):
+    signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize("objective", ["spanbert", "bert"])
+def test_accumulation_equals_one_large_batch(no_dropout, updates, objective):
+    settings = no_dropout | {"max_steps": 1, "max_grad_norm": 1e9, "objective": objective}
+    for size in (None, 3, 1):
+        sl.pretrain(**settings, micro_batch_size=size, overwrite=True)
+    for update in updates[1:]:
+        torch.testing.assert_close(update["gradient"], updates[0]["gradient"], atol=1e-6, rtol=1e-4)
+
+
+def test_clipping_warm_up_decay_and_the_new_heads_rate(quick, updates):
+    sl.pretrain(**quick | {"max_steps": 10}, warmup=0.2, max_grad_norm=0.01, learning_rate=1e-3)
+    assert [u["gradient"].norm().item() for u in updates] == pytest.approx([0.01] * 10, rel=1e-3)
+    shares = [0.25, 0.75, *((9.5 - step) / 8 for step in range(2, 10))]
+    assert [u["rates"][0] for u in updates] == pytest.approx([1e-3 * share for share in shares])
+    assert updates[1]["rates"] == pytest.approx([7.5e-4] * 4 + [7.5e-3] * 2)  # encoder, MLM; SBO
+
+
+def test_each_epoch_sees_each_block_once_with_new_masks(quick, monkeypatch):
+    seen, original = {}, PretrainingJob.batch
+
+    def batch(job, epoch, indices):
+        made = original(job, epoch, indices)
+        for index, positions in zip(indices, made.inputs["masked_positions"], strict=True):
+            assert (epoch, index) not in seen
+            seen[epoch, index] = positions[positions >= 0].tolist()
+        return made
+
+    monkeypatch.setattr(PretrainingJob, "batch", batch)
+    sl.pretrain(**quick | {"max_steps": None}, epochs=2)
+    size = len(seen) // 2
+    assert sorted(seen) == [(epoch, index) for epoch in range(2) for index in range(size)]
+    assert sum(seen[0, index] != seen[1, index] for index in range(size)) > 0.8 * size
+
+
+def test_a_budget_in_minutes_drives_the_schedule(quick, updates, monkeypatch):
+    class Clock:  # each update takes six seconds
+        perf_counter = staticmethod(lambda: 6.0 * len(updates))
+
+    monkeypatch.setattr(loop, "time", Clock)
+    run = sl.pretrain(**quick | {"max_steps": None}, minutes=1, learning_rate=1e-3, warmup=0)
+    assert (run.metrics["steps"], run.metrics["seconds"]) == (10, 60)
+    assert updates[-1]["rates"][0] == pytest.approx(1e-4, rel=0.01)
+
+
+def test_ctrl_c_leaves_a_run_that_resumes_bit_for_bit(quick, at_batch, tmp_path):
+    unbroken = sl.pretrain(**quick | {"output_dir": tmp_path / "unbroken"})
+    handler = signal.getsignal(signal.SIGINT)
+    at_batch(4, ctrl_c)
+    with pytest.raises(KeyboardInterrupt, match="saved at step 4"):
+        sl.pretrain(**quick, resume=True)
+    assert signal.getsignal(signal.SIGINT) is handler
+    with pytest.raises(sl.InputError, match="unfinished run"):
+        sl.pretrain(**quick)
+    resumed = sl.pretrain(**quick, resume=True)
+    torch.testing.assert_close(weights(resumed.path), weights(unbroken.path), atol=0, rtol=0)
+    assert resumed.history == unbroken.history
+    assert not (resumed.path / "checkpoints").exists()
+
+
+def test_resuming_with_other_settings_or_text_is_refused_by_name(quick, at_batch, tmp_path):
+    at_batch(2, ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        sl.pretrain(**quick)
+    with pytest.raises(sl.InputError, match="--batch-size was 8 and is now 4"):
+        sl.pretrain(**quick | {"batch_size": 4}, resume=True)
+    (tmp_path / "other.txt").write_text("\n\n".join(LINES), encoding="utf-8")
+    with pytest.raises(sl.InputError, match="the text or the tokenizer changed"):
+        sl.pretrain(**quick | {"corpus": tmp_path / "other.txt"}, resume=True)
+    assert sl.pretrain(**quick, resume=True, micro_batch_size=2).metrics["steps"] == 6
+
+
+def test_a_non_finite_loss_stops_and_its_advice_works(quick, at_batch, tmp_path):
+    at_batch(6, lambda job: job.model.mlm.dense.weight.data.fill_(float("nan")))
+    with pytest.raises(sl.InputError, match=r"no longer finite.*--learning-rate.*step-000000005"):
+        sl.pretrain(**quick | {"max_steps": 9}, save_steps=1)
+    kept = list_checkpoints(quick["output_dir"])
+    assert [folder.name[-1] for folder in kept] == ["4", "5"]
+    assert all(tensor.isfinite().all() for tensor in weights(kept[-1]).values())
+    run = sl.pretrain(**quick | {"model": kept[-1], "output_dir": tmp_path / "second"})
+    assert run.metrics["mlm_loss"] < 10
+
+
+def test_a_failed_save_costs_no_earlier_checkpoint(quick, at_batch, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        at_batch(3, lambda _: patch.setattr(checkpoints, "write_json", full_disk))
+        with pytest.raises(sl.InputError, match="No space left"):
+            sl.pretrain(**quick, save_steps=2)
+    assert [p.name for p in (quick["output_dir"] / "checkpoints").iterdir()] == ["step-000000002"]
+    assert sl.pretrain(**quick, resume=True).metrics["steps"] == 6
+
+
+def test_nothing_is_overwritten_unasked(quick):
+    folder = quick["output_dir"]
+    folder.mkdir()
+    for name in ("README.md", "notes.txt"):
+        (folder / name).write_text("mine", encoding="utf-8")
+    with pytest.raises(sl.InputError, match=r"already has a README\.md"):
+        sl.pretrain(**quick, resume=True)
+    first = sl.pretrain(**quick, overwrite=True)
+    with pytest.raises(sl.InputError, match="finished run"):
+        sl.pretrain(**quick)
+    assert sl.pretrain(**quick, resume=True) == first
+    sl.pretrain(**quick, overwrite=True, sbo_weight=0)
+    assert not (folder / "heads.safetensors").exists()
+    assert (folder / "notes.txt").read_text(encoding="utf-8") == "mine"
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [("cpu", "bf16"), *(pytest.param("cuda", p, marks=pytest.mark.gpu) for p in ("bf16", "fp16"))],
+)
+def test_low_precision_follows_fp32_and_resumes(no_dropout, at_batch, device, precision):
+    settings = no_dropout | {"max_steps": 30, "overwrite": True}
+    exact = sl.pretrain(**settings).metrics
+    at_batch(10, ctrl_c)
+    settings |= {"device": device, "precision": precision, "resume": True}
+    with pytest.raises(KeyboardInterrupt):
+        sl.pretrain(**settings)
+    low = sl.pretrain(**settings).metrics
+    assert exact["mlm_loss"] < exact["initial_mlm_loss"] - 0.1
+    for name in ("mlm_loss", "sbo_loss"):
+        assert low[name] != exact[name]
+        assert low[name] == pytest.approx(exact[name], abs=0.03)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="gloo on loopback is tested on Linux only")
+def test_two_processes_train_as_one(no_dropout, tmp_path):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += [
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+        "-m",
+        "spanbert_lite",
+        "pretrain",
+    ]
+    settings = no_dropout | {"batch_size": 5}
+    done = subprocess.run(
+        command + as_flags(settings),
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    one = sl.pretrain(**settings | {"output_dir": tmp_path / "one"}).metrics
+    two = json.loads(done.stdout.splitlines()[-1])
+    for name in ("tokens", "mlm_loss", "sbo_loss"):
+        assert two[name] == pytest.approx(one[name], abs=1e-4)
