@@ -10,10 +10,10 @@ from pathlib import Path
 from spanbert_lite.formats.files import SURROGATE, Line, parse_json_lines, read_lines
 from spanbert_lite.report import InputError, counted, warn
 
-_DOC_START = re.compile(r"\s*<doc[ >]")
+_DOC_START = re.compile(r"\s*<doc[\s>]")
 _JSON = re.compile(r"""\s*(\{\s*("|'\w+':|\}|$)|\[\s*(\{|".*",|$))""")
 _MARKUP = re.compile(r"\s*<(mediawiki|\?xml|!doctype|html)", re.IGNORECASE)
-_LINK_TAG = re.compile(r"<a href=[^<>]*>|</a>")
+_LINK_TAG = re.compile(r"<a\s+href=[^<>]*>|</a>")
 _BREAK_TAG = re.compile(r"<br\s*/?>")
 _WIKI_KEYS = {"id", "url", "title", "text"}
 

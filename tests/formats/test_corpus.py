@@ -58,7 +58,7 @@ def test_jsonl_takes_a_named_field_and_reports_empty_records(saved, capsys):
 
 
 def test_wikiextractor_json_loses_its_links_but_other_json_keeps_its_text(saved):
-    text = 'See &lt;a href="Salt%20Hall"&gt;the hall&lt;/a&gt; &amp; quay.'
+    text = 'See &lt;a\u00a0href="Salt%20Hall"&gt;the hall&lt;/a&gt; &amp; quay.'
     wiki = {"id": "1", "url": "", "title": "Quay", "text": text}
     path = saved(json.dumps(wiki) + "\n" + json.dumps({"text": text}))
     assert documents(path) == [["See the hall & quay."], [text]]
