@@ -38,4 +38,5 @@ def demo(settings: DemoSettings) -> None:
     print(f"  Piece frequencies alone score {metrics['unigram_loss']:.2f} on SBO's targets.")
     print("\nA hidden span. MLM reads the states inside it, and SBO only the two beside it:\n")
     print(load(run)("The name is defined at the end of the first line.", "of the"))
-    print("\nOn your own text:\n  spanbert-lite pretrain --corpus FILE --output-dir runs/mine")
+    print("\nOn your own text, with the virtual environment activated:")
+    print("  spanbert-lite pretrain --corpus FILE --output-dir runs/mine")

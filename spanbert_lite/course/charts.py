@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from spanbert_lite.display.picture import GREY, MLM, PALE, SBO, Picture, new_figure
+from spanbert_lite.display.picture import GREY, MLM, PALE, SBO, Picture, drawable, new_figure
 
 _NEUTRAL = ("#2a7f72", "#9a8fb8", "#333333")
 
@@ -30,7 +30,7 @@ def bar_chart(values: Mapping[str, float], xlabel: str, title: str, digits: int 
     """One labelled bar for each value."""
     figure, ax = new_figure(6.6, 1.15 + 0.34 * len(values))
     bars = ax.barh(range(len(values)), list(values.values()), color=_NEUTRAL[0], height=0.65)
-    ax.set_yticks(range(len(values)), list(values), parse_math=False)
+    ax.set_yticks(range(len(values)), [drawable(name) for name in values], parse_math=False)
     ax.bar_label(bars, fmt=f"%.{digits}f", padding=3)
     ax.invert_yaxis()
     ax.margins(x=0.12)
@@ -65,6 +65,8 @@ def line_chart(
     for (name, y), colour, marker in styles:
         dashes = "--" if colour == GREY else "-"
         ax.plot(x, y, dashes, color=colour, marker=marker if len(x) < 30 else "", label=name)
+    if 0 <= np.nanmin([*series.values()]) < 0.2 * np.nanmax([*series.values()]):
+        ax.set_ylim(bottom=0)
     if all(float(value).is_integer() for value in x):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if len(series) > 1:

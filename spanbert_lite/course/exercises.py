@@ -68,6 +68,14 @@ class FiniteGenerator(np.random.Generator):
         return super().__getattribute__(name)
 
 
+def expect_repeatable(draw: Callable[[np.random.Generator], Any]) -> None:
+    for seed in range(60):
+        expect(
+            same(draw(FiniteGenerator(seed)), draw(FiniteGenerator(seed))),
+            "The same `rng` gave two results. Draw only from it, not from np.random.",
+        )
+
+
 def checks_of(lesson: int) -> dict[str, Callable[[Any], None]]:
     return import_module(f"spanbert_lite.course.checks.{CHECKS[lesson]}").EXERCISES
 
@@ -83,15 +91,15 @@ def verdict(lesson: int, answer: Any) -> tuple[bool, str]:
         )
     try:
         checks[name](answer)
-    except NotImplementedError:
-        return False, f"○ {name}: not attempted yet. The rest of the lesson runs without it."
     except Mistake as mistake:
         return False, f"✗ {name}: {mistake}"
     except Exception as error:  # whatever the learner's code raises
-        frames = traceback.extract_tb(error.__traceback__)
         parts = vars(answer).values() if isinstance(answer, type) else [answer]
         files = {part.__code__.co_filename for part in parts if hasattr(part, "__code__")}
-        own = [frame for frame in frames if frame.filename in files]
+        own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+        if isinstance(error, NotImplementedError):
+            where = f" (line {own[-1].lineno} still raises NotImplementedError)" if own else ""
+            return False, f"○ {name}: not written yet{where}."
         problem = f"{type(error).__name__}: {error}"
         if own:
             return False, f"✗ {name} raised {problem}\n  at line {own[-1].lineno}: {own[-1].line}"

@@ -6,7 +6,16 @@ from typing import Any
 
 from matplotlib.patches import Rectangle
 
-from spanbert_lite.display.picture import GREY, MASKED, MLM, PALE, SBO, Picture, new_figure
+from spanbert_lite.display.picture import (
+    GREY,
+    MASKED,
+    MLM,
+    PALE,
+    SBO,
+    Picture,
+    drawable,
+    new_figure,
+)
 from spanbert_lite.masking.spans import Span, merge_spans
 from spanbert_lite.report import InputError
 from spanbert_lite.text.tokenizer import TextEncoder
@@ -25,6 +34,9 @@ class _Box:
     edge: str = "#b8bfc6"
     below: str = ""
     joined: bool = False  # no gap before it: it continues a word
+
+    def __post_init__(self) -> None:
+        self.text = drawable(self.text)
 
     @property
     def width(self) -> float:
@@ -45,7 +57,8 @@ def draw_pieces(tokenizers: Mapping[str, Any], text: str, span: Span | None = No
         ]
         for box in boxes[span[0] : span[1] + 1] if span else []:
             box.fill, box.edge = MASKED, "black"
-        rows[f"{name}: {len(ids)} pieces, {starts.sum()} words"] = boxes
+        summary = f"the span {span}" if span else f"{len(ids)} pieces, {starts.sum()} words"
+        rows[f"{name}: {summary}"] = boxes
     key = "Pieces of one word touch. Under each piece are its characters, start:end."
     return _draw(rows, key, "A text cut into pieces, with character offsets")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 
 # From the Okabe-Ito palette, which colour-blind readers can tell apart.
 MLM = "#0072b2"
@@ -27,6 +28,12 @@ def new_figure(width: float = 7.5, height: float = 3.0, columns: int = 1) -> tup
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes[0] if columns == 1 else axes
+
+
+def drawable(text: str) -> str:
+    """Write a character that the figures' font lacks as its code point, not as an empty box."""
+    font = get_font(findfont("DejaVu Sans Mono"))
+    return "".join(c if font.get_char_index(ord(c)) else f"<{ord(c):X}>" for c in text)
 
 
 class Picture:

@@ -49,14 +49,23 @@ def _read_file(path: Path, text_field: str) -> Iterator[str | None]:
     if _DOC_START.match(opening):
         return _wikiextractor(path, everything)
     if _JSON.match(opening):
+        if opening.lstrip().startswith("[") or opening.strip() == "{":
+            raise InputError(
+                "is one JSON value. Convert it to JSONL, which has one object on each line.",
+                path,
+                number,
+            )
         return _jsonl(path, everything, text_field)
-    if _MARKUP.match(opening):
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    if ".txt" in suffixes:  # page.html.txt has been converted
+        suffixes.clear()
+    if _MARKUP.match(opening) or {".html", ".htm", ".xml"} & suffixes:
         raise InputError(
             "is XML or HTML. Extract its text first (for a Wikipedia dump, with WikiExtractor).",
             path,
             number,
         )
-    if {".csv", ".tsv", ".json", ".jsonl"} & {suffix.lower() for suffix in path.suffixes}:
+    if {".csv", ".tsv", ".json", ".jsonl"} & suffixes:
         raise InputError(
             "is named like a table or JSON but is not JSONL, and would be learned with its "
             "headers and separators. Save the text as JSONL, or as plain text in a .txt file.",

@@ -2,6 +2,7 @@
 
 import bz2
 import codecs
+import glob
 import gzip
 import io
 import json
@@ -9,7 +10,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,7 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 def list_files(paths: Iterable[str | Path]) -> list[Path]:
     """The named files and all files under the named folders, once each, less hidden ones."""
     found: dict[Path, Path] = {}
-    for path in (Path(path).expanduser() for path in paths):
-        if not path.exists():
-            raise InputError("there is no such file or folder. Check the path.", path)
+    for path in (match for name in paths for match in _matches(name)):
         if not (path.is_dir() or path.is_file()):
             raise InputError("is a pipe or a device. Save its text to a file first.", path)
         files = sorted(_walk(path), key=lambda file: file.parts) if path.is_dir() else [path]
@@ -51,6 +50,20 @@ def list_files(paths: Iterable[str | Path]) -> list[Path]:
         for file in files:
             found.setdefault(file.resolve(), file)
     return list(found.values())
+
+
+def _matches(name: str | Path) -> list[Path]:
+    path = Path(name).expanduser()
+    with suppress(OSError):  # a name too long to be one
+        if path.exists():
+            return [path]
+        if matches := glob.glob(str(path)):  # noqa: PTH207 (a Windows shell leaves * to us)
+            return sorted(map(Path, matches))
+    if len(str(name)) > 200 or str(name).count(" ") > 5:
+        raise InputError(
+            f"There is no file {str(name)[:60]!r}…. Give the path of a file, not the text itself."
+        )
+    raise InputError("there is no such file or folder. Check the path.", path)
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -101,7 +114,9 @@ def _open_text(path: Path, stack: ExitStack) -> io.TextIOWrapper:
     head = raw.peek(10)
     for magic, kind in _NOT_TEXT.items():
         if head.startswith(magic):
-            raise InputError(f"is {kind}, not text. Unpack it or export it as UTF-8 text.", path)
+            raise InputError(
+                f"is {kind}, not text. Convert it to UTF-8 text, or leave it out.", path
+            )
     for mark, encoding in _BYTE_ORDER_MARKS.items():
         if head.startswith(mark):
             return stack.enter_context(io.TextIOWrapper(raw, encoding))

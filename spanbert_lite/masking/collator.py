@@ -51,6 +51,8 @@ class SpanMaskingCollator:
         unigram_counts: np.ndarray | None = None,
         seed: int | None = None,
     ):
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise InputError("The collator takes a tokenizer, such as sl.load_tokenizer(name).")
         if not callable(masking) and masking not in SAMPLERS:
             raise InputError(f"masking must be one of {list(SAMPLERS)}, not {masking!r}.")
         if not 0 < mask_rate <= 1:
@@ -68,6 +70,8 @@ class SpanMaskingCollator:
     ) -> dict[str, torch.Tensor]:
         """`rngs` gives each row a generator of its own, which makes its masks reproducible."""
         rows = [row if isinstance(row, Mapping) else {"input_ids": row} for row in examples]
+        if not rows or any(isinstance(row.get("input_ids"), str | None) for row in rows):
+            raise InputError("Each example needs input_ids. Tokenise it first: tokenizer(text).")
         original = _pad([row["input_ids"] for row in rows], self.tokenizer.pad_token_id)  # (B, T)
         is_text = self._is_text[original]  # (B, T)
         counts = self._unigram_counts

@@ -7,8 +7,8 @@ import numpy as np
 from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.pretraining.settings import PretrainSettings
-from spanbert_lite.report import counted, say
-from spanbert_lite.text.blocks import Split, hold_out, pack_blocks
+from spanbert_lite.report import counted, say, warn
+from spanbert_lite.text.blocks import Split, count_copies, hold_out, pack_blocks
 from spanbert_lite.text.cache import load_corpus
 from spanbert_lite.text.pairs import RANDOM, make_pairs
 from spanbert_lite.text.tokenizer import Frame
@@ -75,6 +75,12 @@ def prepare_data(
         train, dev = hold_out(corpus, word_starts)
         held = np.concatenate([corpus.ids[start:end] for start, end in dev.documents])
         counts -= np.bincount(held, minlength=len(counts))
+
+    if copies := count_copies(dev, train):
+        warn(
+            f"{copies:,} of {len(dev.documents):,} dev documents are also in the training text, "
+            "which flatters the dev losses."
+        )
 
     examples: list[Blocks | Pairs]
     if settings.objective == "bert":

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from itertools import zip_longest
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -47,7 +48,7 @@ class FilledSpan:
         rows = self._rows()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         text, start, end = self.text, self.start, self.end
-        lines = [f"{text[:start]}[[{text[start:end]}]]{text[end:]}"]
+        lines = [f"{text[:start]}[[ {text[start:end]} ]]{text[end:]}"]
         lines += ["  " + " | ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         return "\n".join([*lines, self.note]).rstrip()
 
@@ -74,8 +75,8 @@ class SpanFiller:
             raise InputError(f"The text must be one string, not a {type(text).__name__}.")
         if broken := SURROGATE.search(text):
             raise InputError(f"Character {broken.start()} is half of a surrogate pair. Remove it.")
-        if not 1 <= top_k <= 100:
-            raise InputError(f"top_k must be from 1 to 100, not {top_k}.")
+        if not isinstance(top_k, Integral) or not 1 <= top_k <= 100:
+            raise InputError(f"top_k must be a whole number from 1 to 100, not {top_k}.")
         ids, s, e, start, end = self._hide(text, span) if span is not None else self._blanks(text)
         pieces = self.tokenizer.convert_ids_to_tokens(ids[s : e + 1].tolist())
         has_boundaries = s > 0 and e < len(ids) - 1
@@ -130,7 +131,9 @@ class SpanFiller:
                     f"{span!r} is not in the text. Copy it exactly, capitals included."
                 )
             span = found.span()
-        if len(span) != 2 or not 0 <= span[0] < span[1] <= len(text):
+        if np.shape(span) != (2,) or not all(isinstance(end, Integral) for end in span):
+            raise InputError(f"The span must be one phrase or (start, end), not {span!r}.")
+        if not 0 <= span[0] < span[1] <= len(text):
             raise InputError(
                 f"The span {span} is not a [start, end) within {len(text)} characters."
             )

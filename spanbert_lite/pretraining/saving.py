@@ -4,15 +4,22 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraining
 
 from spanbert_lite.pretraining.weights import BERT_NSP_KEYS, authors_file, load_authors_model
 from spanbert_lite.report import InputError, say, shown
 from spanbert_lite.text.hub import model_folder
+from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.encoders import from_folder, inherited_licence, load_stock_model
-from spanbert_lite.training.runs import HEADS_FILE, read_manifest, write_manifest, write_model_card
+from spanbert_lite.training.runs import (
+    HEADS_FILE,
+    read_manifest,
+    warn_if_superseded,
+    write_manifest,
+    write_model_card,
+)
 
 
 def load_model(cls: Any, name: str | Path, sbo_weight: float, nsp: bool, announce: bool) -> Any:
@@ -21,6 +28,7 @@ def load_model(cls: Any, name: str | Path, sbo_weight: float, nsp: bool, announc
         stock, missing, heads = load_authors_model(file)
         licence: str | None = "cc-by-nc-4.0"
     else:
+        warn_if_superseded(folder)
         heads = _our_heads(folder)
         stock_nsp = nsp and from_folder(AutoConfig, folder).model_type == "bert"
         auto_class = AutoModelForPreTraining if stock_nsp else AutoModelForMaskedLM
@@ -76,11 +84,10 @@ def save_model(model: Any, folder: Path, all_in_one: bool = False, **manifest: A
     }
     stock = {keys[key]: tensor for key, tensor in state.items() if key in keys}
     ours = {key: tensor for key, tensor in state.items() if key not in keys}
-    metadata = {"format": "pt"}
-    save_file(stock | ours if all_in_one else stock, folder / "model.safetensors", metadata)
+    save_tensors(stock | ours if all_in_one else stock, folder / "model.safetensors")
     (folder / HEADS_FILE).unlink(missing_ok=True)
     if ours:
-        save_file(ours, folder / HEADS_FILE, metadata)
+        save_tensors(ours, folder / HEADS_FILE)
     model.config.architectures = [type(model.encoder).__name__.replace("Model", "ForMaskedLM")]
     model.config.save_pretrained(folder)
     heads = [head for head in model.heads if head not in new]

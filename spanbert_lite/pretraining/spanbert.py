@@ -1,5 +1,6 @@
 """`sl.pretrain`: settings in, a finished run out."""
 
+import math
 from collections.abc import Callable
 from dataclasses import fields
 from difflib import get_close_matches
@@ -17,7 +18,7 @@ from spanbert_lite.pretraining.job import PretrainingJob
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.pretraining.weights import tokenizer_for
-from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.text.vocabulary import train_vocabulary
 from spanbert_lite.training.encoders import SIZES, bert_config, max_positions
@@ -68,16 +69,35 @@ def pretrain(
         say(f"Piece frequencies alone score {baseline['unigram_loss']:.3f} on the SBO targets.")
     progress = train(job, settings, accelerator, checkpoint=start)
     run = finish_run(settings.output_dir, job, progress, baseline)
-    best = min(point["mlm_loss"] for point in progress.dev)
-    if run.metrics["mlm_loss"] > best + 0.1:
-        warn(
-            f"dev mlm_loss ended at {run.metrics['mlm_loss']:.2f}, above its best of {best:.2f}. "
-            "Try more text, a shorter run or a lower --learning-rate."
-        )
+    _warn_of_doubts(run, job)
     return run
 
 
+def _warn_of_doubts(run: Run, job: PretrainingJob) -> None:
+    final = run.metrics["mlm_loss"]
+    best = min(point["mlm_loss"] for point in run.history["dev"])
+    blind = math.log(len(job.model.embeddings))
+    targets = sum(batch.counts["mlm"] for batch in job.dev_batches)
+    if final > blind + 0.5:
+        warn(
+            f"dev mlm_loss ended at {final:.4g}, no better than a blind guess ({blind:.1f}). "
+            + (
+                "The run diverged: start again with a lower --learning-rate."
+                if final > run.metrics["initial_mlm_loss"]
+                else "It began so too: the starting model is damaged, or needs a longer run."
+            )
+        )
+    elif targets < 500:
+        warn(f"the dev text has only {counted(targets, 'masked piece')}, so its losses are rough.")
+    elif final > best + 0.1:
+        warn(
+            f"dev mlm_loss ended at {final:.2f}, above its best of {best:.2f}. If the training "
+            "loss kept falling, use more text or a shorter run; if not, a lower --learning-rate."
+        )
+
+
 def _corpus_files(settings: PretrainSettings) -> tuple[list[Path], list[Path]]:
+    everything, dev_files = list_files(settings.corpus), list_files(settings.dev_corpus)
     for path in (Path(path).expanduser() for path in [*settings.corpus, *settings.dev_corpus]):
         if settings.output_dir.resolve().is_relative_to(path.resolve()):
             raise InputError(
@@ -85,9 +105,7 @@ def _corpus_files(settings: PretrainSettings) -> tuple[list[Path], list[Path]]:
                 "Choose an --output-dir outside it.",
                 path,
             )
-    dev_files = list_files(settings.dev_corpus)
     held = {path.resolve() for path in dev_files}
-    everything = list_files(settings.corpus)
     files = [path for path in everything if path.resolve() not in held]
     if not files:
         raise InputError("--dev-corpus names every file of --corpus. Give it other text.")
@@ -143,4 +161,5 @@ def _choose_rates(settings: PretrainSettings, hidden_size: int) -> None:
     if settings.learning_rate is None:
         settings.learning_rate = float(f"{1e-4 * max(1, 768 / hidden_size):.1g}")
     if settings.head_learning_rate is None:
-        settings.head_learning_rate = settings.learning_rate * (1 if settings.from_scratch else 10)
+        factor = 1 if settings.from_scratch else 10
+        settings.head_learning_rate = float(f"{settings.learning_rate * factor:.6g}")

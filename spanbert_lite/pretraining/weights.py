@@ -103,11 +103,19 @@ def _renamed(key: str) -> str:
 
 def tokenizer_for(model: str | Path, vocab_size: int, named: str | Path | None = None) -> Any:
     """The tokenizer that goes with a model. The authors' model.pt comes without one."""
-    source = named or model
-    if not named and (file := authors_file(model_folder(model))):
-        beside = any((file.parent / name).is_file() for name in ("vocab.txt", "tokenizer.json"))
-        source = file.parent if beside else AUTHORS_TOKENIZER
+    folder = model_folder(model)
+    if file := authors_file(folder):
+        folder = file.parent
+    has_own = any(any(folder.glob(files)) for files in ("vocab.*", "tokenizer.json", "*.model"))
+    own = folder if file else model
+    source = named or (AUTHORS_TOKENIZER if file and not has_own else own)
     tokenizer = load_tokenizer(source)
+    if named and has_own and tokenizer.get_vocab() != load_tokenizer(own).get_vocab():
+        raise InputError(
+            "is not the vocabulary that the model was trained with, so its ids would mean other "
+            "pieces. Leave out --tokenizer, or use it with --from-scratch.",
+            named,
+        )
     if not 0.95 * vocab_size <= len(tokenizer) <= vocab_size:  # some models pad their matrix
         raise InputError(
             f"has {len(tokenizer):,} pieces, but the model embeds {vocab_size:,}. "

@@ -1,6 +1,7 @@
 """Blocks and the dev split. Both are [start, end) ranges over a corpus's flat piece ids."""
 
 from array import array
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -54,6 +55,14 @@ def hold_out(corpus: Corpus, word_starts: FindWords) -> tuple[Split, Split]:
     say("No document is short enough to hold out whole, so the dev text is the end of one.")
     documents[longest, 1] = cut
     return Split(corpus, documents), Split(corpus, np.array([[cut, end]]))
+
+
+def count_copies(dev: Split, train: Split) -> int:
+    """How many dev documents also occur, piece for piece, among the training documents."""
+    texts = Counter(dev.corpus.ids[start:end].tobytes() for start, end in dev.documents)
+    same_length = np.isin(np.diff(train.documents), np.diff(dev.documents))[:, 0]
+    candidates = train.documents[same_length]
+    return sum(texts.pop(train.corpus.ids[start:end].tobytes(), 0) for start, end in candidates)
 
 
 def pack_blocks(split: Split, size: int, word_starts: FindWords) -> np.ndarray:

@@ -15,6 +15,8 @@ _SMALL_FILES = ["*.json", "*.txt", "*.model", "README.md"]
 
 def model_folder(name: str | Path, weights: bool = True) -> Path:
     """`name` itself if it is on disk, otherwise its copy from the Hugging Face hub."""
+    if not isinstance(name, str | Path) or not name:
+        raise InputError(f"A model is named by a hub name or a folder, not by {name!r:.40}.")
     path = Path(name).expanduser()
     if path.exists():
         return path

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,25 @@ from typing import Any
 from accelerate import Accelerator
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 from torch.optim import Optimizer
 
-from spanbert_lite.report import InputError
+from spanbert_lite.report import InputError, shown
 from spanbert_lite.storage import atomic_folder, read_versioned, write_json
 from spanbert_lite.training.job import Job
 from spanbert_lite.training.progress import Progress
 
 FORMAT_VERSION = 1
 KEPT = 2
+
+
+def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    """safetensors makes a file that only its owner can read. Give it the usual permissions."""
+    path.touch()
+    mode = path.stat().st_mode
+    save_file(tensors, path, {"format": "pt"})
+    with suppress(OSError):  # some network drives have none to set
+        path.chmod(mode)
 
 
 def list_checkpoints(output_dir: Path) -> list[Path]:
@@ -44,7 +55,7 @@ def save_checkpoint(
     try:
         with atomic_folder(target) as folder:
             job.save(folder)
-            save_file(moments, folder / "optimizer.safetensors")
+            save_tensors(moments, folder / "optimizer.safetensors")
             write_json(folder / "checkpoint.json", state)
     except (OSError, SafetensorError) as error:
         raise InputError(
@@ -52,7 +63,8 @@ def save_checkpoint(
             "then add --resume.",
             target,
         ) from None
-    for old in list_checkpoints(output_dir)[:-KEPT]:
+    # While the loss is blown up, the oldest checkpoint may be the last good one, so it stays.
+    for old in list_checkpoints(output_dir)[int(progress.has_blown_up()) : -KEPT]:
         shutil.rmtree(old)
 
 
@@ -74,6 +86,20 @@ def load_checkpoint(
     if accelerator.scaler and state["loss_scaler"]:
         accelerator.scaler.load_state_dict(state["loss_scaler"])
     return Progress(**state["progress"])
+
+
+def recovery_advice(output_dir: Path) -> str:
+    """Name the last good checkpoint. A loss is often huge for a while before it is infinite."""
+    for folder in reversed(list_checkpoints(output_dir)):
+        progress = Progress(
+            **read_versioned(folder / "checkpoint.json", FORMAT_VERSION)["progress"]
+        )
+        if not progress.has_blown_up():
+            return (
+                f"The last good checkpoint is {shown(folder)}: give it as --model, with a new "
+                "--output-dir, to go on from there."
+            )
+    return "No checkpoint dates from before the trouble, so start again with --overwrite."
 
 
 def remove_checkpoints(output_dir: Path) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from spanbert_lite.report import InputError, say, shown
-from spanbert_lite.training.checkpoints import list_checkpoints, load_checkpoint, save_checkpoint
+from spanbert_lite.report import InputError, say
+from spanbert_lite.training.checkpoints import load_checkpoint, recovery_advice, save_checkpoint
 from spanbert_lite.training.interrupts import deferred_interrupt
 from spanbert_lite.training.job import Batch, Job
 from spanbert_lite.training.progress import Progress, describe, progress_bar
@@ -74,7 +74,7 @@ def train(
 
             stop = agreed["stop"] and spent < 1
             time_to_log = crossed(before, spent, parts=200)
-            time_to_evaluate = crossed(before, spent, settings.evaluations)
+            time_to_evaluate = spent == 1 or crossed(before, spent, settings.evaluations)
             if settings.save_steps:
                 time_to_save = progress.step % settings.save_steps == 0
             else:
@@ -182,17 +182,9 @@ def crossed(before: float, after: float, parts: int) -> bool:
 
 
 def require_finite(values: Iterable[float], progress: Progress, settings: TrainingSettings) -> None:
-    if all(math.isfinite(value) for value in values):
-        return
-    kept = list_checkpoints(settings.output_dir)
-    raise InputError(
-        f"The loss is no longer finite by step {progress.step:,}, so training has stopped. Try a "
-        f"--learning-rate below {settings.learning_rate:g}, a longer --warmup, or "
-        "--precision fp32. "
-        + (
-            f"The last good checkpoint is {shown(kept[-1])}: give it as --model, with a new "
-            "--output-dir, to go on from there."
-            if kept
-            else "No checkpoint had been saved yet."
+    if not all(math.isfinite(value) for value in values):
+        raise InputError(
+            f"The loss is no longer finite by step {progress.step:,}, so training has stopped. "
+            f"Try a --learning-rate below {settings.learning_rate:g}, a longer --warmup, or "
+            f"--precision fp32. {recovery_advice(settings.output_dir)}"
         )
-    )

@@ -19,6 +19,15 @@ class Progress:
     def point(self, figures: dict[str, float]) -> dict[str, float]:
         return {"step": self.step, "tokens": self.tokens, **figures}
 
+    def has_blown_up(self) -> bool:
+        """Is any latest loss more than twice what it was before training, and 5 nats more?"""
+        return any(
+            point.get(name, 0) > max(2 * first, first + 5)
+            for point in self.train[-1:] + self.dev[-1:]
+            for name, first in self.dev[0].items()
+            if name.endswith("loss")
+        )
+
 
 def progress_bar(spent: float) -> tqdm:
     """A bar over the share of the budget, so that it knows the time left under any budget."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from spanbert_lite import __version__
 from spanbert_lite.display.plots import loss_plot
-from spanbert_lite.report import InputError, is_main_process, say, shown
+from spanbert_lite.report import InputError, is_main_process, say, shown, warn
 from spanbert_lite.storage import (
     make_writable,
     read_json,
@@ -41,7 +41,11 @@ class Run:
     @classmethod
     def open(cls, path: str | Path) -> "Run":
         path = Path(path).expanduser()
-        read_versioned(path / MANIFEST, FORMAT_VERSION)
+        if not (read_manifest(path) and (path / "metrics.json").exists()):
+            raise InputError(
+                "is not a finished run of spanbert-lite. If it was stopped, resume it.", path
+            )
+        warn_if_superseded(path)
         return cls(path, read_json(path / "metrics.json"), read_json(path / "history.json"))
 
 
@@ -49,6 +53,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     """Empty for a model that spanbert-lite did not write."""
     path = folder / MANIFEST
     return read_versioned(path, FORMAT_VERSION) if path.is_file() else {}
+
+
+def warn_if_superseded(folder: Path) -> None:
+    if (folder / MANIFEST).exists() and list_checkpoints(folder):
+        warn("a newer run here is unfinished, so this is the one before it.", folder)
 
 
 def write_manifest(folder: Path, **contents: Any) -> None:
@@ -60,24 +69,19 @@ def claim_output(settings: TrainingSettings) -> None:
     """Before any long work, make sure that the run can be written and will destroy nothing."""
     folder = settings.output_dir
     make_writable(folder, "Choose another --output-dir.")
-    if settings.overwrite:
-        return
-    if list_checkpoints(folder):
-        if not settings.resume:
+    unfinished, finished = list_checkpoints(folder), (folder / MANIFEST).exists()
+    if not (unfinished or finished):
+        if taken := [name for name in _RUN_FILES if (folder / name).exists()]:
             raise InputError(
-                "holds an unfinished run. Add --resume to go on with it, or --overwrite to start "
-                "again.",
+                f"is not a run, and has files that a run would replace: {', '.join(taken)}. "
+                "Choose another --output-dir.",
                 folder,
             )
-    elif (folder / MANIFEST).exists():
-        if not settings.resume:
-            raise InputError(
-                "holds a finished run. Choose another --output-dir, or add --overwrite.", folder
-            )
-    elif taken := [name for name in _RUN_FILES if (folder / name).exists()]:
+    elif not (settings.resume or settings.overwrite):
         raise InputError(
-            f"already has a {taken[0]}, which the run would replace. Choose another --output-dir, "
-            "or add --overwrite.",
+            "holds an unfinished run. Add --resume to go on with it, or --overwrite to start again."
+            if unfinished
+            else "holds a finished run. Choose another --output-dir, or add --overwrite.",
             folder,
         )
 

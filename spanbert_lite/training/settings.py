@@ -28,7 +28,7 @@ class TrainingSettings:
     max_steps: int | None = None
     """A budget in updates."""
     minutes: float | None = None
-    """A budget in training time. Preparation and the last evaluation are not counted."""
+    """A budget in training time. Preparation and the first and last evaluations are not counted."""
     batch_size: int = 32
     """Examples in one update, over all processes."""
     micro_batch_size: int | None = None
@@ -74,7 +74,9 @@ class TrainingSettings:
             self.epochs = 3
 
     def refuse(self, name: str, expected: str) -> None:
-        raise InputError(f"{flag(name)} must be {expected}, not {getattr(self, name)!r}.")
+        value = getattr(self, name)
+        given = repr(value) if len(repr(value)) < 40 else f"a {type(value).__name__}"
+        raise InputError(f"{flag(name)} must be {expected}, not {given}.")
 
     def require_positive(self, *names: str) -> None:
         for name in names:

@@ -40,7 +40,9 @@ WRONG = {
     ],
     "mask_pieces": [
         ("replace=False", "replace=True", "without replacement"),
-        ("math.ceil", "int", "Round up"),
+        ("math.ceil", "round", "Round up"),
+        ("rng.integers(", "np.random.randint(", "same `rng`"),
+        ("np.full_like(ids, -100)", "np.full(len(ids), -100.0)", "integers"),
         ("elif draw < 0.9", "elif rng.random() < 0.1", "80/10/10"),
         ("ids.copy()", "ids", "copy"),
     ],
@@ -51,6 +53,7 @@ WRONG = {
     "mlm_loss": [
         (".mean()", ".sum()", "sum"),
         (".mean()", ".sum() / labels.numel()", "not of positions"),
+        ("log_softmax(-1)", "log_softmax(0)", "last axis"),
         ("labels != -100", "labels > 0", "Piece 0"),
     ],
     "length_probabilities": [
@@ -69,6 +72,7 @@ WRONG = {
         ("int(word_starts[i])", "1", "words, not pieces"),
         ("1 + rng.choice(10, p=probabilities)", "min(rng.geometric(0.2), 10)", "truncated"),
         ("merge_spans((i, i) for i in masked)", "[(i, i) for i in sorted(masked)]", "merge"),
+        ("rng.integers(n)", "rng.choice(np.flatnonzero(word_starts))", "among pieces"),
         ("masked.add(i)", "pass", "never ends"),
     ],
     "corrupt": [
@@ -90,6 +94,8 @@ WRONG = {
         ("[left, right,", "[right, left,", "order"),
         ("F.gelu", "F.relu", "GELU, not ReLU"),
         ("2 * hidden_size + 200", "3 * hidden_size", "linear1.weight has shape"),
+        ("return self.layer_norm2", "return self.layer_norm1", "never uses layer_norm2"),
+        (", eps=1e-12", "", "eps"),
         ("layer_norm2", "norm2", "self.layer_norm2"),
     ],
     "spanbert_loss": [
@@ -103,6 +109,7 @@ WRONG = {
     ],
     "rate_schedule": [
         (" / (1 - warmup)", "", "what is left"),
+        ("spent < warmup", "spent <= warmup", "ZeroDivisionError"),
         ("spent / warmup", "spent", "divide by `warmup`"),
     ],
     "accumulate": [
@@ -127,7 +134,7 @@ def test_exercise(lesson, notebook, name):
     solution = solutions(notebook)[name]
     assert verdict(lesson, run(notebook, solution, name)) == (True, f"✓ {name}: passed.")
     [stub] = [c.source for c in tagged(notebook, "exercise") if defined(c.source) == [name]]
-    assert "not attempted" in verdict(lesson, run(notebook, stub, name))[1]
+    assert "not written yet (line" in verdict(lesson, run(notebook, stub, name))[1]
     assert len(WRONG[name]) >= 2
     for old, new, words in WRONG[name]:
         assert old in solution

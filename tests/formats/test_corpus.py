@@ -91,12 +91,13 @@ def test_a_folder_is_read_in_order_once_and_without_hidden_files(saved, tmp_path
         ("<mediawiki>\n<page>", "WikiExtractor"),
         ('{"text": "One."}\n{"text": "Tw', "line 2: is not a whole JSON object"),
         ('{\n  "text": "One."\n}', "line 1: .*one object on each line"),
-        ('[{"text": "One."}]', "line 1: is not a JSON object"),
+        ('[{"text": "One."}]', "line 1: is one JSON value"),
+        ('{"text": "One."}\n7', "line 2: is not a JSON object"),
         ('{"body": "One."}', r"line 1: has no field 'text', only \['body'\]"),
         ('{"text": 7}', "line 1: 'text' must be a string"),
         ('{"text": "cut \\ud83d"}', "line 1: .*surrogate"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_bad_input_names_the_file_and_the_place(saved, content, message):
     with pytest.raises(InputError, match=f"corpus.*{message}"):
@@ -110,6 +111,13 @@ def test_tables_and_missing_paths_are_refused(saved, tmp_path):
         documents(Path("no-such-file"))
     with pytest.raises(InputError, match="named like a table"):
         documents(saved("id,text\n1,One.", "corpus.csv"))
+    with pytest.raises(InputError, match="XML or HTML"):
+        documents(saved("<div><p>One.", "page.html"))
+
+
+def test_a_pattern_that_the_shell_left_alone_is_expanded(saved, tmp_path):
+    saved("Two.", "b.html.txt"), saved("One.", "a.txt"), saved(b"\x89PNG", "c.png")
+    assert documents(tmp_path / "*.txt") == [["One."], ["Two."]]
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)

@@ -47,6 +47,14 @@ def test_a_row_with_no_text_has_no_targets(wordpiece):
     assert batch["masked_positions"].tolist() == [[-1]]
 
 
+def test_untokenised_input_is_refused(wordpiece):
+    with pytest.raises(sl.InputError, match="takes a tokenizer"):
+        sl.SpanMaskingCollator("google-bert/bert-base-cased")
+    for examples in ([{"text": "the sea"}], ["the sea"], []):
+        with pytest.raises(sl.InputError, match="needs input_ids"):
+            sl.SpanMaskingCollator(wordpiece)(examples)
+
+
 def test_a_sampler_that_leaves_the_block_is_named(wordpiece):
     collator = sl.SpanMaskingCollator(wordpiece, masking=lambda starts, rng: [(0, len(starts))])
     with pytest.raises(sl.InputError, match="inclusive"):

@@ -59,7 +59,7 @@ def test_long_texts_long_spans_and_edges(fill):
     assert edge.sbo == [] and edge.mlm and "each side" in repr(edge)
 
 
-@pytest.mark.parametrize("span", ["whale", "", (5, 5), (0, 99), (3, 4), None])
+@pytest.mark.parametrize("span", ["whale", "", (5, 5), (0, 99), (3, 4), None, 4, ["tide", "runs"]])
 def test_a_span_that_is_not_there_is_refused(fill, span):
     with pytest.raises(sl.InputError):
         fill(TEXT, span)

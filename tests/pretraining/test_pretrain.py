@@ -8,6 +8,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 import spanbert_lite as sl
 from spanbert_lite.heads.sbo import SboHead
+from spanbert_lite.text.vocabulary import train_vocabulary
 from tests.helpers import ARTICLES, FAMILIES, LINES, weights
 
 
@@ -22,6 +23,7 @@ def test_a_run_is_a_model_folder_of_its_family(quick, family_folder, family, obj
     extra = {"spanbert": "sbo", "bert": "nsp"}[objective]
     assert manifest(run)["heads"] == ["mlm", extra]
     assert {path.suffix for path in run.path.iterdir()} == {".json", ".safetensors", ".md", ".png"}
+    assert len({path.stat().st_mode for path in run.path.iterdir()}) == 1
     stock, info = AutoModelForMaskedLM.from_pretrained(run.path, output_loading_info=True)
     assert (stock.config.model_type, set(info["missing_keys"])) == (family, set())
     assert AutoTokenizer.from_pretrained(run.path).tokenize("Skerrow")[0].startswith("S")
@@ -116,6 +118,8 @@ def test_dev_files_inside_the_corpus_are_not_trained_on(quick, tmp_path, capsys)
         ({"from_scratch": "tiny"}, "not both"),
         ({"vocab_size": 500}, "--vocab-size needs --from-scratch"),
         ({"precision": "fp16"}, "needs a CUDA GPU"),
+        ({"corpus": LINES}, "not the text itself"),
+        ({"model": torch.nn.Linear(1, 1)}, "--model must be a string, not a Linear"),
         ({"epoch": 2}, "Did you mean 'epochs'"),
         ({"model": "./no/such/folder"}, "no such model folder"),
         ({"dev_corpus": ARTICLES}, "names every file"),
@@ -129,6 +133,21 @@ def test_a_mistake_is_refused_before_training(quick, keywords, message, capsys):
     assert "dev:" not in capsys.readouterr().err
 
 
-def test_another_models_tokenizer_is_refused(quick, family_folder):
+def test_another_models_tokenizer_is_refused(quick, family_folder, tmp_path):
+    train_vocabulary([ARTICLES], 690).save_pretrained(tmp_path / "similar")
+    with pytest.raises(sl.InputError, match="not the vocabulary that the model was trained with"):
+        sl.pretrain(**quick, tokenizer=tmp_path / "similar")
+    no_vocabulary = family_folder("bert")
+    (no_vocabulary / "tokenizer.json").unlink()
     with pytest.raises(sl.InputError, match="600 pieces, but the model embeds 700"):
-        sl.pretrain(**quick, tokenizer=family_folder("roberta"))
+        sl.pretrain(**quick | {"model": no_vocabulary}, tokenizer=family_folder("roberta"))
+
+
+def test_doubtful_figures_come_with_a_warning(quick, tmp_path, capsys):
+    sl.pretrain(**quick, learning_rate=5.0, dev_corpus=ARTICLES.with_suffix(".jsonl"))
+    warnings = capsys.readouterr().err
+    assert "20 of 20 dev documents are also in the training text" in warnings
+    assert "no better than a blind guess" in warnings
+    sl.pretrain(**quick, overwrite=True)
+    warnings = capsys.readouterr().err
+    assert "so its losses are rough" in warnings and warnings.count("Warning") == 1

@@ -141,6 +141,33 @@ def test_a_non_finite_loss_stops_and_its_advice_works(quick, at_batch, tmp_path)
     assert run.metrics["mlm_loss"] < 10
 
 
+def test_checkpoints_with_a_huge_loss_do_not_displace_the_last_good_one(quick, monkeypatch):
+    steps, original = count(1), PretrainingJob.batch
+
+    def batch(job, *arguments):
+        factor = {3: 1e4, 7: float("nan")}.get(next(steps), 1)
+        job.model.mlm.bias.data.mul_(factor)
+        return original(job, *arguments)
+
+    monkeypatch.setattr(PretrainingJob, "batch", batch)
+    with pytest.raises(sl.InputError, match=r"last good checkpoint is .*step-00000000[12]"):
+        sl.pretrain(**quick | {"max_steps": 9}, save_steps=1)
+    assert len(list_checkpoints(quick["output_dir"])) == 3
+
+
+def test_an_interrupted_overwrite_keeps_the_old_run_and_says_so(quick, at_batch, capsys):
+    first = sl.pretrain(**quick)
+    at_batch(2, ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        sl.pretrain(**quick, overwrite=True, seed=1)
+    assert sl.Run.open(first.path) == first
+    sl.load(first.path)
+    assert capsys.readouterr().err.count("a newer run here is unfinished") == 2
+    (first.path / "spanbert_lite.json").unlink()
+    with pytest.raises(sl.InputError, match="not a finished run"):
+        sl.Run.open(first.path)
+
+
 def test_a_failed_save_costs_no_earlier_checkpoint(quick, at_batch, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
@@ -158,9 +185,10 @@ def test_nothing_is_overwritten_unasked(quick):
     folder.mkdir()
     for name in ("README.md", "notes.txt"):
         (folder / name).write_text("mine", encoding="utf-8")
-    with pytest.raises(sl.InputError, match=r"already has a README\.md"):
-        sl.pretrain(**quick, resume=True)
-    first = sl.pretrain(**quick, overwrite=True)
+    with pytest.raises(sl.InputError, match=r"would replace: README\.md"):
+        sl.pretrain(**quick, overwrite=True)
+    (folder / "README.md").unlink()
+    first = sl.pretrain(**quick)
     with pytest.raises(sl.InputError, match="finished run"):
         sl.pretrain(**quick)
     assert sl.pretrain(**quick, resume=True) == first

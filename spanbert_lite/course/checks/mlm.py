@@ -5,34 +5,36 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.functional import cross_entropy, gelu
+from torch.nn.functional import cross_entropy, gelu, nll_loss
 
-from spanbert_lite.course.exercises import FiniteGenerator, compare, expect
+from spanbert_lite.course.exercises import FiniteGenerator, compare, expect, expect_repeatable
 from spanbert_lite.heads.mlm import MlmHead
 from spanbert_lite.heads.vocabulary_loss import vocabulary_loss
 
 
 def mask_pieces(answer: Any) -> None:
-    original, mask_id = np.arange(1000, 1050), 4
+    original, mask_id = np.arange(1000, 1054), 4
     shown, patterns = [], set()
     for seed in range(400):
         ids = original.copy()
         inputs, labels = map(np.asarray, answer(ids, mask_id, 30_000, FiniteGenerator(seed)))
         expect((ids == original).all(), "It changed `ids`. Work on a copy.")
         expect(inputs.shape == labels.shape == ids.shape, "Both results need the length of `ids`.")
+        expect(inputs.dtype.kind == labels.dtype.kind == "i", "Ids and labels must be integers.")
         chosen = labels != -100
         expect(not chosen.all(), "Label the pieces that were not chosen with -100.")
         expect((labels == ids)[chosen].all(), "A label is the original id, not its replacement.")
         expect((inputs == ids)[~chosen].all(), "Every piece that you change needs a label.")
         expect(
-            chosen.sum() == 8,
-            f"{chosen.sum()} of 50 pieces have labels, but ceil(0.15 × 50) is 8. Round up, choose "
+            chosen.sum() == 9,
+            f"{chosen.sum()} of 54 pieces have labels, but ceil(0.15 × 54) is 9. Round up, choose "
             "without replacement, and label the pieces that you leave unchanged too.",
         )
         shown += np.select([inputs == mask_id, inputs == ids], [0, 2], 1)[chosen].tolist()
         patterns.add(chosen.tobytes())
     expect(len(patterns) > 300, "It keeps choosing the same pieces. Draw them from `rng`.")
     expect_80_10_10(shown, "chosen pieces")
+    expect_repeatable(lambda rng: answer(original.copy(), mask_id, 30_000, rng))
 
 
 def expect_80_10_10(outcomes: list[int], what: str) -> None:
@@ -54,6 +56,7 @@ def mlm_logits(answer: Any) -> None:
     wanted = head(states) @ embeddings.T + bias
     wrong_y = {
         "GELU is missing.": norm(dense(states)),
+        "The activation is GELU, not ReLU.": norm(dense(states).relu()),
         "LayerNorm is missing.": gelu(dense(states)),
         "LayerNorm comes after GELU, not before.": gelu(norm(dense(states))),
     }
@@ -69,6 +72,7 @@ def mlm_loss(answer: Any) -> None:
     logits = torch.randn(2, 4, 120, generator=torch.Generator().manual_seed(0))
     labels = torch.tensor([[-100, 7, 0, 3], [-100, -100, 9, -100]])
     flat, targets = logits.flatten(0, 1), labels.flatten()
+    kept, ids = flat[targets >= 0], targets[targets >= 0]
     total = vocabulary_loss(flat, torch.eye(120), torch.zeros(120), targets)
     rows = [cross_entropy(row, row_labels) for row, row_labels in zip(logits, labels, strict=True)]
     mistakes = {
@@ -77,6 +81,10 @@ def mlm_loss(answer: Any) -> None:
         "A log-probability is negative, so it needs a minus sign.": -total / 4,
         "That is a mean of row means. Every target should count the same.": sum(rows) / 2,
         "-100 is being used as an index. Leave those out.": cross_entropy(flat, targets % 120),
+        "The softmax runs over the vocabulary, the last axis.": nll_loss(kept.log_softmax(0), ids),
+        "The softmax runs over the last axis, the vocabulary.": nll_loss(
+            logits.log_softmax(1).flatten(0, 1), targets
+        ),
         "Piece 0 is a real target too.": cross_entropy(flat[targets > 0], targets[targets > 0]),
     }
     compare(answer(logits, labels), total / 4, "On a batch with 4 targets, it", mistakes)

@@ -42,7 +42,15 @@ def pack(answer: Any) -> None:
 
 
 def rate_schedule(answer: Any) -> None:
-    for spent, warmup in [(0.05, 0.2), (0.6, 0.2), (0.2, 0.2), (0, 0.1), (1, 0.1), (0.25, 0)]:
+    for spent, warmup in [
+        (0.05, 0.2),
+        (0.6, 0.2),
+        (0.2, 0.2),
+        (0, 0.1),
+        (1, 0.1),
+        (0.25, 0),
+        (0, 0),
+    ]:
         mistakes = {
             "It should reach 1 at the end of the warm-up, so divide by `warmup`.": spent,
             "The decay runs over what is left after the warm-up: 1 - warmup.": 1 - spent,

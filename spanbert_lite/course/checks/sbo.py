@@ -57,6 +57,13 @@ def MySboHead(answer: Any) -> None:
     extra = sorted(theirs.keys() - ours.state_dict().keys())
     expect(not extra, f"It has weights that the paper's head lacks: {extra}.")
     yours.load_state_dict(ours.state_dict())
+    expect(yours.layer_norm1.eps == yours.layer_norm2.eps == 1e-12, "LayerNorm needs eps=1e-12.")
+    with torch.enable_grad():
+        result = yours(left, right, offset)
+        expect(isinstance(result, torch.Tensor), "forward must return y.")
+        result.sum().backward()
+    unused = [key for key, p in yours.named_parameters() if p.grad is None and key != "bias"]
+    expect(not unused, f"forward never uses {', '.join(unused)}.")
 
     p = ours.position_embeddings(offset)
 
@@ -73,7 +80,7 @@ def MySboHead(answer: Any) -> None:
         "LayerNorm comes after GELU.": gelu(ours.layer_norm2(ours.linear2(h1_swapped))),
     }
     wanted = ours(left, right, offset)
-    compare(yours(left, right, offset), wanted, "With the package's weights, forward", mistakes)
+    compare(result, wanted, "With the package's weights, forward", mistakes)
 
 
 def spanbert_loss(answer: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.course.checks.mlm import expect_80_10_10
-from spanbert_lite.course.exercises import FiniteGenerator, compare, expect
+from spanbert_lite.course.exercises import FiniteGenerator, compare, expect, expect_repeatable
 from spanbert_lite.masking.spans import (
     mask_budget,
     merge_spans,
@@ -62,8 +62,13 @@ def choose_spans(answer: Any) -> None:
         expect(used >= budget, f"{count} Round up, and do not count a piece twice.")
         expect(
             sum(e + 1 < n and not starts[e + 1] for _, e in spans) <= 1,
-            f"{where} Several end inside a word. A length counts words, not pieces.",
+            f"{where} Several end inside a word. A length counts words, not pieces, and is never 0.",
         )
+
+    expect_repeatable(lambda rng: answer(np.ones(40, bool), rng))
+    starts = np.array([True, True, False, False, False, False])  # a short word and a long one
+    on_long = np.mean([answer(starts, FiniteGenerator(k))[0][0] for k in range(400)])
+    expect(on_long > 0.72, "Draw the anchor among pieces, not words: long words get more.")
 
     starts = np.arange(1000) % 2 == 0  # words of two pieces
     yours, ours = (
@@ -107,6 +112,7 @@ def corrupt(answer: Any) -> None:
             outcomes.append(kinds[s])
             drawn += [got] if kinds[s] == 1 else []
     expect_80_10_10(outcomes, "spans")
+    expect_repeatable(lambda rng: answer(original.copy(), spans, mask_id, unigram, rng))
     expect(outcomes[::2] != outcomes[1::2], "Each span needs a draw of its own.")
     pieces = np.concatenate(drawn)
     expect(abs((pieces == 10).mean() - 0.8) < 0.06, "Draw random pieces with p=unigram.")
