@@ -68,7 +68,7 @@ def choose_spans(answer: Any) -> None:
     expect_repeatable(lambda rng: answer(np.ones(40, bool), rng))
     starts = np.array([True, True, False, False, False, False])  # a short word and a long one
     on_long = np.mean([answer(starts, FiniteGenerator(k))[0][0] for k in range(400)])
-    expect(on_long > 0.72, "Draw the anchor among pieces, not words: long words get more.")
+    expect(on_long > 0.72, "Draw the anchor among pieces, not among words.")
 
     starts = np.arange(1000) % 2 == 0  # words of two pieces
     yours, ours = (
