@@ -62,7 +62,7 @@ def choose_spans(answer: Any) -> None:
         expect(used >= budget, f"{count} Round up, and do not count a piece twice.")
         expect(
             sum(e + 1 < n and not starts[e + 1] for _, e in spans) <= 1,
-            f"{where} Several end inside a word. A length counts words, not pieces, and is never 0.",
+            f"{where} Several end inside a word. A length counts words, not pieces, from 1.",
         )
 
     expect_repeatable(lambda rng: answer(np.ones(40, bool), rng))
