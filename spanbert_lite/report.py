@@ -32,7 +32,8 @@ def counted(number: int, noun: str) -> str:
 
 def progress_stream() -> TextIO:
     """Standard error, except in a notebook, which would paint it as a failure."""
-    return sys.stdout if "ipykernel" in sys.modules else sys.stderr
+    in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+    return sys.stdout if in_notebook else sys.stderr
 
 
 def is_main_process() -> bool:
