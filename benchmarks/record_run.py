@@ -1,36 +1,48 @@
-"""Pre-train once, and keep the figures and curves as a recorded result.
+"""Run one command, and keep its figures and curves as a recorded result.
 
-    python benchmarks/record_run.py data/results/NAME.json FLAGS_OF_PRETRAIN...
+    python benchmarks/record_run.py data/results/NAME.json COMMAND FLAGS...
 
-Names from data/catalogue.json may stand in for corpus paths. The model is not kept.
+COMMAND is pretrain, finetune or evaluate. A name from data/catalogue.json, or a path inside the
+data folder, may stand in for a file. A trained model is not kept.
 """
 
+import io
 import json
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from spanbert_lite import Run
 from spanbert_lite.cli.main import main
-from spanbert_lite.formats.catalogue import catalogue, fetch
+from spanbert_lite.formats.catalogue import catalogue, data_folder, fetch
 from spanbert_lite.training.hardware import choose_device, choose_precision, provenance
-from spanbert_lite.training.runs import read_manifest
 
 
-def record(target: Path, flags: list[str]) -> None:
-    resolved = [str(fetch(flag)) if flag in catalogue() else flag for flag in flags]
-    with tempfile.TemporaryDirectory() as folder:
-        main(["pretrain", *resolved, "--output-dir", folder])
-        run, settings = Run.open(folder), read_manifest(Path(folder))["settings"]
-    device = choose_device(settings["device"])
+def resolved(word: str) -> str:
+    if word in catalogue():
+        return str(fetch(word))
+    return str(data_folder() / word) if (data_folder() / word).is_file() else word
+
+
+def record(target: Path, words: list[str]) -> None:
+    def option(name: str, default: str) -> str:
+        return words[words.index(name) + 1] if name in words else default
+
+    trains = words[0] != "evaluate"
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as printed:
+        main([*map(resolved, words), *["--output-dir", folder] * trains])
+        curves = {"history": Run.open(folder).history} if trains else {}
+    print(printed.getvalue(), end="")
+    device = choose_device(option("--device", "auto"))
     result = {
         "format_version": 1,
-        "command": " ".join(["python benchmarks/record_run.py FILE", *flags]),
-        "seed": settings["seed"],
+        "command": " ".join(["python benchmarks/record_run.py FILE", *words]),
+        "seed": int(option("--seed", "0")),
         **provenance(device),
-        "precision": choose_precision(device, settings["precision"])[0],
-        "metrics": run.metrics,
-        "history": run.history,
+        "precision": choose_precision(device, option("--precision", "auto"))[0],
+        "metrics": json.loads(printed.getvalue()),
+        **curves,
     }
     rounded = json.loads(json.dumps(result), parse_float=lambda text: round(float(text), 4))
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in rounded.items()]

@@ -16,6 +16,7 @@ _EXPORTS = {
     "Run": "training.runs",
     "SpanBertForPreTraining": "pretraining.model",
     "SpanMaskingCollator": "masking.collator",
+    "finetune": "tasks.finetune",
     "load": "loading",
     "load_tokenizer": "text.tokenizer",
     "pretrain": "pretraining.spanbert",

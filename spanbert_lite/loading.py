@@ -1,6 +1,8 @@
 """`sl.load`: open a run or a hub model, ready to use on text."""
 
+from dataclasses import MISSING, fields
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -9,8 +11,14 @@ from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.saving import load_model
 from spanbert_lite.pretraining.weights import tokenizer_for
 from spanbert_lite.report import InputError
-from spanbert_lite.training.hardware import choose_device
-from spanbert_lite.training.runs import Run
+from spanbert_lite.storage import read_json
+from spanbert_lite.tasks.registry import task_class, task_settings
+from spanbert_lite.tasks.task import Task
+from spanbert_lite.text.hub import model_folder
+from spanbert_lite.text.tokenizer import load_tokenizer
+from spanbert_lite.training.encoders import max_positions
+from spanbert_lite.training.hardware import choose_device, choose_precision
+from spanbert_lite.training.runs import Run, read_manifest, warn_if_superseded
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -20,16 +28,19 @@ def load(
     *,
     device: str | torch.device = "auto",
     dtype: str | torch.dtype = "fp32",
-) -> SpanFiller:
-    """Open a run, a model folder or a hub model.
+    batch_size: int = 16,
+) -> Any:
+    """Open a run, a model folder or a hub model. What comes back depends on its task.
 
-    fill = load("runs/mine")
-    fill("The ferry leaves the harbour at dawn.", "the harbour")
+    load("runs/mine")("The ferry leaves the harbour at dawn.", "the harbour")
+    load("runs/qa")(question="When does it leave?", context="The ferry leaves at dawn.")
     """
     name = model.path if isinstance(model, Run) else model
-    if dtype not in (*_DTYPES, *_DTYPES.values()):
-        raise InputError(f"dtype must be one of {', '.join(_DTYPES)}, not {dtype!r}.")
-    device = choose_device(str(device))
+    if not (isinstance(batch_size, int) and batch_size > 0):
+        raise InputError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
+    if _task_name(model_folder(name)) != "pretrain":
+        return load_task(name, device, dtype).predictor(batch_size)
+    placement = _placement(device, dtype)
     network = load_model(SpanBertForPreTraining, name, sbo_weight=1, nsp=False, announce=False)
     if "mlm" in network.new_heads:
         raise InputError(
@@ -39,5 +50,40 @@ def load(
         )
     if "sbo" in network.new_heads:
         network.sbo = None
-    network.to(device, _DTYPES[dtype] if isinstance(dtype, str) else dtype)
-    return SpanFiller(network, tokenizer_for(name, len(network.embeddings)))
+    return SpanFiller(network.to(*placement), tokenizer_for(name, len(network.embeddings)))
+
+
+def load_task(name: str | Path, device: str | torch.device, dtype: str | torch.dtype) -> Task:
+    """A fine-tuned model. One from elsewhere gets its task's default settings."""
+    placement, folder = _placement(device, dtype), model_folder(name)
+    kind, manifest = _task_name(folder), read_manifest(folder)
+    untrained = InputError(
+        "is not fine-tuned for a task. Run `spanbert-lite finetune` first.", name
+    )
+    if kind == "pretrain":
+        raise untrained
+    warn_if_superseded(folder)
+    options = {f.name: f.default for f in fields(task_settings(kind)) if f.default is not MISSING}
+    options |= manifest.get("settings", {})
+    task = task_class(kind)(load_tokenizer(name), options, manifest.get("learned", {}))
+    if not task.load_model(folder):
+        raise untrained
+    options["max_seq_length"] = min(options["max_seq_length"], max_positions(task.model.encoder))
+    task.model.to(*placement).eval()
+    return task
+
+
+def _task_name(folder: Path) -> str:
+    if manifest := read_manifest(folder):
+        return manifest.get("task", "pretrain")
+    config = read_json(folder / "config.json") if (folder / "config.json").is_file() else {}
+    return "qa" if "ForQuestionAnswering" in str(config.get("architectures")) else "pretrain"
+
+
+def _placement(device: str | torch.device, dtype: str | torch.dtype) -> tuple[str, torch.dtype]:
+    if dtype not in ("auto", *_DTYPES, *_DTYPES.values()):
+        raise InputError(f"dtype must be one of auto, {', '.join(_DTYPES)}, not {dtype!r}.")
+    device = choose_device(str(device))
+    if isinstance(dtype, str):
+        return device, _DTYPES[choose_precision(device.partition(":")[0], dtype)[0]]
+    return device, dtype

@@ -1,5 +1,6 @@
 """Where things are kept, and how to write them so that a crash leaves no half."""
 
+import gzip
 import json
 import os
 import shutil
@@ -61,6 +62,23 @@ def atomic_folder(target: Path) -> Iterator[Path]:
         except OSError:
             if not target.is_dir():  # otherwise another process has just made the same thing
                 raise
+
+
+def claim_file(path: Path, inputs: list[Path]) -> None:
+    """Before any long work, make sure that `path` can be written and is not being read."""
+    if path.is_dir() or path.resolve() in [file.resolve() for file in inputs]:
+        raise InputError("is a folder or an input. Name a new file to write.", path)
+    make_writable(path.parent, "Name a file in a folder of your own.")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Whole or not at all, and gzipped if the name says so."""
+    content = text.encode("utf-8", "backslashreplace")
+    with scratch_folder(path.parent) as folder:
+        (folder / path.name).write_bytes(
+            gzip.compress(content) if path.suffix == ".gz" else content
+        )
+        (folder / path.name).replace(path)
 
 
 def read_json(path: Path) -> Any:

@@ -10,6 +10,7 @@ from spanbert_lite.storage import bundled
 
 ROOT = Path(__file__).parent.parent
 ARTICLES = bundled("data", "samples", "articles.txt")
+QUESTIONS = bundled("data", "samples", "questions.squad.json")
 LINES = [line for line in ARTICLES.read_text(encoding="utf-8").splitlines() if line]
 FAMILIES = ["bert", "roberta", "distilbert", "albert", "electra"]
 
@@ -66,3 +67,10 @@ def without_network(folder):
 def unavailable(reason):
     """Skip a test that needs real data or a hub model, unless they are meant to be here."""
     (pytest.fail if os.environ.get("SPANBERT_LITE_REQUIRE_REAL") else pytest.skip)(reason)
+
+
+def qa_row(context, answer, start="found", id="q", question="Which?"):
+    """One question in the Hugging Face layout. With no answer it is unanswerable."""
+    starts = [context.index(answer) if start == "found" else start] if answer else []
+    answers = {"text": [answer] if answer else [], "answer_start": starts}
+    return {"id": id, "context": context, "question": question, "answers": answers}

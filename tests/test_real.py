@@ -1,10 +1,13 @@
 """Checks on public data and hub models. They skip when those are absent."""
 
+import json
+
 import numpy as np
 import pytest
 
 import spanbert_lite as sl
-from spanbert_lite.formats.catalogue import fetch
+from spanbert_lite.cli.main import main
+from spanbert_lite.formats.catalogue import data_folder, fetch
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.words import WordStarts
@@ -48,3 +51,22 @@ def test_the_tiny_model_learns_sbo_on_wikipedia(tmp_path):
     assert run.metrics["sbo_loss"] < run.metrics["unigram_loss"] - 0.1
     assert run.metrics["mlm_loss"] < run.metrics["initial_mlm_loss"]
     assert "license: apache-2.0" in (tmp_path / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("gold", "predictions", "expected"),
+    [
+        ("dev-v1.1", "v1.1-bert-ensemble", (86.206, 92.196)),
+        ("dev-v1.1", "v1.1-logistic-regression", (40.142, 50.982)),
+        ("dev-v2.0-rebuilt", "v2.0-bert-single", (78.742, 81.775)),
+        ("dev-v2.0-rebuilt", "v2.0-bidaf-elmo", (65.704, 67.876)),
+    ],
+)
+def test_published_predictions_get_their_scores(gold, predictions, expected, capsys):
+    folder = data_folder() / "squad"
+    files = [folder / f"{gold}.json.gz", folder / "predictions" / f"{predictions}.json"]
+    if not all(file.exists() for file in files):
+        unavailable("SQuAD's published predictions are not in the data folder")
+    main(["score", "squad", *map(str, files)])
+    figures = json.loads(capsys.readouterr().out)
+    assert (figures["exact_match"], figures["f1"]) == pytest.approx(expected, abs=0.001)

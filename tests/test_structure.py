@@ -9,15 +9,17 @@ from importlib import import_module
 import pytest
 
 import spanbert_lite as sl
+from spanbert_lite.cli.apply import PredictSettings
 from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.tasks.qa.settings import QaSettings
 from spanbert_lite.training.settings import flag
 from tests.course.notebooks import PATHS, imports, read
-from tests.helpers import ARTICLES, ROOT
+from tests.helpers import ARTICLES, QUESTIONS, ROOT
 
 # A layer may import only from those before it.
 LAYERS = [
-    *("__init__", "report", "storage", "formats", "text", "masking", "heads", "display"),
-    *("training", "pretraining", "loading", "course", "cli", "__main__"),
+    *("__init__", "report", "storage", "metrics", "formats", "text", "masking", "heads", "display"),
+    *("training", "pretraining", "tasks", "loading", "course", "cli", "__main__"),
 ]
 DOCS = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -35,7 +37,9 @@ def test_imports_point_one_way():
                 package, target, *_ = [*module.split("."), "__init__"]
                 if package == "spanbert_lite":
                     assert LAYERS.index(target) <= LAYERS.index(layer), (path, module)
-                assert not (layer == "formats" and package in ("torch", "transformers")), path
+                assert not (
+                    layer in ("formats", "metrics") and package in ("torch", "transformers")
+                ), path
 
 
 def arguments(thing):
@@ -64,6 +68,9 @@ def test_the_documented_surface_is_the_real_one():
 def test_every_flag_is_documented():
     documented = set(re.findall(r"^\| `(--[\w-]+)", page("pretraining.md"), re.MULTILINE))
     assert documented == {flag(field.name) for field in fields(PretrainSettings)}
+    for settings in (QaSettings, PredictSettings):
+        for field in fields(settings):
+            assert flag(field.name) in documented or f"`{flag(field.name)}" in page("qa.md")
 
 
 @pytest.mark.parametrize("path", DOCS, ids=lambda path: path.name)
@@ -75,6 +82,8 @@ def test_links_lead_somewhere(path):
 def test_the_python_examples_run(bert, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my_text.txt").write_bytes(ARTICLES.read_bytes())
+    for name in ("train.json", "dev.json"):
+        (tmp_path / name).write_bytes(QUESTIONS.read_bytes())
     namespace = {}
     for example in re.findall(r"```python\n(.*?)```", page("api.md"), re.DOTALL):
         example = example.replace('"google/bert_uncased_L-2_H-128_A-2"', repr(str(bert)))

@@ -7,22 +7,31 @@ from typing import Any
 
 import tyro
 
-from spanbert_lite import __version__
+import spanbert_lite
+from spanbert_lite.cli.apply import EvaluateSettings, PredictSettings, evaluate, predict
 from spanbert_lite.cli.demo import DemoSettings, demo
+from spanbert_lite.cli.labels import CheckSettings, ScoreSettings, check, score
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, is_main_process
+from spanbert_lite.tasks.registry import TASKS, task_settings
 
 
-def pretrain(settings: PretrainSettings) -> None:
-    from spanbert_lite.pretraining.spanbert import pretrain
+def _train(function: str, *task: str) -> Callable[[Any], None]:
+    def command(settings: Any) -> None:
+        run = getattr(spanbert_lite, function)(*task, **vars(settings))
+        if is_main_process():
+            print(json.dumps(run.metrics))
 
-    run = pretrain(**vars(settings))
-    if is_main_process():
-        print(json.dumps(run.metrics))
+    return command
 
 
 COMMANDS: dict[str, tuple[Any, Callable[[Any], None]]] = {
-    "pretrain": (PretrainSettings, pretrain),
+    "pretrain": (PretrainSettings, _train("pretrain")),
+    **{f"finetune {task}": (task_settings(task), _train("finetune", task)) for task in TASKS},
+    "evaluate": (EvaluateSettings, evaluate),
+    "predict": (PredictSettings, predict),
+    "score": (ScoreSettings, score),
+    "check": (CheckSettings, check),
     "demo": (DemoSettings, demo),
 }
 
@@ -32,8 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     name, *flags = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if name in ("-h", "--help", "--version"):
-        print(__version__ if name == "--version" else _usage())
+    if name == "finetune" and flags and not flags[0].startswith("-"):
+        name = f"finetune {flags.pop(0)}"
+    if name in ("-h", "--help", "--version") or [name, *flags] == ["finetune", "--help"]:
+        print(spanbert_lite.__version__ if name == "--version" else _usage())
         return
     try:
         if name not in COMMANDS:
@@ -49,5 +60,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _usage() -> str:
-    lines = [f"  {name:<10}{settings.__doc__}" for name, (settings, _) in COMMANDS.items()]
+    lines = [f"  {name:<13}{settings.__doc__}" for name, (settings, _) in COMMANDS.items()]
     return "\n".join(["usage: spanbert-lite COMMAND [--help]", "", *lines])

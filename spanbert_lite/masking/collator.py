@@ -12,6 +12,7 @@ from spanbert_lite.masking.baselines import sample_pieces, sample_words
 from spanbert_lite.masking.corruption import corrupt_spans, unigram_sampler
 from spanbert_lite.masking.spans import Sampler, Span, merge_spans, sample_spans
 from spanbert_lite.report import InputError
+from spanbert_lite.text.padding import pad_rows
 from spanbert_lite.text.tokenizer import structural_ids
 from spanbert_lite.text.words import WordStarts
 
@@ -72,7 +73,9 @@ class SpanMaskingCollator:
         rows = [row if isinstance(row, Mapping) else {"input_ids": row} for row in examples]
         if not rows or any(isinstance(row.get("input_ids"), str | None) for row in rows):
             raise InputError("Each example needs input_ids. Tokenise it first: tokenizer(text).")
-        original = _pad([row["input_ids"] for row in rows], self.tokenizer.pad_token_id)  # (B, T)
+        original = pad_rows(
+            [row["input_ids"] for row in rows], self.tokenizer.pad_token_id
+        )  # (B, T)
         is_text = self._is_text[original]  # (B, T)
         counts = self._unigram_counts
         draw_pieces = unigram_sampler(np.bincount(original[is_text]) if counts is None else counts)
@@ -93,7 +96,7 @@ class SpanMaskingCollator:
                     left, right = (start + s - 1, start + e + 1) if inside else (-1, -1)
                     row_targets += [(start + i, left, right) for i in range(s, e + 1)]
             targets.append(row_targets or [(-1, -1, -1)])
-        padded = _pad(targets, -1)  # (B, M, 3)
+        padded = pad_rows(targets, -1)  # (B, M, 3)
 
         batch = {
             "input_ids": input_ids,
@@ -103,7 +106,7 @@ class SpanMaskingCollator:
             "boundaries": padded[..., 1:],
         }
         if "token_type_ids" in rows[0]:
-            batch["token_type_ids"] = _pad([row["token_type_ids"] for row in rows], 0)
+            batch["token_type_ids"] = pad_rows([row["token_type_ids"] for row in rows], 0)
         return {name: torch.tensor(value, dtype=torch.long) for name, value in batch.items()}
 
     def _rng(self, ids: Sequence[int]) -> np.random.Generator:
@@ -126,11 +129,3 @@ def _checked(spans: Sequence[Span], n: int) -> list[Span]:
                 "Both ends are inclusive, and must lie inside the block."
             )
     return list(spans)
-
-
-def _pad(rows: Sequence[Any], value: int) -> np.ndarray:
-    arrays = [np.asarray(row, dtype=np.int64) for row in rows]
-    padded = np.full((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), value, np.int64)
-    for target, row in zip(padded, arrays, strict=True):
-        target[: len(row)] = row
-    return padded

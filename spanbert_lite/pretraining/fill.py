@@ -15,6 +15,7 @@ from spanbert_lite.formats.files import SURROGATE
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.report import InputError
 from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids
+from spanbert_lite.text.windows import covering_pieces
 from spanbert_lite.training.encoders import max_positions
 
 Guesses = list[tuple[str, float]]  # pieces and their probabilities, the likeliest first
@@ -138,10 +139,9 @@ class SpanFiller:
                 f"The span {span} is not a [start, end) within {len(text)} characters."
             )
         ids, offsets = self._encoder.with_offsets(text)
-        covering = [i for i, (a, b) in enumerate(offsets) if a < span[1] and b > span[0]]
-        if not covering:
+        if not (covering := covering_pieces(offsets, *span)):
             raise InputError("The span holds no pieces. Choose one with some visible text.")
-        s, e = covering[0], covering[-1]
+        s, e = covering
         return ids, s, e, offsets[s][0], offsets[e][1]
 
     def _blanks(self, text: str) -> tuple[np.ndarray, int, int, int, int]:

@@ -34,6 +34,7 @@ class PretrainingJob:
     ):
         self.model, self.tokenizer, self.data, self.settings = model, tokenizer, data, settings
         self.size = len(data.train)
+        self.lengths: np.ndarray | None = None  # blocks are nearly all full
         self.identity = {**settings.identity(), "#text or the tokenizer": data.key}
         self.collator = SpanMaskingCollator(
             tokenizer,

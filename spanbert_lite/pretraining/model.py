@@ -16,6 +16,7 @@ from spanbert_lite.masking.collator import IGNORE
 from spanbert_lite.pretraining import saving
 from spanbert_lite.pretraining.weights import adopt_mlm_head
 from spanbert_lite.report import InputError
+from spanbert_lite.training.encoders import segment_inputs
 
 
 class SpanBertForPreTraining(PreTrainedModel):
@@ -71,9 +72,7 @@ class SpanBertForPreTraining(PreTrainedModel):
                 "This model needs a batch from SpanMaskingCollator. For hidden states, call "
                 "model.encoder."
             )
-        segments = {}
-        if token_type_ids is not None and getattr(self.config, "type_vocab_size", 0) > 1:
-            segments["token_type_ids"] = token_type_ids
+        segments = segment_inputs(self.encoder, token_type_ids)
         states = self.encoder(input_ids, attention_mask=attention_mask, **segments)[0]  # (B, T, H)
 
         def at(positions: Tensor) -> Tensor:  # (B, M) -> (B·M, H)

@@ -3,19 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraining
 
 from spanbert_lite.pretraining.weights import BERT_NSP_KEYS, authors_file, load_authors_model
 from spanbert_lite.report import InputError, say, shown
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.training.checkpoints import save_tensors
-from spanbert_lite.training.encoders import from_folder, inherited_licence, load_stock_model
+from spanbert_lite.training.encoders import (
+    from_folder,
+    inherited_licence,
+    load_stock_model,
+    origin_name,
+)
 from spanbert_lite.training.runs import (
     HEADS_FILE,
-    read_manifest,
+    read_heads,
     warn_if_superseded,
     write_manifest,
     write_model_card,
@@ -29,7 +32,7 @@ def load_model(cls: Any, name: str | Path, sbo_weight: float, nsp: bool, announc
         licence: str | None = "cc-by-nc-4.0"
     else:
         warn_if_superseded(folder)
-        heads = _our_heads(folder)
+        heads = read_heads(folder)
         stock_nsp = nsp and from_folder(AutoConfig, folder).model_type == "bert"
         auto_class = AutoModelForPreTraining if stock_nsp else AutoModelForMaskedLM
         stock, missing = load_stock_model(auto_class, folder)
@@ -51,20 +54,11 @@ def load_model(cls: Any, name: str | Path, sbo_weight: float, nsp: bool, announc
                 ) from None
             found.append(head)
     model.mark_trained(found)
-    model.origin, model.licence = Path(name).name if Path(name).exists() else str(name), licence
+    model.origin, model.licence = origin_name(name), licence
     if announce:
         states = [f"{h.upper()} head {'loaded' if h in found else 'new'}" for h in model.heads]
         say(f"Model: {shown(name)}, {model.num_parameters():,} parameters; {', '.join(states)}.")
     return model.eval()
-
-
-def _our_heads(folder: Path) -> dict[str, Tensor]:
-    if "sbo" not in read_manifest(folder).get("heads", []) and not (folder / HEADS_FILE).exists():
-        return {}
-    try:
-        return load_file(folder / HEADS_FILE)
-    except (OSError, SafetensorError):
-        raise InputError("is missing or damaged. Restore it.", folder / HEADS_FILE) from None
 
 
 def stock_keys(model: Any) -> dict[str, str]:
@@ -102,5 +96,5 @@ def save_model(model: Any, folder: Path, all_in_one: bool = False, **manifest: A
 
 def restore_weights(model: Any, folder: Path) -> None:
     model.load_state_dict(
-        load_file(folder / "model.safetensors") | _our_heads(folder), strict=False
+        load_file(folder / "model.safetensors") | read_heads(folder), strict=False
     )

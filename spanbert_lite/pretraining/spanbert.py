@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import fields
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +38,7 @@ def pretrain(
     Two more swap in your own code: `sampler(word_starts, rng)` returns inclusive spans, and
     `sbo_head(hidden_size, vocab_size)` makes a head with the layers of `SboHead`.
     """
-    known = [field.name for field in fields(PretrainSettings)]
-    for name in keywords.keys() - known:
-        guesses = get_close_matches(name, known, n=1)
-        hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
-        raise InputError(f"pretrain has no setting {name!r}.{hint}")
-    settings = PretrainSettings(**keywords)
+    settings = PretrainSettings.from_keywords(keywords)
     files, dev_files = _corpus_files(settings)
     claim_output(settings)
     accelerator = start_accelerator(settings.device, settings.precision)

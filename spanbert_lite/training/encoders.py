@@ -80,6 +80,17 @@ def max_positions(encoder: Any) -> int:
     return encoder.config.max_position_embeddings - (0 if padding is None else padding + 1)
 
 
+def segment_inputs(encoder: Any, token_type_ids: torch.Tensor | None) -> dict[str, torch.Tensor]:
+    """RoBERTa and DistilBERT have no embedding for a second segment."""
+    has_segments = getattr(encoder.config, "type_vocab_size", 0) > 1
+    return {"token_type_ids": token_type_ids} if has_segments and token_type_ids is not None else {}
+
+
+def origin_name(name: str | Path) -> str:
+    """How a model card names the model that a run began from: never by a whole local path."""
+    return Path(name).name if Path(name).exists() else str(name)
+
+
 def inherited_licence(name: str | Path, folder: Path) -> str | None:
     """The licence in a model's card. The released SpanBERT models have no card."""
     card = folder / "README.md"

@@ -25,6 +25,7 @@ class Job(Protocol):
 
     model: Any
     size: int  # training examples in an epoch
+    lengths: np.ndarray | None  # if given, examples of similar length share a batch
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
         """These training examples. Any randomness depends only on seed, epoch and index."""

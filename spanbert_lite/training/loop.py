@@ -31,7 +31,7 @@ def train(
     optimizer = torch.optim.AdamW(job.parameter_groups(), fused=accelerator.device.type != "mps")
     peak_rates = [group["lr"] for group in optimizer.param_groups]
     model, optimizer = accelerator.prepare(job.model, optimizer)
-    schedule = Schedule(settings, job.size)
+    schedule = Schedule(settings, job.size, job.lengths)
     if checkpoint:
         progress = load_checkpoint(checkpoint, job, optimizer, accelerator)
         say(f"Resuming from step {progress.step:,}.")

@@ -6,6 +6,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
 from spanbert_lite import __version__
 from spanbert_lite.display.plots import loss_plot
 from spanbert_lite.report import InputError, is_main_process, say, shown, warn
@@ -53,6 +57,17 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     """Empty for a model that spanbert-lite did not write."""
     path = folder / MANIFEST
     return read_versioned(path, FORMAT_VERSION) if path.is_file() else {}
+
+
+def read_heads(folder: Path) -> dict[str, Tensor]:
+    """The weights of the heads that transformers has no place for."""
+    expected = {"sbo", "crf"}.intersection(read_manifest(folder).get("heads", []))
+    if not expected and not (folder / HEADS_FILE).exists():
+        return {}
+    try:
+        return load_file(folder / HEADS_FILE)
+    except (OSError, SafetensorError):
+        raise InputError("is missing or damaged. Restore it.", folder / HEADS_FILE) from None
 
 
 def warn_if_superseded(folder: Path) -> None:

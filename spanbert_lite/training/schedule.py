@@ -14,9 +14,19 @@ def rate_factor(spent: float, warmup: float) -> float:
     return max(0.0, (1 - spent) / (1 - warmup))
 
 
+def by_length(
+    order: np.ndarray, lengths: np.ndarray, batch_size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Sort each pool of 50 batches by length, then shuffle the batches. That saves padding."""
+    full = len(order) - len(order) % batch_size
+    pools = np.arange(full) // (50 * batch_size)
+    batches = order[np.lexsort((lengths[order[:full]], pools))].reshape(-1, batch_size)
+    return np.concatenate([rng.permutation(batches).ravel(), order[full:]])
+
+
 class Schedule:
-    def __init__(self, settings: TrainingSettings, size: int):
-        self.settings, self.size = settings, size
+    def __init__(self, settings: TrainingSettings, size: int, lengths: np.ndarray | None = None):
+        self.settings, self.size, self.lengths = settings, size, lengths
         self.steps_per_epoch = math.ceil(size / settings.batch_size)
         by_epochs = settings.epochs and math.ceil(round(settings.epochs * self.steps_per_epoch, 9))
         self.steps = min(by_epochs or math.inf, settings.max_steps or math.inf)
@@ -38,5 +48,7 @@ class Schedule:
         if epoch != self._epoch:
             rng = np.random.default_rng([self.settings.seed, epoch])
             self._epoch, self._order = epoch, rng.permutation(self.size)
+            if self.lengths is not None:
+                self._order = by_length(self._order, self.lengths, self.settings.batch_size, rng)
         first = position * self.settings.batch_size
         return epoch, self._order[first : first + self.settings.batch_size]

@@ -1,11 +1,12 @@
 """Settings that every kind of training shares. The command line is generated from them."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
+from difflib import get_close_matches
 from numbers import Integral, Real
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, Self, Union, get_args, get_origin
 
 from spanbert_lite.report import InputError
 
@@ -55,6 +56,18 @@ class TrainingSettings:
     """Go on from the last checkpoint. Starts afresh when there is nothing to resume."""
     overwrite: bool = False
     """Replace a run that is already in the output folder."""
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+        known = [field.name for field in fields(cls)]
+        for name in keywords.keys() - known:
+            guesses = get_close_matches(name, known, n=1)
+            hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
+            raise InputError(f"There is no setting {name!r}.{hint}")
+        for field in fields(cls):
+            if field.default is field.default_factory is MISSING and field.name not in keywords:
+                raise InputError(f"The setting {field.name} is required.")
+        return cls(**keywords)
 
     def __post_init__(self) -> None:
         for field in fields(self):

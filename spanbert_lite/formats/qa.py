@@ -1,0 +1,242 @@
+"""Questions with their contexts and answers, read and repaired. See docs/formats.md."""
+
+import copy
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spanbert_lite.formats.files import SURROGATE, read_lines
+from spanbert_lite.formats.findings import Finding, Findings
+from spanbert_lite.formats.offsets import Found, find_answer
+from spanbert_lite.formats.qa_layouts import Entry, open_questions, parse_cell
+from spanbert_lite.metrics.squad import normalise
+from spanbert_lite.report import InputError
+
+_TEXT_COLUMNS = ("answers_text", "answer_text", "answer")
+_START_COLUMNS = ("answers_answer_start", "answer_start")
+Label = tuple[str, int | None]  # an answer's text, and its offset if it has one
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    question: str
+    context: str
+    answers: tuple[str, ...] | None = None  # any one is right; () is unanswerable, None unlabelled
+    span: tuple[int, int] | None = None  # the [start, end) to train on, if one was found
+    title: str = ""
+
+
+@dataclass
+class QaFile:
+    examples: list[Question]
+    findings: Findings
+    repaired: Any  # the parsed file, with its repairs made and its unreadable records gone
+
+    def repaired_text(self) -> str:
+        rows = [self.repaired] if isinstance(self.repaired, dict) else self.repaired
+        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+class _UnreadableError(Exception):
+    pass
+
+
+def read_questions(source: Any) -> QaFile:
+    """`source` is a file, a `datasets.Dataset`, or any rows in that layout."""
+    is_file = isinstance(source, str | Path)
+    findings = Findings(source if is_file else "the data set")
+    whole, entries = open_questions(source if is_file else copy.deepcopy(source), findings)
+    taken = {_given_id(entry) for entry in entries}
+    examples: dict[str, Question] = {}
+    for number, entry in enumerate(entries, start=1):
+        given = _given_id(entry)
+        key = base = given or f"question-{number}"
+        copies = 1
+        while key in examples or (key != given and key in taken):
+            copies += 1
+            key = f"{base}#{copies}"
+        try:
+            examples[key] = _question(entry, key, findings)
+        except _UnreadableError as error:
+            findings.unreadable.append(Finding(str(error), given or key, entry.line))
+            entry.siblings[:] = [record for record in entry.siblings if record is not entry.record]
+            continue
+        if given and key != given:
+            findings.repaired.append(Finding(f"duplicate id, now {key}", given, entry.line))
+            entry.record["qid" if "qid" in entry.record else "id"] = key
+    if not (examples or findings.unreadable):
+        raise InputError("holds no questions.", findings.source)
+    return QaFile(list(examples.values()), findings, whole)
+
+
+def _given_id(entry: Entry) -> str:
+    record = entry.record if isinstance(entry.record, dict) else {}
+    key = record.get("qid", record.get("id"))
+    return "" if key is None else str(key).strip()
+
+
+def _question(entry: Entry, key: str, findings: Findings) -> Question:
+    record, context = entry.record, entry.context
+    question = record.get("question") if isinstance(record, dict) else None
+    if not isinstance(question, str) or not question.strip():
+        raise _UnreadableError("has no question")
+    if not isinstance(context, str):
+        raise _UnreadableError("has no context")
+    if SURROGATE.search(question + context + key):
+        raise _UnreadableError("holds half of a \\u surrogate pair")
+    try:
+        read = _mrqa_answers if entry.is_mrqa else _squad_answers
+        answers, found = read(record, context)
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+        raise _UnreadableError("its answers are not texts with whole-number offsets") from None
+
+    flag = str(record.get("is_impossible", "")).strip().lower()
+    if flag in ("true", "1", "yes"):
+        if answers:
+            raise _UnreadableError("is marked is_impossible, but has an answer")
+        answers = ()
+    elif flag in ("false", "0", "no") and not answers:
+        answers = None
+    if repair := next((place for place in found if place.repair), None):
+        reason = f"the answer is now at {repair.start}, as {repair.repair}"
+        findings.repaired.append(Finding(reason, key, entry.line))
+    if answers and not found:
+        reason = f"the answer {answers[0][:60]!r} is not in the context"
+        findings.untrainable.append(Finding(reason, key, entry.line))
+    span = (found[0].start, found[0].end) if found else None
+    return Question(key, question, context, answers, span, str(entry.title or ""))
+
+
+def _squad_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Found]]:
+    """The references and where they are. Writes any repair back into `record`."""
+    labels = _labels(record)
+    if labels is None:
+        return None, []
+    places = [find_answer(context, text, start) for text, start in labels]
+    # A reference stays as written, so that a repair changes no score; only its offset moves.
+    mended = [
+        {"text": text, "answer_start": start}
+        if not (place and place.repair)
+        else {
+            "text": _same_score(text, context[place.start : place.end]),
+            "answer_start": place.start,
+        }
+        for (text, start), place in zip(labels, places, strict=True)
+    ]
+    given = record.get("answers")
+    if isinstance(given, list) and all(isinstance(answer, dict) for answer in given):
+        if len(given) == len(mended):
+            for answer, new in zip(given, mended, strict=True):
+                answer.update(new)
+    else:
+        for column in (*_TEXT_COLUMNS, *_START_COLUMNS):
+            record.pop(column, None)
+        record["answers"] = {
+            key: [label[key] for label in mended] for key in ("text", "answer_start")
+        }
+    return tuple(text for text, _ in labels), [place for place in places if place]
+
+
+def _same_score(written: str, in_context: str) -> str:
+    return in_context if normalise(written) == normalise(in_context) else written
+
+
+def _labels(record: dict[str, Any]) -> list[Label] | None:
+    """From a list of dicts, a dict of lists, or a text column and an offset column."""
+    texts = next((record[c] for c in ("answers", *_TEXT_COLUMNS) if c in record), None)
+    starts = next((record[c] for c in _START_COLUMNS if c in record), None)
+    if texts is None:
+        return None
+    if isinstance(texts, str):
+        parsed = parse_cell(texts)
+        # "[1]" may be an answer's own text, so a list counts only if it holds answers.
+        if isinstance(parsed, dict) or (
+            isinstance(parsed, list) and all(isinstance(item, str | dict) for item in parsed)
+        ):
+            texts = parsed
+        elif texts.lstrip().startswith(("{'", '{"')):
+            raise ValueError
+    if isinstance(starts, str) and starts.lstrip().startswith("["):
+        starts = starts.strip("[] ").replace(",", " ").split()
+    if isinstance(texts, dict):
+        texts, starts = texts["text"], texts.get("answer_start")
+    texts = _listed(texts)
+    if texts and isinstance(texts[0], dict):
+        texts, starts = [a["text"] for a in texts], [a.get("answer_start") for a in texts]
+    starts = _listed(starts) or [None] * len(texts)
+    if not any(str(text).strip() for text in texts) and any((_offset(s) or 0) > 0 for s in starts):
+        raise _UnreadableError("has an answer's offset but not its text")
+    if not all(isinstance(text, str | int) for text in texts) or SURROGATE.search(str(texts)):
+        raise TypeError
+    return [
+        (str(text), _offset(start))
+        for text, start in zip(texts, starts, strict=bool(texts))
+        if str(text).strip()
+    ]
+
+
+def _listed(value: Any) -> list[Any]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return (
+        [] if value in (None, "") else list(value) if isinstance(value, list | tuple) else [value]
+    )
+
+
+def _offset(value: Any) -> int | None:
+    if value is None or str(value).strip() == "":
+        return None
+    if float(value) != int(float(value)):
+        raise ValueError
+    return int(float(value))
+
+
+def _mrqa_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Found]]:
+    """MRQA's spans are inclusive, and need match their text only as far as the scorer cares."""
+    found = []
+    for detected in record.get("detected_answers", []):
+        for span in detected["char_spans"]:
+            start, last = map(int, span)
+            place: Found | None = Found(start, last + 1, "")
+            inside = 0 <= start <= last < len(context)
+            if not inside or normalise(context[start : last + 1]) != normalise(detected["text"]):
+                place = find_answer(context, detected["text"], start)
+                if place:
+                    place = place._replace(repair=place.repair or "its span had the wrong end")
+                    span[:] = place.start, place.end - 1
+            found += [place] if place else []
+    answers = tuple(_listed(record.get("answers")))
+    if not all(isinstance(answer, str) for answer in answers):
+        raise TypeError
+    return answers or None, sorted(found)  # the earliest is the one to train on
+
+
+def references(examples: list[Question]) -> dict[str, tuple[str, ...]]:
+    return {example.id: example.answers or () for example in examples}
+
+
+def checked_questions(source: Any, labelled: bool = True) -> list[Question]:
+    """Read a file for use: warn of its repairs, and refuse it if any question would be lost."""
+    file = read_questions(source)
+    file.findings.announce()
+    unlabelled = [example.id for example in file.examples if example.answers is None]
+    if labelled and unlabelled:
+        raise InputError(
+            f"{len(unlabelled):,} of {len(file.examples):,} questions have no answers, the first "
+            f"being id {unlabelled[0]}. Add them, or give an empty list for an unanswerable one.",
+            file.findings.source,
+        )
+    return file.examples
+
+
+def read_predictions(path: Path) -> dict[str, str]:
+    """The official layout: one JSON object from question id to answer."""
+    try:
+        predictions = json.loads("\n".join(text for _, text in read_lines(path)))
+    except json.JSONDecodeError as error:
+        raise InputError(f"is not one JSON object ({error.msg}).", path, error.lineno) from None
+    values = predictions.values() if isinstance(predictions, dict) else [None]
+    if not all(isinstance(value, str) for value in values):
+        raise InputError('must map each id to a string, as in {"id": "answer"}.', path)
+    return predictions

@@ -1,0 +1,130 @@
+"""Walk a question-answering file in any of its layouts. qa.py makes sense of what is found."""
+
+import ast
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spanbert_lite.formats.files import Line, read_lines
+from spanbert_lite.formats.findings import Finding, Findings
+from spanbert_lite.formats.tables import column_name, read_table
+from spanbert_lite.report import InputError
+
+
+@dataclass
+class Entry:
+    """One question. `record` is the very dict in `siblings`, so a repair can be written back."""
+
+    record: Any
+    siblings: list[Any]
+    context: Any
+    title: Any = ""
+    line: int | None = None
+    is_mrqa: bool = False
+
+
+def open_questions(source: Any, findings: Findings) -> tuple[Any, list[Entry]]:
+    """The parsed whole (a dict for SQuAD, else a list of rows) and its questions."""
+    if not isinstance(source, str | Path):
+        if isinstance(source, Mapping) or not isinstance(source, Iterable):
+            raise InputError(
+                "Give a file, one split of a data set, or a list of questions as dicts."
+            )
+        findings.format = "rows"
+        return _rows(enumerate(source, start=1), findings)
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError("there is no such file. Check the path.", path)
+    lines = list(read_lines(path))
+    filled = [(number, text) for number, text in lines if text.strip()]
+    if not filled:
+        raise InputError("is empty.", path)
+    if not filled[0][1].lstrip().startswith(("{", "[")):
+        findings.format = "csv"
+        return _rows(read_table(path, lines, {"question", "context"}, findings), findings)
+    try:
+        whole = json.loads("\n".join(text for _, text in lines), strict=False)
+    except (ValueError, RecursionError) as error:
+        if (
+            not any(re.fullmatch(r'\{\s*".*\}\s*', text) for _, text in filled[:2])
+            or not filled[1:]
+        ):
+            reason = getattr(error, "msg", "too deep")
+            line = getattr(error, "lineno", None)
+            raise InputError(f"is not valid JSON ({reason}). Mend it there.", path, line) from None
+    else:
+        if isinstance(whole, dict) and isinstance(whole.get("data"), list):
+            if any(isinstance(item, dict) and "paragraphs" in item for item in whole["data"]):
+                findings.format = "squad"
+                return whole, list(_squad(path, whole))
+            whole = whole["data"]
+        findings.format = "jsonl"
+        rows = whole if isinstance(whole, list) else [whole]
+        return _rows(((None, row) for row in rows), findings)
+    findings.format = "jsonl"
+    return _rows(_json_lines(filled, findings), findings)
+
+
+def _json_lines(lines: list[Line], findings: Findings) -> Iterator[tuple[int, Any]]:
+    for number, text in lines:
+        try:
+            yield number, json.loads(text, strict=False)
+        except (ValueError, RecursionError) as error:
+            reason = f"is not a whole JSON object ({getattr(error, 'msg', 'too deep')})"
+            findings.unreadable.append(Finding(reason, line=number))
+
+
+def _squad(path: Path, whole: dict[str, Any]) -> Iterator[Entry]:
+    def inside(parent: Any, key: str, place: str) -> list[Any]:
+        if not isinstance(parent, dict) or not isinstance(parent.get(key), list):
+            raise InputError(f"{place} has no list named {key}, which SQuAD's layout needs.", path)
+        return parent[key]
+
+    for a, article in enumerate(whole["data"]):
+        for p, paragraph in enumerate(inside(article, "paragraphs", f"data[{a}]")):
+            questions = inside(paragraph, "qas", f"data[{a}].paragraphs[{p}]")
+            for record in questions:
+                yield Entry(record, questions, paragraph.get("context"), article.get("title"))
+
+
+def _rows(numbered: Iterable[tuple[Any, Any]], findings: Findings) -> tuple[list[Any], list[Entry]]:
+    rows: list[Any] = []
+    entries = []
+    for line, row in numbered:
+        if not isinstance(row, Mapping):
+            findings.unreadable.append(Finding("is not an object with a question", line=line))
+            continue
+        row = {column_name(str(key)): value for key, value in row.items()}
+        rows.append(row)
+        if isinstance(row.get("qas"), list):
+            findings.format = "mrqa"
+            entries += [
+                Entry(q, row["qas"], row.get("context"), "", line, True) for q in row["qas"]
+            ]
+        elif row.keys() != {"header"}:
+            entries.append(Entry(row, rows, row.get("context"), row.get("title"), line))
+    return rows, entries
+
+
+def parse_cell(cell: str) -> Any:
+    """A list or dict in a CSV cell, as JSON, or as Python and NumPy print one. None otherwise."""
+
+    def value(node: ast.expr) -> Any:
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "array" and node.args:
+            return value(node.args[0])
+        if isinstance(node, ast.Dict):
+            pairs = zip(node.keys, node.values, strict=True)
+            return {value(key): value(item) for key, item in pairs if key}
+        return ast.literal_eval(node)
+
+    if not cell.lstrip().startswith(("{", "[")):
+        return None
+    for parse in (json.loads, lambda text: value(ast.parse(text.strip(), mode="eval").body)):
+        try:
+            return parse(cell)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return None

@@ -1,0 +1,1 @@
+"""One module for each official scorer. Scores are percentages. No torch."""

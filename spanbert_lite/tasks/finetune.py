@@ -1,0 +1,52 @@
+"""`sl.finetune`: a task and its settings in, a finished run out."""
+
+from typing import Any
+
+import torch
+
+from spanbert_lite.report import say, shown
+from spanbert_lite.tasks.job import FinetuningJob
+from spanbert_lite.tasks.registry import task_class, task_settings
+from spanbert_lite.text.hub import model_folder
+from spanbert_lite.text.tokenizer import load_tokenizer
+from spanbert_lite.training.encoders import inherited_licence, max_positions, origin_name
+from spanbert_lite.training.hardware import start_accelerator
+from spanbert_lite.training.loop import train
+from spanbert_lite.training.progress import describe
+from spanbert_lite.training.runs import Run, claim_output, finish_run, starting_point
+
+
+def finetune(task: str, **keywords: Any) -> Run:
+    """Fine-tune an encoder. The keywords are the flags of `spanbert-lite finetune TASK`.
+
+    run = finetune("qa", model="runs/mine", train_file=…, dev_file=…, output_dir="runs/qa")
+    """
+    settings, kind = task_settings(task).from_keywords(keywords), task_class(task)
+    examples = [kind.read(file, labelled=True) for file in (settings.train_file, settings.dev_file)]
+    claim_output(settings)
+    accelerator = start_accelerator(settings.device, settings.precision)
+
+    torch.manual_seed(settings.seed)
+    folder = model_folder(settings.model)
+    learner = kind(load_tokenizer(settings.model), vars(settings), learned={})
+    learner.learn(*examples)
+    had_head = learner.load_model(folder)
+    say(f"Model: {shown(settings.model)}; {settings.head} head {'loaded' if had_head else 'new'}.")
+    encoder = learner.model.encoder
+    if settings.max_seq_length > (limit := max_positions(encoder)):
+        settings.refuse("max_seq_length", f"at most {limit} for this model")
+    if settings.learning_rate is None:  # 5e-4 at width 128, 1.2e-4 at 384, 4.9e-5 at 768
+        settings.learning_rate = float(f"{5e-4 * (128 / encoder.config.hidden_size) ** 1.3:.2g}")
+    learner.report([*examples[0], *examples[1]])
+
+    origin = origin_name(settings.model), inherited_licence(settings.model, folder)
+    job = FinetuningJob(learner, examples[0], examples[1], settings, origin)
+    start = starting_point(settings, job.identity)
+    if isinstance(start, Run):
+        return start
+    progress = train(job, settings, accelerator, checkpoint=start)
+    best = max(reversed(progress.dev[1:]), key=lambda point: point[learner.main_metric])
+    figures = job.finish(accelerator)
+    headline = describe({name: figures[name] for name in best if name in figures})
+    say(f"Kept the weights of step {best['step']:,}. On all dev examples: {headline}")
+    return finish_run(settings.output_dir, job, progress, {**figures, "best_step": best["step"]})

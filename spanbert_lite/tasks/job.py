@@ -1,0 +1,124 @@
+"""Any task as a job for the loop. It remembers the weights that did best on dev examples."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+from safetensors.torch import load_file
+from torch import Tensor
+
+from spanbert_lite.report import InputError, counted, say, shown
+from spanbert_lite.storage import read_json, write_json
+from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.settings import FinetuneSettings
+from spanbert_lite.tasks.task import Task
+from spanbert_lite.training.checkpoints import save_tensors
+from spanbert_lite.training.job import Batch, decay_groups
+from spanbert_lite.training.loop import mean_losses, total
+from spanbert_lite.training.runs import write_manifest, write_model_card
+
+
+class FinetuningJob:
+    def __init__(
+        self,
+        task: Task,
+        train: Sequence[Any],
+        dev: Sequence[Any],
+        settings: FinetuneSettings,
+        origin: tuple[str, str | None],  # the starting model's name and licence
+    ):
+        self.task, self.model, self.dev = task, task.model, dev
+        self.settings, self.origin = settings, origin
+        self.features = [f for e in train for f in task.features(e) if any(f.counts.values())]
+        if not self.features:
+            raise InputError("No training example has a usable label. Run `spanbert-lite check`.")
+        self.size = len(self.features)
+        lengths = [len(feature.inputs["input_ids"]) for feature in self.features]
+        self.lengths: np.ndarray | None = np.array(lengths)
+        say(f"Training: {counted(len(train), 'example')}, {counted(self.size, 'input')}.")
+        chosen = np.random.default_rng(0).permutation(len(dev))[: settings.dev_examples]
+        self.dev_sample = [dev[index] for index in sorted(chosen)]
+        say(f"Dev: {counted(len(dev), 'example')}, {len(chosen):,} measured during the run.")
+
+        digest = hashlib.sha256()
+        for example in (*train, None, *dev):
+            digest.update(ascii(example).encode())
+        self.identity = {**settings.identity(), "#examples": digest.hexdigest()[:32]}
+        self.scores: list[float] = []  # the main metric at each evaluation
+        self.best: dict[str, Tensor] = {}
+
+    def batch(self, epoch: int, indices: np.ndarray) -> Batch:
+        return self.task.collate([self.features[index] for index in indices])
+
+    def loss(self, sums: Mapping[str, Tensor], counts: Mapping[str, float]) -> Tensor:
+        return torch.stack([sums[name] / max(count, 1) for name, count in counts.items()]).sum()
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        rate = self.settings.learning_rate
+        assert rate is not None
+        return decay_groups(self.model.parameters(), rate, self.settings.weight_decay)
+
+    def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
+        figures = self.measure(self.dev_sample, accelerator)
+        self.scores.append(figures[self.task.main_metric])
+        if len(self.scores) > 1 and self.scores[-1] >= max(self.scores[1:]):  # [0] is untrained
+            self.best = {key: t.to("cpu", copy=True) for key, t in self.model.state_dict().items()}
+        shown_figures = ("exact_match", self.task.main_metric)
+        return {k: v for k, v in figures.items() if k.endswith("_loss") or k in shown_figures}
+
+    def measure(self, examples: Sequence[Any], accelerator: Accelerator) -> dict[str, float]:
+        """Calibrate on these examples and score them. Each process predicts a run of them."""
+        shares = np.array_split(np.arange(len(examples)), accelerator.num_processes)
+        mine = [examples[index] for index in shares[accelerator.process_index]]
+        result = infer(self.task, mine, self.settings.micro_batch_size or self.settings.batch_size)
+        predictions = gather_object(result.predictions)
+        sums, counts = (
+            total(accelerator, {name: numbers[name] for name in self.features[0].counts})
+            for numbers in (result.sums, result.counts)
+        )
+        self.task.calibrate(examples, predictions)
+        return {**mean_losses(sums, counts), **self.task.score(examples, predictions)}
+
+    def finish(self, accelerator: Accelerator) -> dict[str, float]:
+        """Go back to the best weights, then calibrate and score them on every dev example."""
+        self.model.load_state_dict(self.best)
+        self.best = {}
+        with accelerator.autocast():
+            return self.measure(self.dev, accelerator)
+
+    def save(self, folder: Path) -> None:
+        self.task.save_model(folder)
+        self.task.tokenizer.save_pretrained(folder)
+        paths = {
+            name: shown(value) if isinstance(value, str | Path) else "a data set"
+            for name in ("train_file", "dev_file", "output_dir")
+            for value in [getattr(self.settings, name)]
+        }
+        write_manifest(
+            folder,
+            task=self.task.name,
+            heads=[self.task.options["head"]],
+            learned=self.task.learned,
+            settings=vars(self.settings) | paths,
+            identity=self.identity,
+        )
+        summary = (
+            f"An encoder fine-tuned for `{self.task.name}` with spanbert-lite, with a "
+            f"{self.task.options['head']} head. Open it with `spanbert_lite.load`."
+        )
+        write_model_card(folder, summary, *self.origin)
+        if folder.parent.name == "checkpoints":
+            write_json(folder / "dev_scores.json", self.scores)
+            save_tensors(self.best, folder / "best.safetensors")
+
+    def restore(self, folder: Path) -> None:
+        self.task.load_model(folder)
+        self.model.load_state_dict(self.task.model.state_dict())
+        self.task.model = self.model  # the optimiser holds this one's parameters
+        self.scores = read_json(folder / "dev_scores.json")
+        self.best = {key: t.clone() for key, t in load_file(folder / "best.safetensors").items()}

@@ -1,0 +1,71 @@
+"""From the span scores of all a question's windows to its best answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from spanbert_lite.text.windows import Window, most_context
+
+Offsets = Sequence[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    spans: list[tuple[int, int, float]]  # [start, end) in characters and a score, the best first
+    null: float  # the score of giving no answer
+    log_total: float  # log Σ exp(score) over every span, not only those listed
+
+    @property
+    def null_margin(self) -> float:
+        """How much the model prefers no answer. It abstains when this passes the threshold."""
+        return self.null - self.spans[0][2] if self.spans else np.inf
+
+
+def best_spans(
+    context: str,
+    offsets: Offsets,
+    windows: Sequence[Window],
+    scores: Sequence[Sequence[np.ndarray]],
+    max_length: int,
+    top_k: int,
+    one_window_per_start: bool,
+) -> Candidates:
+    """`scores` holds each window's start, end and single over its context pieces, and its null.
+
+    With `one_window_per_start`, a span counts only in the window where its first piece has the
+    most context.
+    """
+    owner = most_context(windows) if one_window_per_start and len(windows) > 1 else None
+    found, log_total = [], -np.inf
+    for index, ((first, stop), (start, end, single, _)) in enumerate(
+        zip(windows, scores, strict=True)
+    ):
+        if stop == first:
+            continue
+        # band[s, k] scores the span (s, s + k), so every allowed span is looked at.
+        ends = sliding_window_view(np.r_[end, np.full(max_length - 1, -np.inf)], max_length)
+        band = start[:, None] + ends  # (n, max_length)
+        band[:, 0] = single
+        if owner is not None:
+            band[owner[first:stop] != index] = -np.inf
+        flat = band.ravel()
+        if not np.isfinite(top := flat.max()):
+            continue
+        log_total = np.logaddexp(log_total, top + np.log(np.exp(flat - top).sum()))
+        keep = min(len(flat), max(20, 4 * top_k))  # spares, as some repeat another's text
+        for cell in np.argpartition(-flat, keep - 1)[:keep].tolist():
+            s, k = divmod(cell, max_length)
+            if np.isfinite(flat[cell]):
+                found.append((-flat[cell], offsets[first + s][0], offsets[first + s + k][1]))
+
+    spans: dict[str, tuple[int, int, float]] = {}
+    for negated, a, b in sorted(found):
+        text = context[a:b].strip()
+        if text and text not in spans and len(spans) < top_k:
+            a += context[a:b].index(text)
+            spans[text] = (a, a + len(text), float(-negated))
+    # One window that holds the answer is enough, so the least doubtful window speaks for null.
+    null = min(float(window[3]) for window in scores)
+    return Candidates(list(spans.values()), null, float(log_total))

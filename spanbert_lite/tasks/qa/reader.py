@@ -1,0 +1,89 @@
+"""What `sl.load` returns for a question-answering model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from spanbert_lite.display.html import highlighted, paragraph
+from spanbert_lite.formats.files import SURROGATE
+from spanbert_lite.formats.qa import Question
+from spanbert_lite.report import InputError
+from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.qa.decoding import Candidates
+from spanbert_lite.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`text` is `context[start:end]`. It is empty, and the answer falsy, if the reader abstains."""
+
+    text: str
+    start: int
+    end: int
+    score: float  # its share of the probability, among all spans of this context
+    null_margin: float = field(repr=False)  # how much the model prefers no answer to any span
+    context: str = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.text)
+
+    def _repr_html_(self) -> str:
+        if not self:
+            return paragraph(f"No answer (score {self.score:.2f}).")
+        summary = paragraph(f"{self.text} (score {self.score:.2f})")
+        return summary + highlighted(self.context, self.start, self.end)
+
+
+class Reader:
+    """`threshold` is the null margin above which it abstains; None means never."""
+
+    def __init__(self, task: Task, batch_size: int):
+        self.task, self.batch_size = task, batch_size
+        self.threshold: float | None = task.learned.get("threshold")
+
+    def __call__(
+        self, question: str | Sequence[str], context: str | Sequence[str], top_k: int | None = None
+    ) -> Any:
+        """An `Answer`, or with `top_k` a list. Lists of questions or contexts give one for each."""
+        if top_k is not None and not (isinstance(top_k, int) and top_k > 0):
+            raise InputError(f"top_k must be a whole number above 0, not {top_k!r}.")
+        questions, contexts = _texts("question", question), _texts("context", context)
+        if isinstance(question, str):
+            questions *= len(contexts)
+        elif isinstance(context, str):
+            contexts *= len(questions)
+        if len(questions) != len(contexts):
+            raise InputError(f"There are {len(questions)} questions but {len(contexts)} contexts.")
+        if not all(map(str.strip, questions)):
+            raise InputError("A question is empty.")
+        pairs = enumerate(zip(questions, contexts, strict=True))
+        examples = [Question(str(index), *pair) for index, pair in pairs]
+        self.task.report(examples)
+        found = infer(self.task, examples, self.batch_size, top_k=top_k or 1).predictions
+        ranked = [self._ranked(text, best) for text, best in zip(contexts, found, strict=True)]
+        results = [answers[:top_k] if top_k else answers[0] for answers in ranked]
+        return results[0] if isinstance(question, str) and isinstance(context, str) else results
+
+    def _ranked(self, context: str, found: Candidates) -> list[Answer]:
+        """No answer competes as one more span, whose score is lowered by the threshold."""
+        options, log_total = list(found.spans), found.log_total
+        if self.threshold is not None or not options:
+            null = found.null - np.clip(self.threshold or 0, -1e9, 1e9)
+            options.append((0, 0, null))
+            log_total = np.logaddexp(log_total, null)
+        return [
+            Answer(context[a:b], a, b, float(np.exp(score - log_total)), found.null_margin, context)
+            for a, b, score in sorted(options, key=lambda option: -option[2])
+        ]
+
+
+def _texts(name: str, given: Any) -> list[str]:
+    texts = [given] if isinstance(given, str) or not hasattr(given, "__iter__") else list(given)
+    for text in texts:
+        if not isinstance(text, str):
+            raise InputError(f"Each {name} must be a string, not a {type(text).__name__}.")
+        if SURROGATE.search(text):
+            raise InputError(f"A {name} holds half of a surrogate pair. Remove it.")
+    return texts

@@ -1,0 +1,28 @@
+"""The settings of `spanbert-lite finetune qa`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from spanbert_lite.tasks.settings import FinetuneSettings
+
+
+@dataclass(kw_only=True)
+class QaSettings(FinetuneSettings):
+    """Fine-tune an encoder to find the answer to a question in a text."""
+
+    head: Literal["start-end", "crf"] = "start-end"
+    """start-end points at the answer's two ends. crf tags every piece, and scores whole paths."""
+    max_seq_length: int = 384
+    """Tokens in a window, with the question and the special tokens."""
+    doc_stride: int = 128
+    """Pieces from the start of one window to the start of the next (not their overlap)."""
+    max_query_length: int = 64
+    """A longer question is cut to this many pieces."""
+    max_answer_length: int = 30
+    """The most pieces in a predicted answer."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("doc_stride", "max_query_length", "max_answer_length")
+        if self.max_seq_length < 16:
+            self.refuse("max_seq_length", "16 or more")

@@ -1,0 +1,22 @@
+"""The fine-tuning tasks by name. A new task is one entry here."""
+
+from importlib import import_module
+from typing import Any
+
+from spanbert_lite.report import InputError
+from spanbert_lite.tasks.qa.settings import QaSettings
+
+# Each task's settings, and its Task class. That is named, not imported, because it needs torch.
+TASKS = {"qa": (QaSettings, "spanbert_lite.tasks.qa.task:QaTask")}
+
+
+def task_settings(name: str) -> Any:
+    if name not in TASKS:
+        raise InputError(f"There is no task {name!r}. The tasks are: {', '.join(TASKS)}.")
+    return TASKS[name][0]
+
+
+def task_class(name: str) -> Any:
+    task_settings(name)
+    module, attribute = TASKS[name][1].split(":")
+    return getattr(import_module(module), attribute)

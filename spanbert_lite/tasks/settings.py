@@ -1,0 +1,37 @@
+"""The settings that every fine-tuning task shares."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spanbert_lite.training.settings import TrainingSettings
+
+
+@dataclass(kw_only=True)
+class FinetuneSettings(TrainingSettings):
+    model: str
+    """A hub name, a folder or a pre-training run."""
+    train_file: Path
+    """The examples to learn from."""
+    dev_file: Path
+    """The examples that choose the checkpoint and any threshold, and give the final figures."""
+    dev_examples: int = 1000
+    """The most dev examples to measure during the run. The final figures use them all."""
+    batch_size: int = 16
+    """Inputs in one update, over all processes."""
+    warmup: float = 0.1
+    """The share of the budget over which the rate rises. It then falls linearly to zero."""
+    evaluations: int = 4
+    """How many times to measure the dev set during the run."""
+
+    def __post_init__(self) -> None:
+        # From Python these two may be data sets, which their reader checks.
+        sources, self.train_file, self.dev_file = (self.train_file, self.dev_file), Path(), Path()
+        super().__post_init__()
+        self.train_file, self.dev_file = sources
+        self.require_positive("dev_examples")
+
+    def identity(self) -> dict[str, Any]:
+        # The examples are compared by content instead, so their files may move.
+        files = ("train_file", "dev_file")
+        return {name: value for name, value in super().identity().items() if name not in files}

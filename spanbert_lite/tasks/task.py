@@ -1,0 +1,92 @@
+"""What a fine-tuning task provides. Training, resuming, `evaluate` and `predict` are shared."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from spanbert_lite.text.padding import pad_rows
+from spanbert_lite.training.job import Batch
+
+
+@dataclass
+class Feature:
+    """One input to the model. An example may give several, such as a long text's windows."""
+
+    inputs: dict[str, np.ndarray]  # one row of each of the model's arguments, targets included
+    counts: dict[str, int]  # for every loss term, how many targets it has
+    notes: Any = None  # whatever `decode` needs; the model never sees it
+
+
+class Task(ABC):
+    """A task, its model and its tokenizer.
+
+    `model(**batch.inputs)` returns the sum of each loss term, and under "outputs" a tuple of
+    tensors with one row for each feature.
+    """
+
+    name: ClassVar[str]
+    main_metric: ClassVar[str]  # picks the best checkpoint; higher is better
+    model: nn.Module
+
+    def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
+        self.tokenizer = tokenizer
+        self.options = options  # the run's settings
+        self.learned = learned  # JSON from the data, saved with the model: labels, thresholds
+
+    @staticmethod
+    @abstractmethod
+    def read(source: Any, labelled: bool) -> list[Any]:
+        """Examples as dataclasses. Reports repairs, and refuses a file that would lose any."""
+
+    @abstractmethod
+    def learn(self, train: Sequence[Any], dev: Sequence[Any]) -> None:
+        """Note in `learned` what the model and the scorer need to know of the labels."""
+
+    @abstractmethod
+    def load_model(self, folder: Path) -> bool:
+        """Set `model`, with a new head if the folder has none. Say whether it had one."""
+
+    @abstractmethod
+    def save_model(self, folder: Path) -> None: ...
+
+    @abstractmethod
+    def features(self, example: Any) -> list[Feature]:
+        """One or more. Those with no targets are left out of training."""
+
+    def report(self, examples: Sequence[Any]) -> None:  # noqa: B027 (optional)
+        """Warn of anything that `features` will have to cut from these examples."""
+
+    @abstractmethod
+    def decode(self, example: Any, features: list[Feature], outputs: list[Any]) -> Any:
+        """One prediction from all of an example's outputs, before any threshold."""
+
+    def calibrate(self, examples: Sequence[Any], predictions: Sequence[Any]) -> None:  # noqa: B027
+        """Tune thresholds on dev examples, and note them in `learned`."""
+
+    @abstractmethod
+    def official(self, examples: Sequence[Any], predictions: Sequence[Any]) -> str:
+        """The text of a prediction file, in the benchmark's layout."""
+
+    @abstractmethod
+    def score(self, examples: Sequence[Any], predictions: Sequence[Any]) -> dict[str, float]: ...
+
+    @abstractmethod
+    def predictor(self, batch_size: int) -> Any:
+        """What `sl.load` returns."""
+
+    def collate(self, features: Sequence[Feature]) -> Batch:
+        """Pad each input on the right: ids with [PAD], and all else with 0."""
+        fill = {"input_ids": self.tokenizer.pad_token_id}
+        inputs = {
+            name: torch.from_numpy(pad_rows([f.inputs[name] for f in features], fill.get(name, 0)))
+            for name in features[0].inputs
+        }
+        inputs["attention_mask"] = (inputs["input_ids"] != fill["input_ids"]).long()
+        counts = {name: sum(f.counts[name] for f in features) for name in features[0].counts}
+        return Batch(inputs, counts, tokens=int(inputs["attention_mask"].sum()))
