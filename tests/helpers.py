@@ -15,7 +15,7 @@ LINES = [line for line in ARTICLES.read_text(encoding="utf-8").splitlines() if l
 FAMILIES = ["bert", "roberta", "distilbert", "albert", "electra"]
 
 
-def tiny_stock(family, tokenizer, head="AutoModelForMaskedLM", dropout=0.1):
+def tiny_stock(family, tokenizer, head="AutoModelForMaskedLM", dropout=0.1, positions=130):
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     if family == "distilbert":
         sizes |= {"hidden_dim": 64, "dropout": dropout, "attention_dropout": dropout}
@@ -30,7 +30,7 @@ def tiny_stock(family, tokenizer, head="AutoModelForMaskedLM", dropout=0.1):
         family,
         vocab_size=len(tokenizer),
         pad_token_id=tokenizer.pad_token_id,
-        max_position_embeddings=130,
+        max_position_embeddings=positions,
         **sizes,
     )
     torch.manual_seed(0)

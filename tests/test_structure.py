@@ -19,7 +19,7 @@ from tests.helpers import ARTICLES, QUESTIONS, ROOT
 # A layer may import only from those before it.
 LAYERS = [
     *("__init__", "report", "storage", "metrics", "formats", "text", "masking", "heads", "display"),
-    *("training", "pretraining", "tasks", "loading", "course", "cli", "__main__"),
+    *("training", "pretraining", "tasks", "loading", "studies", "course", "cli", "__main__"),
 ]
 DOCS = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import tyro
@@ -13,7 +14,9 @@ from spanbert_lite.cli.demo import DemoSettings, demo
 from spanbert_lite.cli.labels import CheckSettings, ScoreSettings, check, score
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, is_main_process
+from spanbert_lite.studies.settings import CrfStudySettings
 from spanbert_lite.tasks.registry import TASKS, task_settings
+from spanbert_lite.training.settings import flag
 
 
 def _train(function: str, *task: str) -> Callable[[Any], None]:
@@ -25,6 +28,12 @@ def _train(function: str, *task: str) -> Callable[[Any], None]:
     return command
 
 
+def _crf_study(settings: CrfStudySettings) -> None:
+    from spanbert_lite.studies.crf import crf_study
+
+    print(json.dumps(crf_study(settings)))
+
+
 COMMANDS: dict[str, tuple[Any, Callable[[Any], None]]] = {
     "pretrain": (PretrainSettings, _train("pretrain")),
     **{f"finetune {task}": (task_settings(task), _train("finetune", task)) for task in TASKS},
@@ -32,6 +41,7 @@ COMMANDS: dict[str, tuple[Any, Callable[[Any], None]]] = {
     "predict": (PredictSettings, predict),
     "score": (ScoreSettings, score),
     "check": (CheckSettings, check),
+    "crf-study": (CrfStudySettings, _crf_study),
     "demo": (DemoSettings, demo),
 }
 
@@ -50,6 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if name not in COMMANDS:
             raise InputError(f"There is no command {name!r}.\n\n{_usage()}")
         settings, command = COMMANDS[name]
+        flags = _preset_flags(settings, flags) + flags  # of two, the later flag wins
         config = (tyro.conf.FlagCreatePairsOff,)
         command(tyro.cli(settings, args=flags, prog=f"spanbert-lite {name}", config=config))
     except InputError as error:
@@ -57,6 +68,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt as stop:
         print(str(stop) or "Stopped.", file=sys.stderr)
         sys.exit(130)
+
+
+def _preset_flags(settings: Any, flags: list[str]) -> list[str]:
+    words = [word for given in flags for word in given.split("=", 1)]
+    name = dict(pairwise(words)).get("--preset")
+    preset = getattr(settings, "PRESETS", {}).get(name, {})
+    return [word for key, value in preset.items() for word in (flag(key), str(value))]
 
 
 def _usage() -> str:

@@ -7,14 +7,21 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from spanbert_lite.display.picture import GREY, MLM, PALE, SBO, Picture, drawable, new_figure
-
-_NEUTRAL = ("#2a7f72", "#9a8fb8", "#333333")
+from spanbert_lite.display.picture import (
+    GREY,
+    MLM,
+    NEUTRAL,
+    PALE,
+    SBO,
+    Picture,
+    drawable,
+    new_figure,
+)
 
 
 def _colours(names: Sequence[str]) -> list[str]:
     """MLM is always blue and SBO orange, and a baseline is grey."""
-    fixed, others = {"MLM": MLM, "SBO": SBO, "frequencies": GREY}, cycle(_NEUTRAL)
+    fixed, others = {"MLM": MLM, "SBO": SBO, "frequencies": GREY}, cycle(NEUTRAL)
     return [
         next((c for word, c in fixed.items() if word in n), None) or next(others) for n in names
     ]
@@ -29,7 +36,7 @@ def _finish(figure: Any, ax: Any, title: str, described: str, **labels: str) -> 
 def bar_chart(values: Mapping[str, float], xlabel: str, title: str, digits: int = 2) -> Picture:
     """One labelled bar for each value."""
     figure, ax = new_figure(6.6, 1.15 + 0.34 * len(values))
-    bars = ax.barh(range(len(values)), list(values.values()), color=_NEUTRAL[0], height=0.65)
+    bars = ax.barh(range(len(values)), list(values.values()), color=NEUTRAL[0], height=0.65)
     ax.set_yticks(range(len(values)), [drawable(name) for name in values], parse_math=False)
     ax.bar_label(bars, fmt=f"%.{digits}f", padding=3)
     ax.invert_yaxis()
@@ -84,7 +91,7 @@ def draw_blocks(blocks: Sequence[Sequence[int]], size: int) -> Picture:
     for row, lengths in enumerate(blocks):
         ax.barh(row, size, color=PALE, height=0.75)
         lefts = np.cumsum([0, *lengths[:-1]])
-        bars = ax.barh([row] * len(lengths), lengths, 0.75, lefts, color=_NEUTRAL[0], ec="white")
+        bars = ax.barh([row] * len(lengths), lengths, 0.75, lefts, color=NEUTRAL[0], ec="white")
         ax.bar_label(bars, label_type="center", color="white", size=8)
     ax.set_yticks(range(len(blocks)))
     ax.invert_yaxis()

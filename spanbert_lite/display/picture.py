@@ -17,6 +17,7 @@ NSP = "#cc79a7"
 MASKED = "#f5cf7a"
 PALE = "#e9ecef"
 GREY = "#666666"
+NEUTRAL = ("#2a7f72", "#9a8fb8", "#333333")  # for series that are none of the above
 
 _DPI = 130
 

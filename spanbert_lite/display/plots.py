@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from matplotlib.ticker import EngFormatter
+import numpy as np
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from spanbert_lite.display.picture import GREY, MLM, NSP, SBO, Picture, new_figure
+from spanbert_lite.display.picture import GREY, MLM, NEUTRAL, NSP, SBO, Picture, new_figure
 
 _COLOURS = {"mlm_loss": MLM, "sbo_loss": SBO, "nsp_loss": NSP}
 _STYLES: dict[str, dict[str, Any]] = {
@@ -26,7 +27,7 @@ def loss_plot(
     figure, axes = new_figure(max(5.0, 3.9 * len(names)), 3.1, columns=len(names))
     told = []
     for ax, name in zip(axes if len(names) > 1 else [axes], names, strict=True):
-        colour, label = _COLOURS.get(name, MLM), name.removesuffix("_loss").upper()
+        colour, label = _COLOURS.get(name, NEUTRAL[0]), name.removesuffix("_loss").upper()
         for split, style in _STYLES.items():
             points = [point for point in history[split] if name in point]
             values = [point[name] for point in points]
@@ -52,3 +53,36 @@ def loss_plot(
     if title:
         figure.suptitle(title, fontsize=11)
     return Picture(figure, f"Loss against tokens trained on: {'; '.join(told)}.")
+
+
+def histograms(columns: Mapping[str, Sequence[int]], counting: str) -> Picture:
+    """One panel for each list of whole numbers. The top 1% are left off, to keep the scale."""
+    figure, axes = new_figure(2.9 * len(columns), 2.7, columns=len(columns))
+    for ax, (name, values) in zip(np.atleast_1d(axes), columns.items(), strict=True):
+        top = int(np.percentile(values, 99)) + 1
+        ax.hist(values, bins=np.arange(0.5, top + 1, max(1, top // 25)), color=NEUTRAL[0])
+        ax.set(xlabel=name, ylabel=counting)
+    told = ", ".join(f"{name} {np.median(values):g}" for name, values in columns.items())
+    return Picture(figure, f"Histograms of {counting}. The medians are: {told}.")
+
+
+def curves_plot(
+    panels: Mapping[str, Mapping[str, Sequence[Sequence[float]]]], xlabel: str, title: str
+) -> Picture:
+    """For each panel and each name, several curves over 1, 2, 3, … in that name's style."""
+    figure, axes = new_figure(max(5.0, 3.0 * len(panels)), 3.0, columns=len(panels))
+    told = []
+    for ax, (label, series) in zip(np.atleast_1d(axes), panels.items(), strict=True):
+        for (name, curves), colour, style in zip(
+            series.items(), NEUTRAL, ["-o", "--s"], strict=False
+        ):
+            for k, curve in enumerate(curves):
+                ax.plot(
+                    range(1, len(curve) + 1), curve, style, c=colour, ms=3, label="_" * k + name
+                )
+            told.append(f"{name} {label} ends at {np.mean([curve[-1] for curve in curves]):.3g}")
+        ax.set(xlabel=xlabel, ylabel=label)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.axes[0].legend(frameon=False)
+    figure.suptitle(title, size=11)
+    return Picture(figure, f"{title}. On average, {'; '.join(told)}.")

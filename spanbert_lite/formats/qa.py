@@ -218,6 +218,8 @@ def references(examples: list[Question]) -> dict[str, tuple[str, ...]]:
 
 def checked_questions(source: Any, labelled: bool = True) -> list[Question]:
     """Read a file for use: warn of its repairs, and refuse it if any question would be lost."""
+    if isinstance(source, list) and source and all(isinstance(q, Question) for q in source):
+        return source  # already read
     file = read_questions(source)
     file.findings.announce()
     unlabelled = [example.id for example in file.examples if example.answers is None]

@@ -7,6 +7,13 @@ from contextlib import contextmanager
 from typing import Any
 
 
+class Stopped(KeyboardInterrupt):
+    """The run was asked to stop, and has been saved."""
+
+    def _render_traceback_(self) -> list[str]:  # a notebook shows this in place of a traceback
+        return [str(self)]
+
+
 @contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
     """Inside, the first Ctrl-C or SIGTERM only sets the event. A second stops at once."""

@@ -14,7 +14,7 @@ from accelerate import Accelerator
 
 from spanbert_lite.report import InputError, say
 from spanbert_lite.training.checkpoints import load_checkpoint, recovery_advice, save_checkpoint
-from spanbert_lite.training.interrupts import deferred_interrupt
+from spanbert_lite.training.interrupts import Stopped, deferred_interrupt
 from spanbert_lite.training.job import Batch, Job
 from spanbert_lite.training.progress import Progress, describe, progress_bar
 from spanbert_lite.training.schedule import Schedule
@@ -98,7 +98,7 @@ def train(
                 save_checkpoint(settings.output_dir, job, optimizer, accelerator, progress)
                 saved_at = progress.seconds
             if stop:
-                raise KeyboardInterrupt(
+                raise Stopped(
                     f"Stopped and saved at step {progress.step:,}. To go on, run the same again "
                     "with --resume (in Python, resume=True)."
                 )

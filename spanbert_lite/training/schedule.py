@@ -31,6 +31,9 @@ class Schedule:
         by_epochs = settings.epochs and math.ceil(round(settings.epochs * self.steps_per_epoch, 9))
         self.steps = min(by_epochs or math.inf, settings.max_steps or math.inf)
         self.seconds = 60 * (settings.minutes or math.inf)
+        self.warmup = settings.warmup
+        if settings.warmup_steps:
+            self.warmup = min(settings.warmup_steps / self.steps, 0.99)
         self._epoch, self._order = -1, np.arange(0)
 
     def spent(self, step: float, seconds: float) -> float:
@@ -40,7 +43,7 @@ class Schedule:
     def rate_factor(self, step: int, seconds: float) -> float:
         # Taken a little way into the update, so that neither the first nor the last is wasted.
         spent = self.spent(step + 0.5, seconds + min(0.05, self.seconds / 2))
-        return rate_factor(spent, self.settings.warmup)
+        return rate_factor(spent, self.warmup)
 
     def examples(self, step: int) -> tuple[int, np.ndarray]:
         """The epoch and examples of an update. They depend only on the seed and the step."""

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, Self, Union, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
 
 from spanbert_lite.report import InputError
 
@@ -22,6 +22,8 @@ _FREE_ON_RESUME = {
 
 @dataclass(kw_only=True)
 class TrainingSettings:
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {}  # defaults by name, for a `preset` field
+
     output_dir: Path
     """Where the model, its metrics and its checkpoints go."""
     epochs: float | None = None
@@ -38,6 +40,8 @@ class TrainingSettings:
     """The peak rate. None picks one from the model's width."""
     warmup: float = 0.06
     """The share of the budget over which the rate rises. It then falls linearly to zero."""
+    warmup_steps: int | None = None
+    """The warm-up in updates instead. Needs a budget in steps or epochs."""
     weight_decay: float = 0.01
     """AdamW's decay, on all but biases and LayerNorm."""
     max_grad_norm: float = 1.0
@@ -67,7 +71,7 @@ class TrainingSettings:
         for field in fields(cls):
             if field.default is field.default_factory is MISSING and field.name not in keywords:
                 raise InputError(f"The setting {field.name} is required.")
-        return cls(**keywords)
+        return cls(**cls.PRESETS.get(str(keywords.get("preset")), {}) | keywords)
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -76,7 +80,7 @@ class TrainingSettings:
         self.output_dir = Path(self.output_dir).expanduser()
         self.require_positive(
             *("epochs", "max_steps", "minutes", "batch_size", "micro_batch_size"),
-            *("learning_rate", "max_grad_norm", "evaluations", "save_steps"),
+            *("learning_rate", "max_grad_norm", "evaluations", "save_steps", "warmup_steps"),
         )
         for name in ("weight_decay", "seed"):
             if getattr(self, name) < 0:
@@ -85,6 +89,8 @@ class TrainingSettings:
             self.refuse("warmup", "a share of the run, from 0 to below 1")
         if (self.epochs, self.max_steps, self.minutes) == (None, None, None):
             self.epochs = 3
+        if self.warmup_steps and not (self.epochs or self.max_steps):
+            raise InputError("--warmup-steps needs --epochs or --max-steps. Use --warmup instead.")
 
     def refuse(self, name: str, expected: str) -> None:
         value = getattr(self, name)

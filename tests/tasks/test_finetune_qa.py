@@ -11,7 +11,7 @@ import spanbert_lite as sl
 from spanbert_lite.cli.main import main
 from spanbert_lite.tasks.job import FinetuningJob
 from spanbert_lite.training.schedule import by_length
-from tests.helpers import FAMILIES, LINES, QUESTIONS, qa_row, weights
+from tests.helpers import FAMILIES, LINES, QUESTIONS, as_flags, qa_row, weights
 
 HEADS = ["start-end", "crf"]
 
@@ -166,3 +166,9 @@ def test_batching_by_length_keeps_every_example_and_saves_padding():
     batches = lengths[order[:1000]].reshape(100, 10)
     assert batches.sum() > 0.97 * 10 * batches.max(1).sum()
     assert (np.diff(batches.max(1)) < 0).sum() > 30  # the batches themselves are shuffled
+
+
+def test_a_flag_overrides_its_preset(brief, capsys):
+    printed(capsys, "finetune", "qa", *as_flags(brief), "--overlap=20", "--preset", "crf-report")
+    settings = json.loads((brief["output_dir"] / "spanbert_lite.json").read_bytes())["settings"]
+    assert (settings["overlap"], settings["batch_size"], settings["warmup_steps"]) == (20, 8, 500)

@@ -1,7 +1,7 @@
 """The settings of `spanbert-lite finetune qa`."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 from spanbert_lite.tasks.settings import FinetuneSettings
 
@@ -10,12 +10,28 @@ from spanbert_lite.tasks.settings import FinetuneSettings
 class QaSettings(FinetuneSettings):
     """Fine-tune an encoder to find the answer to a question in a text."""
 
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
+        "spanbert": {"max_seq_length": 512, "epochs": 4, "batch_size": 32, "learning_rate": 2e-5},
+        "crf-report": {
+            "overlap": 128,
+            "epochs": 6,
+            "evaluations": 6,
+            "batch_size": 8,
+            "learning_rate": 3e-5,
+            "warmup_steps": 500,
+        },
+    }
+
+    preset: Literal["spanbert", "crf-report"] | None = None
+    """A paper's settings, as defaults for the other flags."""
     head: Literal["start-end", "crf"] = "start-end"
     """start-end points at the answer's two ends. crf tags every piece, and scores whole paths."""
     max_seq_length: int = 384
     """Tokens in a window, with the question and the special tokens."""
     doc_stride: int = 128
     """Pieces from the start of one window to the start of the next (not their overlap)."""
+    overlap: int | None = None
+    """Pieces that neighbouring windows share, in place of --doc-stride."""
     max_query_length: int = 64
     """A longer question is cut to this many pieces."""
     max_answer_length: int = 30
@@ -24,5 +40,7 @@ class QaSettings(FinetuneSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_positive("doc_stride", "max_query_length", "max_answer_length")
+        if self.overlap is not None and not 0 <= self.overlap < self.max_seq_length // 2 - 2:
+            self.refuse("overlap", "0 or more, and well under half of --max-seq-length")
         if self.max_seq_length < 16:
             self.refuse("max_seq_length", "16 or more")

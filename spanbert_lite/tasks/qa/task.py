@@ -73,8 +73,9 @@ class QaTask(Task):
         labelled = answer is not None or example.answers == ()
         before = len(self.frame.before) + len(question) + len(self.frame.between)
         features = []
-        size = self._room - len(question)
-        for start, end in cut_windows(len(ids), size, self.options["doc_stride"]):
+        size, overlap = self._room - len(question), self.options.get("overlap")
+        step = self.options["doc_stride"] if overlap is None else size - overlap
+        for start, end in cut_windows(len(ids), size, step):
             span = NO_ANSWER if labelled else UNLABELLED
             if answer and start <= answer[0] and answer[1] < end:  # never a clipped answer
                 span = (answer[0] - start + before, answer[1] - start + before)

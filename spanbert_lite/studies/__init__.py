@@ -1,0 +1,1 @@
+"""Experiments from the papers, each run by one command."""

@@ -1,0 +1,160 @@
+"""The SpanBERT-CRF report's study, over several seeds and with held-out articles."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from spanbert_lite.display.plots import curves_plot, histograms
+from spanbert_lite.formats.qa import Question, checked_questions, references
+from spanbert_lite.loading import load
+from spanbert_lite.metrics import squad
+from spanbert_lite.report import InputError, say
+from spanbert_lite.storage import make_writable, write_json
+from spanbert_lite.studies.settings import CrfStudySettings
+from spanbert_lite.tasks.finetune import finetune
+from spanbert_lite.training.hardware import choose_device, provenance
+from spanbert_lite.training.runs import Run
+
+HEADS = ("start-end", "crf")
+KINDS = ("right", "too long", "too short", "shifted", "elsewhere", "abstained", "answered anyway")
+Parts = dict[str, list[Question]]
+
+
+def split_by_article(questions: list[Question], shares: dict[str, float]) -> Parts:
+    """Questions on one article share their passages, so an article is never divided."""
+    titles = np.random.default_rng(0).permutation(sorted({q.title for q in questions}))
+    cuts = np.round(np.cumsum(list(shares.values()))[:-1] * len(titles)).astype(int)
+    groups = dict(zip(shares, map(set, np.split(titles, cuts)), strict=True))
+    if not all(groups.values()):
+        raise InputError(
+            f"Splitting by article needs 5 or more titles, and there are {len(titles)}."
+        )
+    return {name: [q for q in questions if q.title in group] for name, group in groups.items()}
+
+
+def error_kind(question: Question, text: str, start: int, end: int) -> str:
+    """How a prediction misses, judged against the first reference's place."""
+    if squad.score_question(text, question.answers or (), v2=True)[0]:
+        return "right"
+    if not question.answers or not text:
+        return "answered anyway" if text else "abstained"
+    a, b = question.span or (0, 0)
+    if end <= a or start >= b:
+        return "elsewhere"
+    if start <= a and b <= end:
+        return "too long"
+    return "too short" if a <= start and end <= b else "shifted"
+
+
+def study_parts(settings: CrfStudySettings) -> Parts:
+    questions = checked_questions(settings.input)
+    if settings.train_file is None:
+        return split_by_article(questions, {"train": 0.6, "tune": 0.2, "report": 0.2})
+    halves = split_by_article(questions, {"tune": 0.5, "report": 0.5})
+    return {"train": checked_questions(settings.train_file), **halves}
+
+
+def train_one(settings: CrfStudySettings, parts: Parts, head: str, seed: int) -> Run:
+    return finetune(
+        "qa",
+        preset="crf-report",
+        model=settings.model,
+        head=head,
+        seed=seed,
+        train_file=parts["train"],
+        dev_file=parts["tune"],
+        dev_examples=len(parts["tune"]),
+        epochs=settings.epochs,
+        evaluations=settings.epochs,
+        learning_rate=settings.learning_rate,
+        output_dir=settings.output_dir / f"{head}-{seed}",
+        resume=True,
+    )
+
+
+def _report(run: Run, questions: list[Question]) -> dict[str, Any]:
+    reader = load(run, batch_size=64)
+    answers = reader([q.question for q in questions], [q.context for q in questions])
+    pairs = list(zip(questions, answers, strict=True))
+    gold, texts = references(questions), {q.id: answer.text for q, answer in pairs}
+    kinds = Counter(error_kind(q, answer.text, answer.start, answer.end) for q, answer in pairs)
+    return {
+        **squad.score(gold, texts),
+        "raw_exact_match": squad.raw_exact_match(gold, texts),
+        "kinds": {kind: kinds[kind] for kind in KINDS},
+        "tune_loss": [point["qa_loss"] for point in run.history["dev"][1:]],
+        "tune_exact_match": [point["exact_match"] for point in run.history["dev"][1:]],
+        "train_loss": _by_epoch(run),
+    }
+
+
+def _by_epoch(run: Run) -> list[float]:
+    ends = [point["step"] for point in run.history["dev"][1:]]
+    steps, losses = np.array([(p["step"], p["qa_loss"]) for p in run.history["train"]]).T
+    epochs = np.searchsorted(ends, steps)
+    return [float(losses[epochs == epoch].mean()) for epoch in range(len(ends))]
+
+
+def _interval(differences: list[float]) -> dict[str, Any]:
+    """Student's t, 95%. It covers the luck of the seed, not the luck of the articles."""
+    mean = float(np.mean(differences))
+    half = float(stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences))
+    return {"mean": mean, "interval": [mean - half, mean + half]}
+
+
+def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
+    if settings.seeds < 2:
+        raise InputError("--seeds must be 2 or more: one run cannot show how much runs differ.")
+    parts, folder = study_parts(settings), settings.output_dir
+    make_writable(folder, "Choose another --output-dir.")
+    train, report = parts["train"], parts["report"]
+    texts = {
+        "question": [q.question for q in train],
+        "context": [q.context for q in train],
+        "answer": [q.answers[0] for q in train if q.answers],
+    }
+    lengths = {f"{name} (words)": [len(t.split()) for t in some] for name, some in texts.items()}
+    histograms(lengths, "training questions").save(folder / "lengths.png")
+
+    runs = {
+        head: [
+            _report(train_one(settings, parts, head, seed), report)
+            for seed in range(settings.seeds)
+        ]
+        for head in HEADS
+    }
+    panels = {
+        "train_loss": "training loss",
+        "tune_loss": "tuning loss",
+        "tune_exact_match": "tuning EM",
+    }
+    curves = {
+        label: {head: [run[key] for run in runs[head]] for head in HEADS}
+        for key, label in panels.items()
+    }
+    curves_plot(curves, "epoch", "One line for each seed").save(folder / "epochs.png")
+
+    differences = {
+        name: _interval(
+            [crf[name] - plain[name] for plain, crf in zip(*runs.values(), strict=True)]
+        )
+        for name in ("exact_match", "f1", "raw_exact_match")
+    }
+    result = {
+        "format_version": 1,
+        "seeds": list(range(settings.seeds)),
+        **provenance(choose_device()),
+        "questions": {name: len(part) for name, part in parts.items()},
+        "always_abstain": 100 * sum(not q.answers for q in report) / len(report),
+        "crf_minus_start_end": differences,
+        "runs": runs,
+    }
+    write_json(folder / "study.json", result)
+    for name, difference in differences.items():
+        low, high = difference["interval"]
+        verdict = "no difference seen" if low <= 0 <= high else "a difference"
+        gap = f"{difference['mean']:+.1f} ({low:+.1f} to {high:+.1f})"
+        say(f"CRF - start/end, {name}: {gap}, {verdict}.")
+    return result

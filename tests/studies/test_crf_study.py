@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from spanbert_lite.cli.main import main
+from spanbert_lite.formats.qa import Question, checked_questions
+from spanbert_lite.studies.crf import _interval, error_kind, split_by_article
+from tests.helpers import QUESTIONS, as_flags, tiny_stock
+
+
+def test_articles_are_never_divided():
+    parts = split_by_article(checked_questions(QUESTIONS), {"a": 0.6, "b": 0.2, "c": 0.2})
+    assert [len({q.title for q in part}) for part in parts.values()] == [12, 4, 4]
+    assert sum(map(len, parts.values())) == 41
+
+
+def test_kinds_of_error():
+    context = "one two three four five"
+    question = Question("q", "?", context, ("two three",), (4, 13))
+    spans = {"right": (4, 13), "too long": (0, 13), "too short": (4, 7), "shifted": (8, 18)}
+    for kind, (a, b) in (spans | {"elsewhere": (14, 18), "abstained": (0, 0)}).items():
+        assert error_kind(question, context[a:b], a, b) == kind
+    unanswerable = Question("q", "?", context, ())
+    assert error_kind(unanswerable, "one", 0, 3) == "answered anyway"
+    assert error_kind(unanswerable, "", 0, 0) == "right"
+
+
+def test_the_interval_is_students():
+    assert _interval([1, 2, 3])["interval"] == pytest.approx([-0.484, 4.484], abs=1e-3)
+
+
+def test_the_study_trains_both_heads_on_equal_terms(wordpiece, tmp_path, capsys):
+    tiny_stock("bert", wordpiece, positions=384).save_pretrained(tmp_path / "model")
+    wordpiece.save_pretrained(tmp_path / "model")
+    flags = {"model": tmp_path / "model", "input": QUESTIONS, "output_dir": tmp_path / "study"}
+    main(["crf-study", *as_flags(flags | {"seeds": 2, "epochs": 2})])
+    result = json.loads(capsys.readouterr().out)
+    for run in [*result["runs"]["crf"], *result["runs"]["start-end"]]:
+        assert sum(run["kinds"].values()) == run["total"] == result["questions"]["report"]
+        assert 100 * run["kinds"]["right"] / run["total"] == pytest.approx(run["exact_match"])
+        assert len(run["train_loss"]) == len(run["tune_exact_match"]) == 2
+    crf, plain = (
+        json.loads((tmp_path / "study" / name / "spanbert_lite.json").read_bytes())["identity"]
+        for name in ("crf-1", "start-end-1")
+    )
+    assert {key for key in crf if crf[key] != plain[key]} == {"head"}
+    assert (crf["batch_size"], crf["overlap"], crf["warmup_steps"]) == (8, 128, 500)
+    assert {file.name for file in (tmp_path / "study").glob("*.png")} == {
+        "lengths.png",
+        "epochs.png",
+    }
