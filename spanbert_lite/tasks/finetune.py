@@ -35,6 +35,7 @@ def finetune(task: str, **keywords: Any) -> Run:
     encoder = learner.model.encoder
     if settings.max_seq_length > (limit := max_positions(encoder)):
         settings.refuse("max_seq_length", f"at most {limit} for this model")
+    encoder.get_input_embeddings().requires_grad_(settings.word_embeddings == "trained")
     if settings.learning_rate is None:  # 5e-4 at width 128, 1.2e-4 at 384, 4.9e-5 at 768
         settings.learning_rate = float(f"{5e-4 * (128 / encoder.config.hidden_size) ** 1.3:.2g}")
     learner.report([*examples[0], *examples[1]])

@@ -61,7 +61,8 @@ class FinetuningJob:
     def parameter_groups(self) -> list[dict[str, Any]]:
         rate = self.settings.learning_rate
         assert rate is not None
-        return decay_groups(self.model.parameters(), rate, self.settings.weight_decay)
+        trained = (p for p in self.model.parameters() if p.requires_grad)
+        return decay_groups(trained, rate, self.settings.weight_decay)
 
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
         figures = self.measure(self.dev_sample, accelerator)

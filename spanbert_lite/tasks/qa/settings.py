@@ -11,7 +11,13 @@ class QaSettings(FinetuneSettings):
     """Fine-tune an encoder to find the answer to a question in a text."""
 
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
-        "spanbert": {"max_seq_length": 512, "epochs": 4, "batch_size": 32, "learning_rate": 2e-5},
+        "spanbert": {
+            "max_seq_length": 512,
+            "epochs": 4,
+            "batch_size": 32,
+            "learning_rate": 2e-5,
+            "word_embeddings": "trained",
+        },
         "crf-report": {
             "overlap": 128,
             "epochs": 6,
@@ -19,6 +25,7 @@ class QaSettings(FinetuneSettings):
             "batch_size": 8,
             "learning_rate": 3e-5,
             "warmup_steps": 500,
+            "word_embeddings": "trained",
         },
     }
 
