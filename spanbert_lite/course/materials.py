@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from spanbert_lite.formats.catalogue import catalogue, fetch
+from spanbert_lite.formats.qa import Question, checked_questions, split_by_article
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import bundled, make_writable
 from spanbert_lite.text.hub import model_folder
@@ -30,6 +31,21 @@ def teaching_corpus(names: list[str], download: bool = True) -> list[Path]:
     entry = catalogue()[names[0]]
     say(f"Text: English Wikipedia ({entry['credit']}, {entry['licence']}).")
     return files
+
+
+def teaching_questions(download: bool = True) -> tuple[list[Question], list[Question]]:
+    """Answerable training and dev questions, on different articles."""
+    try:
+        train, dev = (fetch(name, download) for name in ("squad-train", "squad-dev"))
+    except InputError as error:
+        say(f"No SQuAD questions: {error}")
+        say("Questions: the 31 answerable samples, which are far too few to learn from.")
+        samples = checked_questions(bundled("data", "samples", "questions.jsonl"))
+        parts = split_by_article([q for q in samples if q.answers], {"train": 0.75, "dev": 0.25})
+        return parts["train"], parts["dev"]
+    entry = catalogue()["squad-dev"]
+    say(f"Questions: SQuAD 1.1 ({entry['credit']}; {entry['licence']}).")
+    return checked_questions(train), checked_questions(dev)
 
 
 def is_available(model: str, weights: bool = True) -> bool:

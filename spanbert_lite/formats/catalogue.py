@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import os
 import urllib.request
 from http.client import HTTPException
@@ -35,9 +36,19 @@ def fetch(name: str, download: bool = True) -> Path:
     with scratch_folder(target.parent) as folder:
         with gzip.open(folder / target.name, "wb") as file:
             for part in entry["parts"]:
-                file.write(_download(part["url"], part["bytes"], part["sha256"]))
+                content = _download(part["url"], part["bytes"], part["sha256"])
+                file.write(_without_articles(content, entry.get("without_articles", [])))
         (folder / target.name).replace(target)
     return target
+
+
+def _without_articles(content: bytes, dropped: list[int]) -> bytes:
+    """Some entries are a fixed subset of a file in SQuAD's layout."""
+    if not dropped:
+        return content
+    whole = json.loads(content)
+    whole["data"] = [article for i, article in enumerate(whole["data"]) if i not in dropped]
+    return json.dumps(whole).encode()
 
 
 def _download(url: str, size: int, sha256: str) -> bytes:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from spanbert_lite.formats.files import SURROGATE, read_lines
 from spanbert_lite.formats.findings import Finding, Findings
 from spanbert_lite.formats.offsets import Found, find_answer
@@ -214,6 +216,20 @@ def _mrqa_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Found
 
 def references(examples: list[Question]) -> dict[str, tuple[str, ...]]:
     return {example.id: example.answers or () for example in examples}
+
+
+def split_by_article(
+    questions: list[Question], shares: dict[str, float]
+) -> dict[str, list[Question]]:
+    """Questions on one article share their passages, so an article is never divided."""
+    titles = np.random.default_rng(0).permutation(sorted({q.title for q in questions}))
+    cuts = np.round(np.cumsum(list(shares.values()))[:-1] * len(titles)).astype(int)
+    groups = dict(zip(shares, map(set, np.split(titles, cuts)), strict=True))
+    if not all(groups.values()):
+        raise InputError(
+            f"Splitting by article needs 5 or more titles, and there are {len(titles)}."
+        )
+    return {name: [q for q in questions if q.title in group] for name, group in groups.items()}
 
 
 def checked_questions(source: Any, labelled: bool = True) -> list[Question]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from spanbert_lite.display.plots import curves_plot, histograms
-from spanbert_lite.formats.qa import Question, checked_questions, references
+from spanbert_lite.formats.qa import Question, checked_questions, references, split_by_article
 from spanbert_lite.loading import load
 from spanbert_lite.metrics import squad
 from spanbert_lite.report import InputError, say
@@ -20,18 +20,6 @@ from spanbert_lite.training.runs import Run
 HEADS = ("start-end", "crf")
 KINDS = ("right", "too long", "too short", "shifted", "elsewhere", "abstained", "answered anyway")
 Parts = dict[str, list[Question]]
-
-
-def split_by_article(questions: list[Question], shares: dict[str, float]) -> Parts:
-    """Questions on one article share their passages, so an article is never divided."""
-    titles = np.random.default_rng(0).permutation(sorted({q.title for q in questions}))
-    cuts = np.round(np.cumsum(list(shares.values()))[:-1] * len(titles)).astype(int)
-    groups = dict(zip(shares, map(set, np.split(titles, cuts)), strict=True))
-    if not all(groups.values()):
-        raise InputError(
-            f"Splitting by article needs 5 or more titles, and there are {len(titles)}."
-        )
-    return {name: [q for q in questions if q.title in group] for name, group in groups.items()}
 
 
 def error_kind(question: Question, text: str, start: int, end: int) -> str:

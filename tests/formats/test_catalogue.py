@@ -47,6 +47,17 @@ def test_a_failed_download_leaves_nothing(published, content, message):
     assert not list((catalogue.data_folder() / "set").iterdir())
 
 
+def test_an_entry_may_be_a_subset_of_articles(published):
+    content, entry = b'{"data": ["a", "b", "c"]}', catalogue.catalogue()["set"]
+    (published / "a").write_bytes(content)
+    part = entry["parts"][0] | {
+        "bytes": len(content),
+        "sha256": hashlib.sha256(content).hexdigest(),
+    }
+    entry.update(parts=[part], without_articles=[1])
+    assert gzip.decompress(catalogue.fetch("set").read_bytes()) == b'{"data": ["a", "c"]}'
+
+
 def test_offline_forbids_downloads(published, monkeypatch):
     monkeypatch.setenv("SPANBERT_LITE_OFFLINE", "1")
     with pytest.raises(InputError, match="downloads are off"):

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from spanbert_lite.cli.main import main
-from spanbert_lite.formats.qa import Question, checked_questions
-from spanbert_lite.studies.crf import _interval, error_kind, split_by_article
+from spanbert_lite.formats.qa import Question, checked_questions, split_by_article
+from spanbert_lite.studies.crf import _interval, error_kind
 from tests.helpers import QUESTIONS, as_flags, tiny_stock
 
 
