@@ -1,5 +1,6 @@
 """What a fine-tuning task provides. Training, resuming, `evaluate` and `predict` are shared."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -82,11 +83,16 @@ class Task(ABC):
 
     def collate(self, features: Sequence[Feature]) -> Batch:
         """Pad each input on the right: ids with [PAD], and all else with 0."""
-        fill = {"input_ids": self.tokenizer.pad_token_id}
         inputs = {
-            name: torch.from_numpy(pad_rows([f.inputs[name] for f in features], fill.get(name, 0)))
+            name: torch.from_numpy(pad_rows([f.inputs[name] for f in features], 0))
             for name in features[0].inputs
         }
-        inputs["attention_mask"] = (inputs["input_ids"] != fill["input_ids"]).long()
+        # Each new shape makes the matrix libraries plan afresh, so lengths go up in steps of 16.
+        length = min(
+            16 * math.ceil(inputs["input_ids"].shape[1] / 16), self.options["max_seq_length"]
+        )
+        rows, pad_id = [f.inputs["input_ids"] for f in features], self.tokenizer.pad_token_id
+        inputs["input_ids"] = torch.from_numpy(pad_rows(rows, pad_id, length))
+        inputs["attention_mask"] = (inputs["input_ids"] != pad_id).long()
         counts = {name: sum(f.counts[name] for f in features) for name in features[0].counts}
         return Batch(inputs, counts, tokens=int(inputs["attention_mask"].sum()))

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 
-def pad_rows(rows: Sequence[Any], value: int) -> np.ndarray:
+def pad_rows(rows: Sequence[Any], value: int, length: int = 0) -> np.ndarray:
     arrays = [np.asarray(row, dtype=np.int64) for row in rows]
-    padded = np.full((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), value, np.int64)
+    padded = np.full(
+        (len(arrays), max(length, *map(len, arrays)), *arrays[0].shape[1:]), value, np.int64
+    )
     for target, row in zip(padded, arrays, strict=True):
         target[: len(row)] = row
     return padded

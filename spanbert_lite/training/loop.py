@@ -92,7 +92,7 @@ def train(
             bar.update(spent - bar.n)
             if time_to_evaluate:
                 require_finite(evaluate(job, accelerator, progress).values(), progress, settings)
-            if (time_to_save and spent < 1) or stop:
+            if time_to_save or stop or spent == 1:  # the last, as a long evaluation may follow
                 weights = (p.detach().abs().max().item() for p in job.model.parameters())
                 require_finite(weights, progress, settings)
                 save_checkpoint(settings.output_dir, job, optimizer, accelerator, progress)

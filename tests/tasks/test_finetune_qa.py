@@ -109,7 +109,8 @@ def test_an_export_gives_the_same_logits_in_plain_transformers(brief, family_fol
     ours = task.model(**task.collate(task.features(example)).inputs)["outputs"]
     inputs = AutoTokenizer.from_pretrained(run.path)("Which?", example.context, return_tensors="pt")
     theirs = AutoModelForQuestionAnswering.from_pretrained(run.path)(**inputs)
-    torch.testing.assert_close(ours[:2], (theirs.start_logits, theirs.end_logits))
+    ours = tuple(logits[:, : inputs["input_ids"].shape[1]] for logits in ours[:2])  # less padding
+    torch.testing.assert_close(ours, (theirs.start_logits, theirs.end_logits))
 
 
 def test_a_hub_reader_loads_but_an_untrained_head_does_not(family_folder, bert, capsys):
@@ -166,6 +167,15 @@ def test_batching_by_length_keeps_every_example_and_saves_padding():
     batches = lengths[order[:1000]].reshape(100, 10)
     assert batches.sum() > 0.97 * 10 * batches.max(1).sum()
     assert (np.diff(batches.max(1)) < 0).sum() > 30  # the batches themselves are shuffled
+
+
+def test_a_stop_in_the_last_evaluation_loses_no_training(brief, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(FinetuningJob, "finish", lambda *_: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            sl.finetune("qa", **brief)
+    assert sl.finetune("qa", **brief, resume=True).metrics["total"] == 41
+    assert "Resuming from step 8" in capsys.readouterr().err
 
 
 def test_a_flag_overrides_its_preset(brief, capsys):
