@@ -66,8 +66,10 @@ def atomic_folder(target: Path) -> Iterator[Path]:
 
 def claim_file(path: Path, inputs: list[Path]) -> None:
     """Before any long work, make sure that `path` can be written and is not being read."""
-    if path.is_dir() or path.resolve() in [file.resolve() for file in inputs]:
-        raise InputError("is a folder or an input. Name a new file to write.", path)
+    if path.is_dir():
+        raise InputError("is a folder. Name a file to write.", path)
+    if path.resolve() in [file.resolve() for file in inputs]:
+        raise InputError("is an input of this command. Name a new file to write.", path)
     make_writable(path.parent, "Name a file in a folder of your own.")
 
 

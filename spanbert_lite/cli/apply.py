@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from math import log
+from math import inf, log
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ def _task(settings: EvaluateSettings) -> Any:
         raise InputError(f"--batch-size must be above 0, not {settings.batch_size}.")
     task = load_task(settings.model, settings.device, settings.precision)
     if settings.threshold is not None:
-        task.learned["threshold"] = settings.threshold
+        task.learned["threshold"] = None if settings.threshold == inf else settings.threshold
     return task
 
 
@@ -68,9 +68,14 @@ def evaluate(settings: EvaluateSettings) -> None:
 
 
 def predict(settings: PredictSettings) -> None:
+    from spanbert_lite.training.runs import RUN_FILES
+
+    if settings.question is None and (settings.input.is_dir() or settings.input.suffix == ".txt"):
+        raise InputError("holds text, not questions. Ask one with --question.", settings.input)
     files = [settings.input] if settings.question is None else _text_files(settings.input)
     if settings.output:
-        claim_file(settings.output, inputs=files)
+        own = [Path(settings.model).expanduser() / name for name in RUN_FILES]
+        claim_file(settings.output, inputs=files + own)
     if settings.question is None:
         task, examples, predictions = _apply(settings, labelled=False)
         text = task.official(examples, predictions)
@@ -104,4 +109,6 @@ def _ask(settings: PredictSettings, files: list[Path]) -> list[dict[str, Any]]:
             place = {"line": answer.context.count("\n", 0, answer.start) + 1}
             place |= {"start": answer.start, "end": answer.end}
             found.append({"text": answer.text, "file": str(file), **place, "margin": margin})
+    if not found:
+        say("The reader found no answer. To see its best guesses anyway, add --threshold inf.")
     return sorted(found, key=lambda answer: -answer["margin"])[: settings.top_k]

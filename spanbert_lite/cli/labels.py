@@ -27,9 +27,12 @@ class CheckSettings:
 def check(settings: CheckSettings) -> None:
     file = read_questions(settings.file)
     findings = file.findings
-    lists = {"repaired": findings.repaired, "rejected": findings.unreadable + findings.untrainable}
+    rejected = sorted(findings.unreadable + findings.untrainable, key=lambda f: f.line or 0)
+    lists = {"repaired": findings.repaired, "rejected": rejected}
     if settings.fixed:
         claim_file(settings.fixed, inputs=[settings.file])
+        if settings.fixed.exists():
+            raise InputError("already exists. Name a new file for the copy.", settings.fixed)
         if findings.format == "csv" and settings.fixed.suffix.lower() in (".csv", ".tsv"):
             raise InputError(
                 "a repaired table is written as JSONL. Name it .jsonl.", settings.fixed
@@ -37,6 +40,8 @@ def check(settings: CheckSettings) -> None:
         write_text(settings.fixed, file.repaired_text())
         left_out = counted(len(findings.unreadable), "unreadable record")
         say(f"Wrote {shown(settings.fixed)}, leaving out {left_out}.")
+        if findings.untrainable:
+            say("Questions whose answer is not in the context are kept, for you to mend by hand.")
     summary = {
         "format": findings.format,
         "records": len(file.examples),
@@ -64,8 +69,8 @@ class ScoreSettings:
 
 
 def score(settings: ScoreSettings) -> None:
-    gold = references(checked_questions(settings.gold))
     predictions = read_predictions(settings.predictions)
+    gold = references(checked_questions(settings.gold))
     missing = [key for key in gold if key not in predictions]
     if len(missing) == len(gold):
         raise InputError(f"has none of the ids in {shown(settings.gold)}.", settings.predictions)

@@ -67,6 +67,7 @@ def read_questions(source: Any) -> QaFile:
             continue
         if given and key != given:
             findings.repaired.append(Finding(f"duplicate id, now {key}", given, entry.line))
+        if key != given:  # so that a repaired copy keeps these ids, whatever it leaves out
             entry.record["qid" if "qid" in entry.record else "id"] = key
     if not (examples or findings.unreadable):
         raise InputError("holds no questions.", findings.source)
@@ -92,7 +93,9 @@ def _question(entry: Entry, key: str, findings: Findings) -> Question:
         read = _mrqa_answers if entry.is_mrqa else _squad_answers
         answers, found = read(record, context)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
-        raise _UnreadableError("its answers are not texts with whole-number offsets") from None
+        raise _UnreadableError(
+            "its answers are not texts with one whole-number offset each"
+        ) from None
 
     flag = str(record.get("is_impossible", "")).strip().lower()
     if flag in ("true", "1", "yes"):
@@ -120,7 +123,7 @@ def _squad_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Foun
     # A reference stays as written, so that a repair changes no score; only its offset moves.
     mended = [
         {"text": text, "answer_start": start}
-        if not (place and place.repair)
+        if not (place and (place.repair or start is None))
         else {
             "text": _same_score(text, context[place.start : place.end]),
             "answer_start": place.start,
@@ -242,19 +245,29 @@ def checked_questions(source: Any, labelled: bool = True) -> list[Question]:
     if labelled and unlabelled:
         raise InputError(
             f"{len(unlabelled):,} of {len(file.examples):,} questions have no answers, the first "
-            f"being id {unlabelled[0]}. Add them, or give an empty list for an unanswerable one.",
+            f"being id {unlabelled[0]}. Put them in a field named answers or answer, which is "
+            "empty for an unanswerable question.",
             file.findings.source,
+        )
+    if labelled and not any(example.answers for example in file.examples):
+        raise InputError(
+            "no question has an answer. Is it still to be labelled?", file.findings.source
         )
     return file.examples
 
 
 def read_predictions(path: Path) -> dict[str, str]:
     """The official layout: one JSON object from question id to answer."""
+    layout = 'The second file holds the predictions, and must map each id to a string: {"id": "…"}.'
     try:
         predictions = json.loads("\n".join(text for _, text in read_lines(path)))
     except json.JSONDecodeError as error:
-        raise InputError(f"is not one JSON object ({error.msg}).", path, error.lineno) from None
-    values = predictions.values() if isinstance(predictions, dict) else [None]
-    if not all(isinstance(value, str) for value in values):
-        raise InputError('must map each id to a string, as in {"id": "answer"}.', path)
+        raise InputError(
+            f"is not one JSON object ({error.msg}). {layout}", path, error.lineno
+        ) from None
+    if not isinstance(predictions, dict):
+        raise InputError(layout, path)
+    for key, value in predictions.items():
+        if not isinstance(value, str):
+            raise InputError(f"id {key} has no string. {layout}", path)
     return predictions

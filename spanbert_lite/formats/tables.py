@@ -35,8 +35,12 @@ def read_table(
         except StopIteration:
             return
         except csv.Error as error:
-            findings.unreadable.append(Finding(f"has a stray quotation mark ({error})", line=line))
-            continue
+            last = start + rows.line_num + 1  # the quote swallows all up to here, so stop
+            raise InputError(
+                f"has a stray quotation mark, noticed at line {last} ({error}). Mend it by hand.",
+                path,
+                line,
+            ) from None
         if not any(map(str.strip, cells)) or list(map(column_name, cells)) == header:
             continue
         if any(header[len(cells) :]) or any(cells[len(header) :]):

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from spanbert_lite.report import say, shown
+from spanbert_lite.report import say, shown, warn
 from spanbert_lite.tasks.job import FinetuningJob
 from spanbert_lite.tasks.registry import task_class, task_settings
 from spanbert_lite.text.hub import model_folder
@@ -13,7 +13,7 @@ from spanbert_lite.training.encoders import inherited_licence, max_positions, or
 from spanbert_lite.training.hardware import start_accelerator
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.progress import describe
-from spanbert_lite.training.runs import Run, claim_output, finish_run, starting_point
+from spanbert_lite.training.runs import Run, claim_output, finish_run, read_manifest, starting_point
 
 
 def finetune(task: str, **keywords: Any) -> Run:
@@ -32,6 +32,10 @@ def finetune(task: str, **keywords: Any) -> Run:
     learner.learn(*examples)
     had_head = learner.load_model(folder)
     say(f"Model: {shown(settings.model)}; {settings.head} head {'loaded' if had_head else 'new'}.")
+    if not had_head and (manifest := read_manifest(folder)).get("task") == task:
+        warn(
+            f"its trained head is not used. To keep it, add --head {manifest['heads'][0]}.", folder
+        )
     encoder = learner.model.encoder
     if settings.max_seq_length > (limit := max_positions(encoder)):
         settings.refuse("max_seq_length", f"at most {limit} for this model")

@@ -28,7 +28,7 @@ from spanbert_lite.training.settings import TrainingSettings, flag
 FORMAT_VERSION = 1
 MANIFEST = "spanbert_lite.json"
 HEADS_FILE = "heads.safetensors"
-_RUN_FILES = (
+RUN_FILES = (
     *(MANIFEST, HEADS_FILE, "config.json", "model.safetensors", "README.md", "loss.png"),
     *("metrics.json", "history.json", "tokenizer.json", "tokenizer_config.json"),
 )
@@ -86,7 +86,7 @@ def claim_output(settings: TrainingSettings) -> None:
     make_writable(folder, "Choose another --output-dir.")
     unfinished, finished = list_checkpoints(folder), (folder / MANIFEST).exists()
     if not (unfinished or finished):
-        if taken := [name for name in _RUN_FILES if (folder / name).exists()]:
+        if taken := [name for name in RUN_FILES if (folder / name).exists()]:
             raise InputError(
                 f"is not a run, and has files that a run would replace: {', '.join(taken)}. "
                 "Choose another --output-dir.",
@@ -155,7 +155,7 @@ def finish_run(folder: Path, job: Job, progress: Progress, figures: dict[str, fl
             write_json(scratch / "metrics.json", metrics)
             write_json(scratch / "history.json", history)
             loss_plot(history, metrics.get("unigram_loss")).save(scratch / "loss.png")
-            for name in _RUN_FILES:  # the manifest goes first and comes back last
+            for name in RUN_FILES:  # the manifest goes first and comes back last
                 (folder / name).unlink(missing_ok=True)
             for file in sorted(scratch.iterdir(), key=lambda file: file.name == MANIFEST):
                 file.replace(folder / file.name)

@@ -100,6 +100,26 @@ def test_a_lost_answer_text_never_becomes_no_answer():
     assert "offset but not its text" in file.findings.unreadable[0].reason
 
 
+def test_a_sheet_with_a_stray_quote_or_no_answers_yet_is_refused(tmp_path):
+    path = tmp_path / "sheet.csv"
+    path.write_text(
+        'question,context,answer\nWhen?,At dawn.,"dawn\nWho?,Oda.,Oda\n', encoding="utf-8"
+    )
+    with pytest.raises(InputError, match="line 2: has a stray quotation mark"):
+        read_questions(path)
+    path.write_text("question,context,answer\nWhen?,At dawn.,\n", encoding="utf-8")
+    with pytest.raises(InputError, match="no question has an answer"):
+        checked_questions(path)
+
+
+def test_a_repaired_copy_keeps_the_ids_that_were_made_up():
+    file = read_questions(
+        [{"question": ""}, {"question": "When?", "context": CONTEXT, "answer": "noon"}]
+    )
+    assert file.repaired[0]["answers"] == {"text": ["noon"], "answer_start": [74]}
+    assert list(by_id(file.repaired)) == ["question-2"]
+
+
 def test_duplicate_ids_are_kept_apart():
     file = read_questions([qa_row(CONTEXT, "noon", id=key) for key in (0, "0", "0#2", None)])
     assert [question.id for question in file.examples] == ["0", "0#3", "0#2", "question-4"]

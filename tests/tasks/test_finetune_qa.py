@@ -72,7 +72,13 @@ def test_many_questions_top_k_and_empty_contexts(run):
     assert ranked[0].score == pytest.approx(answers[0].score, abs=1e-4)
     assert sum(answer.score for answer in ranked) == pytest.approx(1)
     assert "<script>" not in reader("the", "<script> Port Halden")._repr_html_()
-    for question, context in [("", "x"), (None, "x"), (["a", "b"], ["x"]), ("a", [7])]:
+    for question, context in [
+        ("", "x"),
+        (None, "x"),
+        (["a", "b"], ["x"]),
+        ("a", [7]),
+        ("a", {"b": "c"}),
+    ]:
         with pytest.raises(sl.InputError):
             reader(question, context)
 
@@ -87,8 +93,11 @@ def test_evaluate_predict_and_score_agree(run, tmp_path, capsys):
     main(["predict", "--model", str(run.path), "--input", str(bare), "--output", str(output)])
     del scores["threshold"]
     assert printed(capsys, "score", "squad", QUESTIONS, output) == scores
-    with pytest.raises(SystemExit, match="is a folder or an input"):
-        main(["predict", "--model", str(run.path), "--input", str(bare), "--output", str(bare)])
+    for taken in (bare, run.path / "config.json"):
+        with pytest.raises(SystemExit, match="is an input"):
+            main(
+                ["predict", "--model", str(run.path), "--input", str(bare), "--output", str(taken)]
+            )
 
 
 def test_a_question_over_a_folder_names_the_file(run, tmp_path, capsys):

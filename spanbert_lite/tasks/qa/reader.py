@@ -1,6 +1,6 @@
 """What `sl.load` returns for a question-answering model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +22,7 @@ class Answer:
     text: str
     start: int
     end: int
-    score: float  # its share of the probability, among all spans of this context
+    score: float  # its share of the probability, among all spans and any abstention
     null_margin: float = field(repr=False)  # how much the model prefers no answer to any span
     context: str = field(repr=False)
 
@@ -55,7 +55,7 @@ class Reader:
         elif isinstance(context, str):
             contexts *= len(questions)
         if len(questions) != len(contexts):
-            raise InputError(f"There are {len(questions)} questions but {len(contexts)} contexts.")
+            raise InputError(f"The lists differ in length: {len(questions)} and {len(contexts)}.")
         if not all(map(str.strip, questions)):
             raise InputError("A question is empty.")
         pairs = enumerate(zip(questions, contexts, strict=True))
@@ -80,7 +80,8 @@ class Reader:
 
 
 def _texts(name: str, given: Any) -> list[str]:
-    texts = [given] if isinstance(given, str) or not hasattr(given, "__iter__") else list(given)
+    single = isinstance(given, str | bytes | Mapping) or not hasattr(given, "__iter__")
+    texts = [given] if single else list(given)
     for text in texts:
         if not isinstance(text, str):
             raise InputError(f"Each {name} must be a string, not a {type(text).__name__}.")
