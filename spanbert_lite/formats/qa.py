@@ -10,14 +10,9 @@ import numpy as np
 
 from spanbert_lite.formats.files import SURROGATE, read_lines
 from spanbert_lite.formats.findings import Finding, Findings
-from spanbert_lite.formats.offsets import Found, find_answer
-from spanbert_lite.formats.qa_layouts import Entry, open_questions, parse_cell
-from spanbert_lite.metrics.squad import normalise
+from spanbert_lite.formats.qa_answers import UnreadableError, mrqa_answers, squad_answers
+from spanbert_lite.formats.qa_layouts import Entry, open_questions
 from spanbert_lite.report import InputError
-
-_TEXT_COLUMNS = ("answers_text", "answer_text", "answer")
-_START_COLUMNS = ("answers_answer_start", "answer_start")
-Label = tuple[str, int | None]  # an answer's text, and its offset if it has one
 
 
 @dataclass(frozen=True)
@@ -41,10 +36,6 @@ class QaFile:
         return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
-class _UnreadableError(Exception):
-    pass
-
-
 def read_questions(source: Any) -> QaFile:
     """`source` is a file, a `datasets.Dataset`, or any rows in that layout."""
     is_file = isinstance(source, str | Path)
@@ -61,7 +52,7 @@ def read_questions(source: Any) -> QaFile:
             key = f"{base}#{copies}"
         try:
             examples[key] = _question(entry, key, findings)
-        except _UnreadableError as error:
+        except UnreadableError as error:
             findings.unreadable.append(Finding(str(error), given or key, entry.line))
             entry.siblings[:] = [record for record in entry.siblings if record is not entry.record]
             continue
@@ -84,23 +75,23 @@ def _question(entry: Entry, key: str, findings: Findings) -> Question:
     record, context = entry.record, entry.context
     question = record.get("question") if isinstance(record, dict) else None
     if not isinstance(question, str) or not question.strip():
-        raise _UnreadableError("has no question")
+        raise UnreadableError("has no question")
     if not isinstance(context, str):
-        raise _UnreadableError("has no context")
+        raise UnreadableError("has no context")
     if SURROGATE.search(question + context + key):
-        raise _UnreadableError("holds half of a \\u surrogate pair")
+        raise UnreadableError("holds half of a \\u surrogate pair")
     try:
-        read = _mrqa_answers if entry.is_mrqa else _squad_answers
+        read = mrqa_answers if entry.is_mrqa else squad_answers
         answers, found = read(record, context)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
-        raise _UnreadableError(
+        raise UnreadableError(
             "its answers are not texts with one whole-number offset each"
         ) from None
 
     flag = str(record.get("is_impossible", "")).strip().lower()
     if flag in ("true", "1", "yes"):
         if answers:
-            raise _UnreadableError("is marked is_impossible, but has an answer")
+            raise UnreadableError("is marked is_impossible, but has an answer")
         answers = ()
     elif flag in ("false", "0", "no") and not answers:
         answers = None
@@ -112,109 +103,6 @@ def _question(entry: Entry, key: str, findings: Findings) -> Question:
         findings.untrainable.append(Finding(reason, key, entry.line))
     span = (found[0].start, found[0].end) if found else None
     return Question(key, question, context, answers, span, str(entry.title or ""))
-
-
-def _squad_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Found]]:
-    """The references and where they are. Writes any repair back into `record`."""
-    labels = _labels(record)
-    if labels is None:
-        return None, []
-    places = [find_answer(context, text, start) for text, start in labels]
-    # A reference stays as written, so that a repair changes no score; only its offset moves.
-    mended = [
-        {"text": text, "answer_start": start}
-        if not (place and (place.repair or start is None))
-        else {
-            "text": _same_score(text, context[place.start : place.end]),
-            "answer_start": place.start,
-        }
-        for (text, start), place in zip(labels, places, strict=True)
-    ]
-    given = record.get("answers")
-    if isinstance(given, list) and all(isinstance(answer, dict) for answer in given):
-        if len(given) == len(mended):
-            for answer, new in zip(given, mended, strict=True):
-                answer.update(new)
-    else:
-        for column in (*_TEXT_COLUMNS, *_START_COLUMNS):
-            record.pop(column, None)
-        record["answers"] = {
-            key: [label[key] for label in mended] for key in ("text", "answer_start")
-        }
-    return tuple(text for text, _ in labels), [place for place in places if place]
-
-
-def _same_score(written: str, in_context: str) -> str:
-    return in_context if normalise(written) == normalise(in_context) else written
-
-
-def _labels(record: dict[str, Any]) -> list[Label] | None:
-    """From a list of dicts, a dict of lists, or a text column and an offset column."""
-    texts = next((record[c] for c in ("answers", *_TEXT_COLUMNS) if c in record), None)
-    starts = next((record[c] for c in _START_COLUMNS if c in record), None)
-    if texts is None:
-        return None
-    if isinstance(texts, str):
-        parsed = parse_cell(texts)
-        # "[1]" may be an answer's own text, so a list counts only if it holds answers.
-        if isinstance(parsed, dict) or (
-            isinstance(parsed, list) and all(isinstance(item, str | dict) for item in parsed)
-        ):
-            texts = parsed
-        elif texts.lstrip().startswith(("{'", '{"')):
-            raise ValueError
-    if isinstance(starts, str) and starts.lstrip().startswith("["):
-        starts = starts.strip("[] ").replace(",", " ").split()
-    if isinstance(texts, dict):
-        texts, starts = texts["text"], texts.get("answer_start")
-    texts = _listed(texts)
-    if texts and isinstance(texts[0], dict):
-        texts, starts = [a["text"] for a in texts], [a.get("answer_start") for a in texts]
-    starts = _listed(starts) or [None] * len(texts)
-    if not any(str(text).strip() for text in texts) and any((_offset(s) or 0) > 0 for s in starts):
-        raise _UnreadableError("has an answer's offset but not its text")
-    if not all(isinstance(text, str | int) for text in texts) or SURROGATE.search(str(texts)):
-        raise TypeError
-    return [
-        (str(text), _offset(start))
-        for text, start in zip(texts, starts, strict=bool(texts))
-        if str(text).strip()
-    ]
-
-
-def _listed(value: Any) -> list[Any]:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return (
-        [] if value in (None, "") else list(value) if isinstance(value, list | tuple) else [value]
-    )
-
-
-def _offset(value: Any) -> int | None:
-    if value is None or str(value).strip() == "":
-        return None
-    if float(value) != int(float(value)):
-        raise ValueError
-    return int(float(value))
-
-
-def _mrqa_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Found]]:
-    """MRQA's spans are inclusive, and need match their text only as far as the scorer cares."""
-    found = []
-    for detected in record.get("detected_answers", []):
-        for span in detected["char_spans"]:
-            start, last = map(int, span)
-            place: Found | None = Found(start, last + 1, "")
-            inside = 0 <= start <= last < len(context)
-            if not inside or normalise(context[start : last + 1]) != normalise(detected["text"]):
-                place = find_answer(context, detected["text"], start)
-                if place:
-                    place = place._replace(repair=place.repair or "its span had the wrong end")
-                    span[:] = place.start, place.end - 1
-            found += [place] if place else []
-    answers = tuple(_listed(record.get("answers")))
-    if not all(isinstance(answer, str) for answer in answers):
-        raise TypeError
-    return answers or None, sorted(found)  # the earliest is the one to train on
 
 
 def references(examples: list[Question]) -> dict[str, tuple[str, ...]]:

@@ -95,7 +95,7 @@ class PretrainingJob:
         loss = -self.log_unigram[targets].mean().item()
         return {"unigram_loss": loss, "sbo_targets": len(targets)}
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, checkpoint: bool = False) -> None:
         settings = vars(self.settings) | {
             "corpus": [shown(path) for path in self.settings.corpus],
             "dev_corpus": [shown(path) for path in self.settings.dev_corpus],

@@ -14,6 +14,7 @@ from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import make_writable, write_json
 from spanbert_lite.studies.settings import CrfStudySettings
 from spanbert_lite.tasks.finetune import finetune
+from spanbert_lite.tasks.qa.reader import Reader
 from spanbert_lite.training.hardware import choose_device, provenance
 from spanbert_lite.training.runs import Run
 
@@ -62,8 +63,7 @@ def train_one(settings: CrfStudySettings, parts: Parts, head: str, seed: int) ->
     )
 
 
-def _report(run: Run, questions: list[Question]) -> dict[str, Any]:
-    reader = load(run, batch_size=64)
+def _figures(reader: Reader, questions: list[Question]) -> dict[str, Any]:
     answers = reader([q.question for q in questions], [q.context for q in questions])
     pairs = list(zip(questions, answers, strict=True))
     gold, texts = references(questions), {q.id: answer.text for q, answer in pairs}
@@ -72,6 +72,16 @@ def _report(run: Run, questions: list[Question]) -> dict[str, Any]:
         **squad.score(gold, texts),
         "raw_exact_match": squad.raw_exact_match(gold, texts),
         "kinds": {kind: kinds[kind] for kind in KINDS},
+    }
+
+
+def _report(run: Run, questions: list[Question]) -> dict[str, Any]:
+    reader = load(run, batch_size=64)
+    figures = _figures(reader, questions)
+    reader.threshold = None  # a reader that mostly abstains would hide its boundary errors
+    return {
+        **figures,
+        "made_to_answer": _figures(reader, [q for q in questions if q.answers]),
         "tune_loss": [point["qa_loss"] for point in run.history["dev"][1:]],
         "tune_exact_match": [point["exact_match"] for point in run.history["dev"][1:]],
         "train_loss": _by_epoch(run),
@@ -124,12 +134,17 @@ def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
     }
     curves_plot(curves, "epoch", "One line for each seed").save(folder / "epochs.png")
 
+    pairs = list(zip(*runs.values(), strict=True))
     differences = {
-        name: _interval(
-            [crf[name] - plain[name] for plain, crf in zip(*runs.values(), strict=True)]
-        )
+        name: _interval([crf[name] - plain[name] for plain, crf in pairs])
         for name in ("exact_match", "f1", "raw_exact_match")
     }
+    differences["made_to_answer_exact_match"] = _interval(
+        [
+            crf["made_to_answer"]["exact_match"] - plain["made_to_answer"]["exact_match"]
+            for plain, crf in pairs
+        ]
+    )
     result = {
         "format_version": 1,
         "seeds": list(range(settings.seeds)),

@@ -36,12 +36,8 @@ def infer(task: Task, examples: Sequence[Any], batch_size: int, **decoding: Any)
     ) as bar:
         for pool in _pools(task, examples):
             features = [feature for _, own in pool for feature in own]
-            order = sorted(
-                range(len(features)), key=lambda i: -len(features[i].inputs["input_ids"])
-            )
             outputs: list[Any] = [None] * len(features)
-            for first in range(0, len(order), batch_size):
-                chosen = order[first : first + batch_size]
+            for chosen in _batches([*map(task.padded_length, features)], batch_size):
                 batch = task.collate([features[i] for i in chosen])
                 returned = task.model(**batch.on(device))
                 result.sums.update({name: returned[name].item() for name in batch.counts})
@@ -55,7 +51,16 @@ def infer(task: Task, examples: Sequence[Any], batch_size: int, **decoding: Any)
                 task.decode(example, own, [next(rest) for _ in own], **decoding)
                 for example, own in pool
             ]
+            bar.n = len(result.predictions)
     return result
+
+
+def _batches(lengths: list[int], batch_size: int) -> Iterator[list[int]]:
+    """Indices of equal padded length, the longest first, so that running out of memory is early."""
+    for length in sorted(set(lengths), reverse=True):
+        indices = [index for index, other in enumerate(lengths) if other == length]
+        for first in range(0, len(indices), batch_size):
+            yield indices[first : first + batch_size]
 
 
 def _pools(task: Task, examples: Sequence[Any]) -> Iterator[list[tuple[Any, list[Feature]]]]:

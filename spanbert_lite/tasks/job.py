@@ -69,8 +69,8 @@ class FinetuningJob:
         self.scores.append(figures[self.task.main_metric])
         if len(self.scores) > 1 and self.scores[-1] >= max(self.scores[1:]):  # [0] is untrained
             self.best = {key: t.to("cpu", copy=True) for key, t in self.model.state_dict().items()}
-        shown_figures = ("exact_match", self.task.main_metric)
-        return {k: v for k, v in figures.items() if k.endswith("_loss") or k in shown_figures}
+        wanted = self.task.shown_metrics
+        return {k: v for k, v in figures.items() if k.endswith("_loss") or k in wanted}
 
     def measure(self, examples: Sequence[Any], accelerator: Accelerator) -> dict[str, float]:
         """Calibrate on these examples and score them. Each process predicts a run of them."""
@@ -92,7 +92,7 @@ class FinetuningJob:
         with accelerator.autocast():
             return self.measure(self.dev, accelerator)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, checkpoint: bool = False) -> None:
         self.task.save_model(folder)
         self.task.tokenizer.save_pretrained(folder)
         paths = {
@@ -113,7 +113,7 @@ class FinetuningJob:
             f"{self.task.options['head']} head. Open it with `spanbert_lite.load`."
         )
         write_model_card(folder, summary, *self.origin)
-        if folder.parent.name == "checkpoints":
+        if checkpoint:
             write_json(folder / "dev_scores.json", self.scores)
             save_tensors(self.best, folder / "best.safetensors")
 

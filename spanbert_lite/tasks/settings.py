@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from spanbert_lite.training.settings import TrainingSettings
+from spanbert_lite.training.settings import Dropout, TrainingSettings
 
 
 @dataclass(kw_only=True)
@@ -21,6 +21,8 @@ class FinetuneSettings(TrainingSettings):
     """Inputs in one update, over all processes."""
     warmup: float = 0.1
     """The share of the budget over which the rate rises. It then falls linearly to zero."""
+    dropout: Dropout = "after-first-epoch"
+    """after-first-epoch leaves it off while every example is new, which is faster on a CPU."""
     word_embeddings: Literal["fixed", "trained"] = "fixed"
     """Whether to train them too. A small data set would move only the words that it holds."""
     evaluations: int = 4

@@ -33,6 +33,8 @@ class Task(ABC):
 
     name: ClassVar[str]
     main_metric: ClassVar[str]  # picks the best checkpoint; higher is better
+    shown_metrics: ClassVar[tuple[str, ...]]  # logged at each evaluation, the main one among them
+    per_token: ClassVar[tuple[str, ...]] = ("input_ids",)  # inputs with an entry for each token
     model: nn.Module
 
     def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
@@ -81,18 +83,19 @@ class Task(ABC):
     def predictor(self, batch_size: int) -> Any:
         """What `sl.load` returns."""
 
+    def padded_length(self, feature: Feature) -> int:
+        """Each new shape makes the matrix libraries plan afresh, so lengths go in steps of 16."""
+        length = len(feature.inputs["input_ids"])
+        return min(16 * math.ceil(length / 16), self.options["max_seq_length"])
+
     def collate(self, features: Sequence[Feature]) -> Batch:
         """Pad each input on the right: ids with [PAD], and all else with 0."""
-        inputs = {
-            name: torch.from_numpy(pad_rows([f.inputs[name] for f in features], 0))
-            for name in features[0].inputs
-        }
-        # Each new shape makes the matrix libraries plan afresh, so lengths go up in steps of 16.
-        length = min(
-            16 * math.ceil(inputs["input_ids"].shape[1] / 16), self.options["max_seq_length"]
-        )
-        rows, pad_id = [f.inputs["input_ids"] for f in features], self.tokenizer.pad_token_id
-        inputs["input_ids"] = torch.from_numpy(pad_rows(rows, pad_id, length))
+        length, pad_id = max(map(self.padded_length, features)), self.tokenizer.pad_token_id
+        inputs = {}
+        for name in features[0].inputs:
+            rows, value = [f.inputs[name] for f in features], pad_id if name == "input_ids" else 0
+            padded = pad_rows(rows, value, length if name in self.per_token else 0)
+            inputs[name] = torch.from_numpy(padded)
         inputs["attention_mask"] = (inputs["input_ids"] != pad_id).long()
         counts = {name: sum(f.counts[name] for f in features) for name in features[0].counts}
         return Batch(inputs, counts, tokens=int(inputs["attention_mask"].sum()))

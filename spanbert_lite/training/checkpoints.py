@@ -54,7 +54,7 @@ def save_checkpoint(
     target = output_dir / "checkpoints" / f"step-{progress.step:09d}"
     try:
         with atomic_folder(target) as folder:
-            job.save(folder)
+            job.save(folder, checkpoint=True)
             save_tensors(moments, folder / "optimizer.safetensors")
             write_json(folder / "checkpoint.json", state)
     except (OSError, SafetensorError) as error:

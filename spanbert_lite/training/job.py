@@ -39,11 +39,11 @@ class Job(Protocol):
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
         """Dev figures. Called on every process, in eval mode and without gradients."""
 
-    def save(self, folder: Path) -> None:
-        """Write the model as a run's folder."""
+    def save(self, folder: Path, checkpoint: bool = False) -> None:
+        """Write the model as a run's folder. A checkpoint adds all else that `restore` needs."""
 
     def restore(self, folder: Path) -> None:
-        """Read back the weights that `save` wrote."""
+        """Read back a checkpoint that `save` wrote."""
 
 
 def decay_groups(

@@ -55,6 +55,7 @@ def train(
             torch.manual_seed(int(seeds.generate_state(1)[0]))  # dropout, the same after a resume
 
             epoch, indices = schedule.examples(progress.step)
+            model.train(epoch > 0 or settings.dropout == "always")
             tokens = accumulate_gradients(
                 job, model, accelerator, epoch, indices, settings.micro_batch_size, sums, counts
             )
@@ -133,7 +134,6 @@ def accumulate_gradients(
     update_counts = total(accelerator, {name: n * weight for name, n in local.items()})
     tokens = int(update_counts.pop("tokens"))
 
-    model.train()
     for batch in batches:
         with nullcontext() if batch is batches[-1] else accelerator.no_sync(model):
             batch_sums = model(**batch.on(accelerator.device))

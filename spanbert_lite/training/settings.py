@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
 from spanbert_lite.report import InputError
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
+Dropout = Literal["always", "after-first-epoch"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 # These change how or where a run is computed, not what it learns, so a resumed run may differ.
@@ -46,6 +47,8 @@ class TrainingSettings:
     """AdamW's decay, on all but biases and LayerNorm."""
     max_grad_norm: float = 1.0
     """Gradients are clipped to this norm."""
+    dropout: Dropout = "always"
+    """after-first-epoch leaves it off while every example is new, which is faster on a CPU."""
     seed: int = 0
     """Fixes new weights, the order of examples, masks and dropout."""
     device: Device = "auto"

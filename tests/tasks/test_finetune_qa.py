@@ -10,6 +10,7 @@ from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
 from spanbert_lite.tasks.job import FinetuningJob
+from spanbert_lite.tasks.qa.settings import QaSettings
 from spanbert_lite.training.schedule import by_length
 from tests.helpers import FAMILIES, LINES, QUESTIONS, as_flags, qa_row, weights
 
@@ -185,6 +186,43 @@ def test_a_stop_in_the_last_evaluation_loses_no_training(brief, monkeypatch, cap
             sl.finetune("qa", **brief)
     assert sl.finetune("qa", **brief, resume=True).metrics["total"] == 41
     assert "Resuming from step 8" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("dropout", "first"), [("always", True), ("after-first-epoch", False)])
+def test_dropout_can_wait_for_the_second_epoch(brief, monkeypatch, dropout, first):
+    seen, batch = set(), FinetuningJob.batch
+
+    def watched(job, epoch, indices):
+        seen.add((epoch, job.model.encoder.training))
+        return batch(job, epoch, indices)
+
+    monkeypatch.setattr(FinetuningJob, "batch", watched)
+    sl.finetune("qa", **brief | {"max_steps": None}, epochs=2, dropout=dropout)
+    assert seen == {(0, first), (1, True)}
+
+
+def test_a_reader_pads_no_input_by_16_or_more(family_folder):
+    reader = sl.load(family_folder("bert", "AutoModelForQuestionAnswering"))
+    masks = []
+    reader.task.model.register_forward_pre_hook(
+        lambda _, __, inputs: masks.append(inputs["attention_mask"]), with_kwargs=True
+    )
+    reader("the", ["the " * n for n in range(1, 100, 3)])
+    assert sum(map(len, masks)) == 33
+    assert all((mask == 0).sum(1).max() < 16 for mask in masks)
+
+
+def test_a_stride_beats_a_presets_overlap_but_not_a_given_one(brief):
+    assert (
+        QaSettings.from_keywords(brief | {"preset": "crf-report", "doc_stride": 9}).overlap is None
+    )
+    with pytest.raises(sl.InputError, match="Give only one"):
+        QaSettings.from_keywords(brief | {"overlap": 20, "doc_stride": 9})
+
+
+def test_a_run_may_live_in_a_folder_named_checkpoints(brief, tmp_path):
+    run = sl.finetune("qa", **brief | {"output_dir": tmp_path / "checkpoints"})
+    assert not (run.path / "best.safetensors").exists()
 
 
 def test_a_flag_overrides_its_preset(brief, capsys):

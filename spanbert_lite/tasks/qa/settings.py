@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from spanbert_lite.report import InputError
 from spanbert_lite.tasks.settings import FinetuneSettings
 
 
@@ -16,6 +17,7 @@ class QaSettings(FinetuneSettings):
             "epochs": 4,
             "batch_size": 32,
             "learning_rate": 2e-5,
+            "dropout": "always",
             "word_embeddings": "trained",
         },
         "crf-report": {
@@ -25,6 +27,7 @@ class QaSettings(FinetuneSettings):
             "batch_size": 8,
             "learning_rate": 3e-5,
             "warmup_steps": 500,
+            "dropout": "always",
             "word_embeddings": "trained",
         },
     }
@@ -35,8 +38,8 @@ class QaSettings(FinetuneSettings):
     """start-end points at the answer's two ends. crf tags every piece, and scores whole paths."""
     max_seq_length: int = 384
     """Tokens in a window, with the question and the special tokens."""
-    doc_stride: int = 128
-    """Pieces from the start of one window to the start of the next (not their overlap)."""
+    doc_stride: int | None = None
+    """Pieces from one window's start to the next one's (not their overlap). None means 128."""
     overlap: int | None = None
     """Pieces that neighbouring windows share, in place of --doc-stride."""
     max_query_length: int = 64
@@ -46,6 +49,12 @@ class QaSettings(FinetuneSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.doc_stride and self.overlap == self.PRESETS.get(self.preset or "", {}).get(
+            "overlap"
+        ):
+            self.overlap = None  # a flag beats a preset
+        if self.overlap is not None and self.doc_stride is not None:
+            raise InputError("--doc-stride and --overlap both space the windows. Give only one.")
         self.require_positive("doc_stride", "max_query_length", "max_answer_length")
         if self.overlap is not None and not 0 <= self.overlap < self.max_seq_length // 2 - 2:
             self.refuse("overlap", "0 or more, and well under half of --max-seq-length")

@@ -19,12 +19,14 @@ from spanbert_lite.text.tokenizer import Frame, TextEncoder
 from spanbert_lite.text.windows import covering_pieces, cut_windows
 
 NO_ANSWER, UNLABELLED = (0, 0), (-1, -1)
+DOC_STRIDE = 128
 DEFAULT_THRESHOLDS = {"start-end": 1.0, "crf": 0.0}
 
 
 class QaTask(Task):
     name = "qa"
     main_metric = "f1"
+    shown_metrics = ("exact_match", "f1")
     model: QaModel
 
     def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
@@ -74,7 +76,7 @@ class QaTask(Task):
         before = len(self.frame.before) + len(question) + len(self.frame.between)
         features = []
         size, overlap = self._room - len(question), self.options.get("overlap")
-        step = self.options["doc_stride"] if overlap is None else size - overlap
+        step = (self.options["doc_stride"] or DOC_STRIDE) if overlap is None else size - overlap
         for start, end in cut_windows(len(ids), size, step):
             span = NO_ANSWER if labelled else UNLABELLED
             if answer and start <= answer[0] and answer[1] < end:  # never a clipped answer
