@@ -86,6 +86,13 @@ def test_an_answer_across_a_windows_edge_is_never_clipped(wordpiece, capsys):
     assert "no window holds the whole answer to 1 question" in capsys.readouterr().err
 
 
+def test_any_answer_that_a_window_holds_can_be_predicted(wordpiece):
+    task, context = task_for(wordpiece, doc_stride=55), " ".join(["the"] * 180)  # overlap 5
+    for first in range(175):
+        span = (4 * first, 4 * (first + 6) - 1)
+        assert round_trip(task, Question("q", "the", context, ("x",), span)) == span
+
+
 def test_a_long_question_is_shortened_and_reported(wordpiece, capsys):
     task, example = task_for(wordpiece, doc_stride=128), Question("long", LINES[1], LINES[0])
     task.report([example])
@@ -103,9 +110,11 @@ def test_decoding_equals_brute_force(seed):
     scores = [[*rng.normal(size=(3, end - start)), rng.normal()] for start, end in windows]
     owner, every = most_context(windows), []
     for w, ((first, stop), (start, end, single, _)) in enumerate(zip(windows, scores, strict=True)):
-        for s in (s for s in range(stop - first) if owner[first + s] == w):
+        for s in range(stop - first):
             for e in range(s, min(s + 4, stop - first)):
-                every.append((first + s, first + e + 1, single[s] if s == e else start[s] + end[e]))
+                if owner[first + s] == w or first + e >= windows[owner[first + s]][1]:
+                    score = single[s] if s == e else start[s] + end[e]
+                    every.append((first + s, first + e + 1, score))
     found = best_spans(context, [(i, i + 1) for i in range(30)], windows, scores, 4, 5, True)
     assert found.spans == sorted(every, key=lambda span: -span[2])[:5]
     assert found.null == min(window[3] for window in scores)

@@ -35,9 +35,10 @@ def best_spans(
     """`scores` holds each window's start, end and single over its context pieces, and its null.
 
     With `one_window_per_start`, a span counts only in the window where its first piece has the
-    most context.
+    most context, unless that window cuts it off.
     """
     owner = most_context(windows) if one_window_per_start and len(windows) > 1 else None
+    stops = np.array([stop for _, stop in windows])
     found, log_total = [], -np.inf
     for index, ((first, stop), (start, end, single, _)) in enumerate(
         zip(windows, scores, strict=True)
@@ -49,7 +50,9 @@ def best_spans(
         band = start[:, None] + ends  # (n, max_length)
         band[:, 0] = single
         if owner is not None:
-            band[owner[first:stop] != index] = -np.inf
+            last = np.arange(first, stop)[:, None] + np.arange(max_length)  # (n, max_length)
+            owners = owner[first:stop, None]
+            band[(owners != index) & (last < stops[owners])] = -np.inf
         flat = band.ravel()
         if not np.isfinite(top := flat.max()):
             continue

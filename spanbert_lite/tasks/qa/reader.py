@@ -31,7 +31,8 @@ class Answer:
 
     def _repr_html_(self) -> str:
         if not self:
-            return paragraph(f"No answer (score {self.score:.2f}).")
+            margin = f", at a null margin of {self.null_margin:.1f}" * (self.null_margin < np.inf)
+            return paragraph(f"No answer{margin}.")
         summary = paragraph(f"{self.text} (score {self.score:.2f})")
         return summary + highlighted(self.context, self.start, self.end)
 
