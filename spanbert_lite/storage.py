@@ -39,9 +39,9 @@ def make_writable(folder: Path, cure: str) -> None:
 
 
 @contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
+def scratch_folder(parent: Path, label: str = "new") -> Iterator[Path]:
     """A hidden folder in which to assemble files before renaming them into place."""
-    folder = parent / f".partial-{uuid.uuid4().hex}"
+    folder = parent / f".partial-{label}-{uuid.uuid4().hex}"
     folder.mkdir(parents=True)
     try:
         yield folder
@@ -52,7 +52,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(target: Path) -> Iterator[Path]:
     """Fill the yielded folder; it becomes `target` whole, or not at all."""
-    with scratch_folder(target.parent) as folder:
+    with scratch_folder(target.parent, target.name) as folder:
         yield folder
         for path in folder.iterdir():
             with path.open("rb+") as file:
@@ -62,6 +62,12 @@ def atomic_folder(target: Path) -> Iterator[Path]:
         except OSError:
             if not target.is_dir():  # otherwise another process has just made the same thing
                 raise
+
+
+def remove_folder(folder: Path) -> None:
+    """It loses its name first, so that a crash cannot leave half of it looking whole."""
+    with scratch_folder(folder.parent) as bin_:
+        folder.rename(bin_ / folder.name)
 
 
 def claim_file(path: Path, inputs: list[Path]) -> None:

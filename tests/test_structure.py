@@ -10,6 +10,7 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.cli.apply import PredictSettings
+from spanbert_lite.cli.main import COMMANDS, main
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.tasks.qa.settings import QaSettings
 from spanbert_lite.training.settings import flag
@@ -71,6 +72,15 @@ def test_every_flag_is_documented():
     for settings in (QaSettings, PredictSettings):
         for field in fields(settings):
             assert flag(field.name) in documented or f"`{flag(field.name)}" in page("qa.md")
+
+
+def test_the_commands_for_a_cluster_parse(monkeypatch):
+    parsed = []
+    for name in ("prepare", "pretrain"):
+        monkeypatch.setitem(COMMANDS, name, (COMMANDS[name][0], parsed.append))
+    for command in re.findall(r"spanbert[-_]lite ((?:prepare|pretrain) --.*)", page("scaling.md")):
+        main(command.split())
+    assert [settings.batch_size for settings in parsed[2:]] == [128, 128, 256]
 
 
 @pytest.mark.parametrize("path", DOCS, ids=lambda path: path.name)

@@ -12,6 +12,7 @@ import spanbert_lite
 from spanbert_lite.cli.apply import EvaluateSettings, PredictSettings, evaluate, predict
 from spanbert_lite.cli.demo import DemoSettings, demo
 from spanbert_lite.cli.labels import CheckSettings, ScoreSettings, check, score
+from spanbert_lite.cli.prepare import PrepareSettings, prepare
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, is_main_process
 from spanbert_lite.studies.settings import CrfStudySettings
@@ -35,6 +36,7 @@ def _crf_study(settings: CrfStudySettings) -> None:
 
 
 COMMANDS: dict[str, tuple[Any, Callable[[Any], None]]] = {
+    "prepare": (PrepareSettings, prepare),
     "pretrain": (PretrainSettings, _train("pretrain")),
     **{f"finetune {task}": (task_settings(task), _train("finetune", task)) for task in TASKS},
     "evaluate": (EvaluateSettings, evaluate),

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import chain, dropwhile
 from pathlib import Path
 
-from spanbert_lite.formats.files import SURROGATE, Line, parse_json_lines, read_lines
-from spanbert_lite.report import InputError, counted, warn
+from spanbert_lite.formats.files import SURROGATE, Line, list_files, parse_json_lines, read_lines
+from spanbert_lite.report import InputError, counted, say, warn
 
 _DOC_START = re.compile(r"\s*<doc[\s>]")
 _JSON = re.compile(r"""\s*(\{\s*("|'\w+':|\}|$)|\[\s*(\{|".*",|$))""")
@@ -24,6 +24,18 @@ class Paragraph:
 
     text: str
     starts_document: bool
+
+
+def corpus_files(corpus: list[Path], dev_corpus: list[Path]) -> tuple[list[Path], list[Path]]:
+    """The files to train on and to measure on, which never overlap."""
+    everything, dev_files = list_files(corpus), list_files(dev_corpus)
+    held = {path.resolve() for path in dev_files}
+    files = [path for path in everything if path.resolve() not in held]
+    if not files:
+        raise InputError("--dev-corpus names every file of --corpus. Give it other text.")
+    if len(files) < len(everything):
+        say("The files of --dev-corpus are left out of the training text.")
+    return files, dev_files
 
 
 def read_corpus(files: Iterable[Path], text_field: str = "text") -> Iterator[Paragraph]:

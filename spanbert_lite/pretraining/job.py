@@ -78,7 +78,9 @@ class PretrainingJob:
             rate = settings.head_learning_rate if name in self.new_heads else settings.learning_rate
             assert rate is not None
             parameters = getattr(self.model, name).parameters()
-            groups += decay_groups(parameters, rate, settings.weight_decay)
+            waits = self.new_heads and name not in self.new_heads and not settings.from_scratch
+            delay = {"delay": settings.head_warmup if waits else 0}
+            groups += [g | delay for g in decay_groups(parameters, rate, settings.weight_decay)]
         return groups
 
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:

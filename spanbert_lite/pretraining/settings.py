@@ -2,18 +2,44 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from spanbert_lite.report import InputError
 from spanbert_lite.training.settings import TrainingSettings
 
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
+BASE_MODEL = "google-bert/bert-base-cased"
+_PAPER = {
+    "tokenizer": BASE_MODEL,
+    "max_seq_length": 512,
+    "batch_size": 256,
+    "micro_batch_size": 8,  # the paper's 4,096 tokens on each GPU
+    "max_steps": 2_400_000,
+    "warmup_steps": 10_000,
+    "learning_rate": 1e-4,
+    "evaluations": 240,
+}
 
 
 @dataclass(kw_only=True)
 class PretrainSettings(TrainingSettings):
     """Pre-train an encoder on your own text, with span masking and the span boundary objective."""
 
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
+        "spanbert-base": {"from_scratch": "base", **_PAPER},
+        "spanbert-large": {"from_scratch": "large", **_PAPER},
+        "continue": {
+            "model": BASE_MODEL,
+            "max_seq_length": 512,
+            "batch_size": 128,
+            "micro_batch_size": 8,
+            "learning_rate": 5e-5,
+            "head_warmup": 0.05,
+        },
+    }
+
+    preset: Literal["spanbert-base", "spanbert-large", "continue"] | None = None
+    """Defaults for the other flags: the paper's run from scratch, or a recipe for domain text."""
     corpus: list[Path]
     """Files or folders of plain text, WikiExtractor output or JSONL; gzip and bzip2 are fine."""
     dev_corpus: list[Path] = field(default_factory=list)
@@ -40,6 +66,8 @@ class PretrainSettings(TrainingSettings):
     """Tokens in a block, special tokens included. The paper uses 512."""
     head_learning_rate: float | None = None
     """The peak rate of new heads on a trained encoder. None is 10 times the learning rate."""
+    head_warmup: float = 0
+    """The share of the budget in which only new heads learn, so that they do not upset the rest."""
     dev_blocks: int = 1024
     """The most dev blocks to measure."""
 
@@ -53,6 +81,12 @@ class PretrainSettings(TrainingSettings):
             self.refuse("corpus", "one or more paths")
         if self.mask_rate >= 1:
             self.refuse("mask_rate", "a share below 1, such as 0.15")
+        if not 0 <= self.head_warmup < 1:
+            self.refuse("head_warmup", "a share of the run, from 0 to below 1")
+        if self.preset and self.model and self.from_scratch:
+            raise InputError(
+                "--preset continue goes with --model, and the paper's presets with --from-scratch."
+            )
         if self.max_seq_length < 8:
             self.refuse("max_seq_length", "8 or more")
         if self.sbo_weight is not None and self.sbo_weight < 0:

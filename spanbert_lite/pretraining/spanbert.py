@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from transformers import BertForMaskedLM, PreTrainedTokenizerBase
 
-from spanbert_lite.formats.files import list_files
+from spanbert_lite.formats.corpus import corpus_files
 from spanbert_lite.masking.spans import Sampler
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.job import PretrainingJob
@@ -20,6 +20,7 @@ from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.text.vocabulary import train_vocabulary
 from spanbert_lite.training.encoders import SIZES, bert_config, max_positions
+from spanbert_lite.training.estimate import dry_run
 from spanbert_lite.training.hardware import start_accelerator
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.runs import Run, claim_output, finish_run, starting_point
@@ -55,6 +56,8 @@ def pretrain(
 
     data = prepare_data(files, dev_files, tokenizer, settings)
     job = PretrainingJob(model, tokenizer, data, settings, sampler)
+    if settings.dry_run:
+        return dry_run(job, settings, accelerator)
     start = starting_point(settings, job.identity)
     if isinstance(start, Run):
         return start
@@ -90,7 +93,7 @@ def _warn_of_doubts(run: Run, job: PretrainingJob) -> None:
 
 
 def _corpus_files(settings: PretrainSettings) -> tuple[list[Path], list[Path]]:
-    everything, dev_files = list_files(settings.corpus), list_files(settings.dev_corpus)
+    files, dev_files = corpus_files(settings.corpus, settings.dev_corpus)
     for path in (Path(path).expanduser() for path in [*settings.corpus, *settings.dev_corpus]):
         if settings.output_dir.resolve().is_relative_to(path.resolve()):
             raise InputError(
@@ -98,12 +101,6 @@ def _corpus_files(settings: PretrainSettings) -> tuple[list[Path], list[Path]]:
                 "Choose an --output-dir outside it.",
                 path,
             )
-    held = {path.resolve() for path in dev_files}
-    files = [path for path in everything if path.resolve() not in held]
-    if not files:
-        raise InputError("--dev-corpus names every file of --corpus. Give it other text.")
-    if len(files) < len(everything):
-        say("The files of --dev-corpus are left out of the training text.")
     return files, dev_files
 
 

@@ -10,6 +10,7 @@ from spanbert_lite.tasks.registry import task_class, task_settings
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.encoders import inherited_licence, max_positions, origin_name
+from spanbert_lite.training.estimate import dry_run
 from spanbert_lite.training.hardware import start_accelerator
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.progress import describe
@@ -46,6 +47,8 @@ def finetune(task: str, **keywords: Any) -> Run:
 
     origin = origin_name(settings.model), inherited_licence(settings.model, folder)
     job = FinetuningJob(learner, examples[0], examples[1], settings, origin)
+    if settings.dry_run:
+        return dry_run(job, settings, accelerator)
     start = starting_point(settings, job.identity)
     if isinstance(start, Run):
         return start

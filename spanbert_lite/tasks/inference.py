@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from spanbert_lite.report import is_main_process, progress_stream
 from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.training.memory import explaining_memory
 
 POOL = 2048  # features sorted together: enough for little padding, few enough to hold
 
@@ -22,6 +23,7 @@ class Inference:
 
 
 @torch.no_grad()
+@explaining_memory("Lower --batch-size or, when training, --micro-batch-size.")
 def infer(task: Task, examples: Sequence[Any], batch_size: int, **decoding: Any) -> Inference:
     task.model.eval()
     device, result = next(task.model.parameters()).device, Inference()

@@ -19,7 +19,8 @@ from spanbert_lite.tasks.settings import FinetuneSettings
 from spanbert_lite.tasks.task import Task
 from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.job import Batch, decay_groups
-from spanbert_lite.training.loop import mean_losses, total
+from spanbert_lite.training.loop import mean_losses
+from spanbert_lite.training.processes import total
 from spanbert_lite.training.runs import write_manifest, write_model_card
 
 

@@ -1,9 +1,9 @@
 """Tokenise a corpus once, into flat arrays that are read through a memory map."""
 
-import hashlib
-import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,14 +12,9 @@ from tqdm import tqdm
 from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.formats.corpus import read_corpus
-from spanbert_lite.report import InputError, is_main_process, progress_stream, say, shown, warn
-from spanbert_lite.storage import (
-    atomic_folder,
-    cache_folder,
-    make_writable,
-    read_versioned,
-    write_json,
-)
+from spanbert_lite.report import InputError, is_main_process, progress_stream, shown, warn
+from spanbert_lite.storage import read_versioned, write_json
+from spanbert_lite.text.entries import cached, digest
 from spanbert_lite.text.sentences import split_sentences
 from spanbert_lite.text.tokenizer import TextEncoder
 
@@ -45,31 +40,12 @@ def load_corpus(
     files: Sequence[Path], tokenizer: PreTrainedTokenizerBase, text_field: str = "text"
 ) -> Corpus:
     encoder = TextEncoder(tokenizer)
-    folder = cache_folder() / "corpora" / _key(files, encoder, text_field)
-    if folder.exists():
-        try:
-            return _open(folder)
-        except (OSError, KeyError, ValueError):
-            say("The cached corpus is damaged, so it will be made again.")
-        shutil.rmtree(folder)
-    make_writable(folder.parent, "Set SPANBERT_LITE_CACHE to a folder of your own.")
-    with atomic_folder(folder) as partial:
-        _build(partial, files, encoder, text_field, len(tokenizer))
-    corpus = _open(folder)
+    key = digest(f"{FORMAT_VERSION}\0{text_field}\0{encoder.backend.to_str()}", files)
+    build = partial(_build, files, encoder, text_field, len(tokenizer))
+    corpus = cached("corpora", key, build, _open)
     if (unknown := corpus.counts[tokenizer.unk_token_id] / len(corpus.ids)) > 0.05:
         warn(f"{unknown:.0%} of the pieces are unknown to this vocabulary. Is it the right one?")
     return corpus
-
-
-def _key(files: Sequence[Path], encoder: TextEncoder, text_field: str) -> str:
-    digest = hashlib.sha256(f"{FORMAT_VERSION}\0{text_field}\0{encoder.backend.to_str()}".encode())
-    for path in files:
-        try:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        except OSError as error:
-            raise InputError(f"cannot be read ({error.strerror}).", path) from None
-    return digest.hexdigest()[:32]
 
 
 def _open(folder: Path) -> Corpus:
@@ -89,8 +65,23 @@ def _sentences(files: Sequence[Path], text_field: str) -> Iterator[tuple[int, st
             yield document, " " + sentence  # byte-level BPE marks a word's start by its space
 
 
+def _encoded(
+    sentences: Iterator[tuple[int, str]], encoder: TextEncoder
+) -> Iterator[tuple[Sequence[int], list[np.ndarray]]]:
+    """The tokenizer spreads a chunk over every core, while this thread reads the next one."""
+    with ThreadPoolExecutor(1) as pool:
+        waiting = []
+        while chunk := list(islice(sentences, 2048)):
+            documents, texts = zip(*chunk, strict=True)
+            waiting.append((documents, pool.submit(encoder.ids, texts)))
+            if len(waiting) > 1:
+                documents, job = waiting.pop(0)
+                yield documents, job.result()
+        yield from ((documents, job.result()) for documents, job in waiting)
+
+
 def _build(
-    folder: Path, files: Sequence[Path], encoder: TextEncoder, text_field: str, vocab_size: int
+    files: Sequence[Path], encoder: TextEncoder, text_field: str, vocab_size: int, folder: Path
 ) -> None:
     def append(name: str, values: np.ndarray | list[int]) -> None:
         with (folder / f"{name}.bin").open("ab") as file:
@@ -99,7 +90,6 @@ def _build(
 
     lengths = dict.fromkeys(_ARRAYS, 0)
     counts = np.zeros(vocab_size, np.int64)
-    sentences = _sentences(files, text_field)
     end, current = 0, None  # pieces so far, and the document of the last one
     with tqdm(
         desc="Tokenising",
@@ -110,10 +100,9 @@ def _build(
         file=progress_stream(),
         disable=not is_main_process(),
     ) as bar:
-        while chunk := list(islice(sentences, 2048)):
-            encoded = encoder.ids([text for _, text in chunk])
+        for documents, encoded in _encoded(_sentences(files, text_field), encoder):
             sentence_ends, document_ends = [], []
-            for (document, _), ids in zip(chunk, encoded, strict=True):
+            for document, ids in zip(documents, encoded, strict=True):
                 if len(ids):  # a line of zero-width characters has no pieces
                     if current not in (None, document):
                         document_ends.append(end)

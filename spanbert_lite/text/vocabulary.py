@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -10,7 +11,10 @@ from transformers import BertTokenizer, PreTrainedTokenizerBase
 
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.report import say
+from spanbert_lite.storage import read_versioned, write_json
+from spanbert_lite.text.entries import cached, digest
 
+FORMAT_VERSION = 1  # raise it whenever the same text would give another vocabulary
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _SPARE = [f"[unused{i}]" for i in range(1, 100)]  # as in BERT; fine-tuning uses them as markers
 
@@ -19,6 +23,16 @@ def train_vocabulary(
     files: Sequence[Path], size: int, text_field: str = "text"
 ) -> PreTrainedTokenizerBase:
     """A tokenizer of at most `size` pieces. The same text always gives the same vocabulary."""
+    key = digest(f"{FORMAT_VERSION}\0{text_field}\0{size}", files)
+    vocabulary = cached("vocabularies", key, partial(_train, files, size, text_field), _read)
+    return BertTokenizer(vocab=vocabulary, do_lower_case=False, model_max_length=512)
+
+
+def _read(folder: Path) -> dict[str, int]:
+    return read_versioned(folder / "vocabulary.json", FORMAT_VERSION)["pieces"]
+
+
+def _train(files: Sequence[Path], size: int, text_field: str, folder: Path) -> None:
     say("Training a vocabulary.")
 
     def texts() -> Iterator[str]:
@@ -44,5 +58,5 @@ def train_vocabulary(
     )
     backend = Tokenizer.from_str(blank.to_str())
     backend.train_from_iterator(texts(), trainer)
-    vocabulary = backend.get_vocab(with_added_tokens=False)
-    return BertTokenizer(vocab=vocabulary, do_lower_case=False, model_max_length=512)
+    pieces = backend.get_vocab(with_added_tokens=False)
+    write_json(folder / "vocabulary.json", {"format_version": FORMAT_VERSION, "pieces": pieces})

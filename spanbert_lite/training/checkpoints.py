@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from spanbert_lite.report import InputError, shown
-from spanbert_lite.storage import atomic_folder, read_versioned, write_json
+from spanbert_lite.storage import atomic_folder, read_versioned, remove_folder, write_json
 from spanbert_lite.training.job import Job
 from spanbert_lite.training.progress import Progress
 
@@ -65,7 +65,7 @@ def save_checkpoint(
         ) from None
     # While the loss is blown up, the oldest checkpoint may be the last good one, so it stays.
     for old in list_checkpoints(output_dir)[int(progress.has_blown_up()) : -KEPT]:
-        shutil.rmtree(old)
+        remove_folder(old)
 
 
 def load_checkpoint(
@@ -102,10 +102,17 @@ def recovery_advice(output_dir: Path) -> str:
     return "No checkpoint dates from before the trouble, so start again with --overwrite."
 
 
+def remove_abandoned(output_dir: Path) -> None:
+    """What a process was writing when it was killed."""
+    for folder in [*output_dir.glob(".partial-*"), *output_dir.glob("checkpoints/.partial-*")]:
+        shutil.rmtree(folder)
+
+
 def remove_checkpoints(output_dir: Path) -> None:
     """Ours only: the folder stays if it holds anything else."""
     parent = output_dir / "checkpoints"
-    for folder in [*list_checkpoints(output_dir), *parent.glob(".partial-*")]:
-        shutil.rmtree(folder)
+    for folder in list_checkpoints(output_dir):
+        remove_folder(folder)
+    remove_abandoned(output_dir)
     if parent.is_dir() and not any(parent.iterdir()):
         parent.rmdir()

@@ -16,11 +16,14 @@ class Stopped(KeyboardInterrupt):
 
 @contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
-    """Inside, the first Ctrl-C or SIGTERM only sets the event. A second stops at once."""
+    """Inside, Ctrl-C or SIGTERM only sets the event. A second Ctrl-C stops at once.
+
+    A second SIGTERM does not: a scheduler and a launcher may each send one.
+    """
     requested = threading.Event()
 
-    def handle(*_: Any) -> None:
-        if requested.is_set():
+    def handle(kind: int, _frame: Any) -> None:
+        if requested.is_set() and kind == signal.SIGINT:
             raise KeyboardInterrupt
         requested.set()
 

@@ -23,7 +23,7 @@ class Batch:
 class Job(Protocol):
     """A model and its data. `model(**batch.inputs)` returns the *sum* of each loss term."""
 
-    model: Any
+    model: Any  # with an `encoder` from transformers
     size: int  # training examples in an epoch
     lengths: np.ndarray | None  # if given, examples of similar length share a batch
 
@@ -34,7 +34,7 @@ class Job(Protocol):
         """Weigh one batch's sums by the counts of the whole update. Linear in the sums."""
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """AdamW's groups, each with its peak rate."""
+        """AdamW's groups, each with its peak rate. A "delay" is a share of the run to wait."""
 
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
         """Dev figures. Called on every process, in eval mode and without gradients."""

@@ -16,6 +16,13 @@ from spanbert_lite.report import InputError, say
 from spanbert_lite.training.checkpoints import load_checkpoint, recovery_advice, save_checkpoint
 from spanbert_lite.training.interrupts import Stopped, deferred_interrupt
 from spanbert_lite.training.job import Batch, Job
+from spanbert_lite.training.memory import (
+    checkpoint_gradients,
+    explaining_memory,
+    set_dropout,
+    training_cure,
+)
+from spanbert_lite.training.processes import total
 from spanbert_lite.training.progress import Progress, describe, progress_bar
 from spanbert_lite.training.schedule import Schedule
 from spanbert_lite.training.settings import TrainingSettings
@@ -27,6 +34,15 @@ def train(
     job: Job, settings: TrainingSettings, accelerator: Accelerator, checkpoint: Path | None = None
 ) -> Progress:
     """Train `job.model` in place until the budget is spent."""
+    if settings.gradient_checkpointing:
+        checkpoint_gradients(job.model.encoder)
+    with explaining_memory(training_cure(settings, accelerator.num_processes)):
+        return _train(job, settings, accelerator, checkpoint)
+
+
+def _train(
+    job: Job, settings: TrainingSettings, accelerator: Accelerator, checkpoint: Path | None
+) -> Progress:
     job.model.to(accelerator.device)
     optimizer = torch.optim.AdamW(job.parameter_groups(), fused=accelerator.device.type != "mps")
     peak_rates = [group["lr"] for group in optimizer.param_groups]
@@ -46,16 +62,16 @@ def train(
     with deferred_interrupt() as interrupt, progress_bar(spent) as bar:
         while spent < 1:
             update_started = time.perf_counter()
-            factor = schedule.rate_factor(progress.step, progress.seconds)
             for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
-                group["lr"] = peak * factor
+                delay = group.get("delay", 0)
+                group["lr"] = peak * schedule.rate_factor(progress.step, progress.seconds, delay)
             seeds = np.random.SeedSequence(
                 [settings.seed, progress.step, accelerator.process_index]
             )
             torch.manual_seed(int(seeds.generate_state(1)[0]))  # dropout, the same after a resume
 
             epoch, indices = schedule.examples(progress.step)
-            model.train(epoch > 0 or settings.dropout == "always")
+            set_dropout(model, epoch > 0 or settings.dropout == "always")
             tokens = accumulate_gradients(
                 job, model, accelerator, epoch, indices, settings.micro_batch_size, sums, counts
             )
@@ -161,15 +177,6 @@ def dev_losses(model: Any, accelerator: Accelerator, batches: list[Batch]) -> di
         sums = {name: sums[name] + batch_sums[name] for name in sums}
     counts = {name: sum(batch.counts[name] for batch in batches) for name in sums}
     return mean_losses(total(accelerator, sums), counts)
-
-
-def total(accelerator: Accelerator, numbers: dict[str, Any]) -> dict[str, Any]:
-    """Add up each number over all processes."""
-    values = [float(number) for number in numbers.values()]
-    if accelerator.num_processes > 1:
-        tensor = torch.tensor(values, dtype=torch.float64, device=accelerator.device)
-        values = accelerator.reduce(tensor, "sum").tolist()
-    return dict(zip(numbers, values, strict=True))
 
 
 def mean_losses(sums: dict[str, float], counts: dict[str, int]) -> dict[str, float]:

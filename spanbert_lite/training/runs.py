@@ -1,7 +1,6 @@
 """A run's folder: claiming it, finishing it and reading it back. See docs/formats.md."""
 
 import json
-import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,8 +19,13 @@ from spanbert_lite.storage import (
     scratch_folder,
     write_json,
 )
-from spanbert_lite.training.checkpoints import list_checkpoints, remove_checkpoints
+from spanbert_lite.training.checkpoints import (
+    list_checkpoints,
+    remove_abandoned,
+    remove_checkpoints,
+)
 from spanbert_lite.training.job import Job
+from spanbert_lite.training.processes import require_agreement
 from spanbert_lite.training.progress import Progress
 from spanbert_lite.training.settings import TrainingSettings, flag
 
@@ -82,6 +86,8 @@ def write_manifest(folder: Path, **contents: Any) -> None:
 
 def claim_output(settings: TrainingSettings) -> None:
     """Before any long work, make sure that the run can be written and will destroy nothing."""
+    if settings.dry_run:
+        return
     folder = settings.output_dir
     make_writable(folder, "Choose another --output-dir.")
     unfinished, finished = list_checkpoints(folder), (folder / MANIFEST).exists()
@@ -103,6 +109,20 @@ def claim_output(settings: TrainingSettings) -> None:
 
 def starting_point(settings: TrainingSettings, identity: dict[str, Any]) -> Path | Run | None:
     """A checkpoint to resume, the run itself if it is already finished, or None to start afresh."""
+    start = _find_start(settings, identity)
+    facts = {
+        f"the {name[1:]}" if name.startswith("#") else flag(name): value
+        for name, value in identity.items()
+        if name not in ("model", "tokenizer")  # each machine may keep these in its own place
+    }
+    where = start.name if isinstance(start, Path) else bool(start)
+    require_agreement(facts | {"the checkpoint that they find": where})
+    if is_main_process():  # only now, as the others were reading
+        (remove_abandoned if start else remove_checkpoints)(settings.output_dir)
+    return start
+
+
+def _find_start(settings: TrainingSettings, identity: dict[str, Any]) -> Path | Run | None:
     folder = settings.output_dir
     checkpoints = list_checkpoints(folder)
     finished = not checkpoints and (folder / MANIFEST).exists() and not settings.overwrite
@@ -129,8 +149,6 @@ def starting_point(settings: TrainingSettings, identity: dict[str, Any]) -> Path
                 "--output-dir, or add --overwrite to start again.",
                 folder,
             )
-    if is_main_process():
-        remove_checkpoints(folder)
     return None
 
 
@@ -160,8 +178,6 @@ def finish_run(folder: Path, job: Job, progress: Progress, figures: dict[str, fl
             for file in sorted(scratch.iterdir(), key=lambda file: file.name == MANIFEST):
                 file.replace(folder / file.name)
         remove_checkpoints(folder)
-        for abandoned in folder.glob(".partial-*"):
-            shutil.rmtree(abandoned)
     say(f"Saved the run in {shown(folder)}.")
     return Run(folder, metrics, history)
 

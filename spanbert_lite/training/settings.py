@@ -17,7 +17,7 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 # These change how or where a run is computed, not what it learns, so a resumed run may differ.
 _FREE_ON_RESUME = {
     *("output_dir", "resume", "overwrite", "save_steps", "evaluations"),
-    *("micro_batch_size", "device", "precision"),
+    *("micro_batch_size", "device", "precision", "gradient_checkpointing", "dry_run"),
 }
 
 
@@ -37,6 +37,8 @@ class TrainingSettings:
     """Examples in one update, over all processes."""
     micro_batch_size: int | None = None
     """Examples in one forward pass. Lower it to save memory; the update stays the same."""
+    gradient_checkpointing: bool = False
+    """Compute each layer twice instead of keeping its activations. The update stays the same."""
     learning_rate: float | None = None
     """The peak rate. None picks one from the model's width."""
     warmup: float = 0.06
@@ -63,6 +65,8 @@ class TrainingSettings:
     """Go on from the last checkpoint. Starts afresh when there is nothing to resume."""
     overwrite: bool = False
     """Replace a run that is already in the output folder."""
+    dry_run: bool = False
+    """Print the run's size, and estimates of its memory and time, instead of training."""
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:
@@ -104,6 +108,10 @@ class TrainingSettings:
         for name in names:
             if getattr(self, name) is not None and getattr(self, name) <= 0:
                 self.refuse(name, "above 0")
+
+    def inputs_at_once(self, processes: int) -> int:
+        """The most examples in one process's forward pass."""
+        return min(self.micro_batch_size or self.batch_size, math.ceil(self.batch_size / processes))
 
     def identity(self) -> dict[str, Any]:
         """The settings that a resumed run must share with the run that it continues."""

@@ -1,58 +1,14 @@
-import json
-import os
 import signal
-import socket
-import subprocess
-import sys
 from itertools import count
 
 import pytest
 import torch
-from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import spanbert_lite as sl
 from spanbert_lite.pretraining.job import PretrainingJob
 from spanbert_lite.training import checkpoints, loop
 from spanbert_lite.training.checkpoints import list_checkpoints
-from tests.helpers import LINES, as_flags, tiny_stock, weights
-
-
-@pytest.fixture
-def updates():
-    """The gradients and rates that the optimiser is handed, at each update."""
-    seen = []
-
-    def record(optimizer, *_):
-        groups = optimizer.param_groups
-        gradient = torch.cat([p.grad.flatten() for group in groups for p in group["params"]])
-        seen.append({"gradient": gradient, "rates": [group["lr"] for group in groups]})
-
-    with register_optimizer_step_pre_hook(record):
-        yield seen
-
-
-@pytest.fixture
-def no_dropout(quick, wordpiece, tmp_path):
-    tiny_stock("bert", wordpiece, dropout=0.0).save_pretrained(tmp_path / "model")
-    wordpiece.save_pretrained(tmp_path / "model")
-    return quick | {"model": tmp_path / "model"}
-
-
-@pytest.fixture
-def at_batch(monkeypatch):
-    """Arrange for `action(job)` to happen once, as the nth training batch is made."""
-
-    def arrange(n, action):
-        calls, original = count(1), PretrainingJob.batch
-
-        def batch(job, *arguments):
-            if next(calls) == n:
-                action(job)
-            return original(job, *arguments)
-
-        monkeypatch.setattr(PretrainingJob, "batch", batch)
-
-    return arrange
+from tests.helpers import LINES, weights
 
 
 def ctrl_c(_):
@@ -116,6 +72,12 @@ def test_ctrl_c_leaves_a_run_that_resumes_bit_for_bit(quick, at_batch, tmp_path)
     torch.testing.assert_close(weights(resumed.path), weights(unbroken.path), atol=0, rtol=0)
     assert resumed.history == unbroken.history
     assert not (resumed.path / "checkpoints").exists()
+
+
+def test_a_repeated_sigterm_still_saves(quick, at_batch):
+    at_batch(2, lambda _: [signal.raise_signal(signal.SIGTERM) for _ in range(2)])
+    with pytest.raises(KeyboardInterrupt, match="saved at step 2"):
+        sl.pretrain(**quick)
 
 
 def test_resuming_with_other_settings_or_text_is_refused_by_name(quick, at_batch, tmp_path):
@@ -213,31 +175,3 @@ def test_low_precision_follows_fp32_and_resumes(no_dropout, at_batch, device, pr
     for name in ("mlm_loss", "sbo_loss"):
         assert low[name] != exact[name]
         assert low[name] == pytest.approx(exact[name], abs=0.03)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="gloo on loopback is tested on Linux only")
-def test_two_processes_train_as_one(no_dropout, tmp_path):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    command += [
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-        "-m",
-        "spanbert_lite",
-        "pretrain",
-    ]
-    settings = no_dropout | {"batch_size": 5}
-    done = subprocess.run(
-        command + as_flags(settings),
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr
-    one = sl.pretrain(**settings | {"output_dir": tmp_path / "one"}).metrics
-    two = json.loads(done.stdout.splitlines()[-1])
-    for name in ("tokens", "mlm_loss", "sbo_loss"):
-        assert two[name] == pytest.approx(one[name], abs=1e-4)

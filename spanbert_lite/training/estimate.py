@@ -1,0 +1,112 @@
+"""`--dry-run`: the size and cost of a run, from one example's forward and backward pass."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from spanbert_lite.report import say
+from spanbert_lite.training.job import Batch, Job
+from spanbert_lite.training.memory import checkpoint_gradients, set_dropout
+from spanbert_lite.training.runs import Run
+from spanbert_lite.training.schedule import Schedule
+from spanbert_lite.training.settings import TrainingSettings
+
+EFFICIENCY = (0.6, 0.15)  # the share of a device's matrix-multiply rate that training may reach
+SAMPLE = 64  # examples whose lengths stand for all
+
+
+def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> Run:
+    """Train nothing and write nothing. The result's `metrics` are the estimates."""
+    job.model.to(accelerator.device)
+    chosen = np.random.default_rng(0).permutation(job.size)[:SAMPLE]
+    examples = sorted((job.batch(0, index[None]) for index in chosen), key=lambda b: b.tokens)
+    mean_tokens = float(np.mean([example.tokens for example in examples]))
+    if settings.gradient_checkpointing:
+        checkpoint_gradients(job.model.encoder)
+    set_dropout(job.model, True)
+
+    weights = list(job.model.parameters())
+    trained = sum(p.numel() for p in weights if p.requires_grad)
+    state = 4 * sum(p.numel() for p in weights) + 12 * trained  # + gradients and AdamW's moments
+    at_once = settings.inputs_at_once(accelerator.num_processes)
+    activations = at_once * _kept_bytes(job, examples[-1], accelerator)
+
+    schedule, middle = Schedule(settings, job.size), examples[len(examples) // 2]
+    step_tokens = job.size * mean_tokens / schedule.steps_per_epoch
+    step_flops = step_tokens * _flops(job, middle, accelerator) / middle.tokens
+    rate = matmul_rate(accelerator) * accelerator.num_processes
+    fast, slow = (step_flops / (rate * share) for share in EFFICIENCY)  # seconds for an update
+    steps = [min(schedule.steps, math.ceil(min(schedule.seconds / s, 1e15))) for s in (slow, fast)]
+    seconds = [min(schedule.seconds, schedule.steps * s) for s in (fast, slow)]
+    figures: dict[str, Any] = {
+        "parameters": sum(p.numel() for p in weights),
+        "steps": steps,
+        "tokens": [round(count * step_tokens) for count in steps],
+        "memory_bytes": state + activations,
+        "seconds": [round(value, 1) for value in seconds],
+    }
+    say(f"Parameters: {figures['parameters']:,}, of which {trained:,} are trained.")
+    epochs = [count / schedule.steps_per_epoch for count in steps]
+    say(f"Updates: {_between(steps, ',')}, which is {_between(epochs, ',.1f')} epochs.")
+    say(f"Tokens: about {_between(figures['tokens'], ',')}.")
+    say(
+        f"Memory, estimated: {(state + activations) / 1e9:.2f} GB for each process "
+        f"({state / 1e9:.2f} for weights and AdamW, {activations / 1e9:.2f} for {at_once} inputs "
+        "at once), and 1 or 2 more for PyTorch and its working space."
+    )
+    unit, size = next((u, s) for u, s in _UNITS.items() if seconds[1] >= 2 * s or s == 1)
+    span = _between([value / size for value in seconds], ",.1f")
+    say(f"Time on this hardware, estimated: {span} {unit}, without evaluations.")
+    return Run(settings.output_dir, figures, {"train": [], "dev": []})
+
+
+_UNITS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
+
+
+def _between(pair: list[Any], style: str) -> str:
+    return " to ".join(dict.fromkeys(format(value, style) for value in pair))
+
+
+def _loss(job: Job, batch: Batch, accelerator: Accelerator) -> torch.Tensor:
+    with accelerator.autocast():
+        return job.loss(job.model(**batch.on(accelerator.device)), batch.counts)
+
+
+def _kept_bytes(job: Job, batch: Batch, accelerator: Accelerator) -> int:
+    """What one input's forward pass keeps for the backward pass."""
+    # Weights, their low-precision copies and their gradients do not grow with the batch.
+    shapes = {tuple(sorted(p.shape)) for p in job.model.parameters()}
+    kept = {}
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        if tuple(sorted(tensor.shape)) not in shapes:
+            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        _loss(job, batch, accelerator).backward()
+    return sum(kept.values())
+
+
+def _flops(job: Job, batch: Batch, accelerator: Accelerator) -> int:
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        _loss(job, batch, accelerator).backward()
+    return counter.get_total_flops()
+
+
+def matmul_rate(accelerator: Accelerator) -> float:
+    """Operations a second in one large product, at the run's precision: the best of three."""
+    n = 1024 if accelerator.device.type == "cpu" else 8192
+    dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(accelerator.mixed_precision)
+    matrix, seconds = torch.randn(n, n, device=accelerator.device, dtype=dtype), []
+    for _ in range(3):
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()  # reading it waits for a GPU
+        seconds.append(time.perf_counter() - started)
+    return 2 * n**3 / min(seconds)

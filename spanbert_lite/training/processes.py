@@ -1,0 +1,43 @@
+"""What the processes of one run say to each other, apart from gradients."""
+
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from torch import distributed
+
+from spanbert_lite.report import InputError
+
+
+def total(accelerator: Accelerator, numbers: dict[str, Any]) -> dict[str, Any]:
+    """Add up each number over all processes."""
+    values = [float(number) for number in numbers.values()]
+    if accelerator.num_processes > 1:
+        tensor = torch.tensor(values, dtype=torch.float64, device=accelerator.device)
+        values = accelerator.reduce(tensor, "sum").tolist()
+    return dict(zip(numbers, values, strict=True))
+
+
+@cache
+def patient_group() -> Any:
+    """All processes, for waits that outlast the usual timeout: a machine may still be tokenising.
+
+    Making the group is itself a meeting, so it is first called while all are in step.
+    """
+    return distributed.new_group(backend="gloo", timeout=timedelta(days=7))
+
+
+def require_agreement(facts: dict[str, Any]) -> None:
+    """Wait for every process, and refuse to go on if one sees other facts than the first."""
+    if not distributed.is_initialized():
+        return
+    everyone: list[Any] = [None] * distributed.get_world_size()
+    distributed.all_gather_object(everyone, facts, group=patient_group())
+    for rank, theirs in enumerate(everyone):
+        if names := [name for name, value in everyone[0].items() if theirs.get(name) != value]:
+            raise InputError(
+                f"Processes 0 and {rank} differ in {' and '.join(names)}. Every machine needs the "
+                "same flags and data, and an --output-dir on a file system that they share."
+            )

@@ -1,0 +1,112 @@
+"""Real processes on gloo, over loopback."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import spanbert_lite as sl
+from spanbert_lite.pretraining.job import PretrainingJob
+from tests.helpers import QUESTIONS, as_flags
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested on Linux only")
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"]
+WATCHED = str(Path(__file__).with_name("watched.py"))
+
+
+@pytest.fixture
+def port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Run launchers side by side. Returns their output, and what each process saw."""
+
+    def run(*commands, **variables):
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        environment |= {"WATCH": str(tmp_path), **variables}
+        with (tmp_path / "log").open("w", encoding="utf-8") as log:
+            started = [
+                subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+                for command in commands
+            ]
+            try:
+                for process in started:
+                    process.wait(timeout=300)
+            finally:
+                for process in started:
+                    process.terminate()
+        seen = [torch.load(file) for file in sorted(tmp_path.glob("?.pt"))]
+        return (tmp_path / "log").read_text(encoding="utf-8"), seen
+
+    return run
+
+
+def node(rank, port, settings):
+    places = ["--nnodes=2", f"--node-rank={rank}", f"--master-port={port}"]
+    return [*TORCHRUN, *places, "--local-addr=127.0.0.1", WATCHED, "pretrain", *as_flags(settings)]
+
+
+def assert_same_training(log, seen, updates, run, names):
+    assert len(seen) == 2 and seen[0]["counts"] != seen[1]["counts"], log
+    for process in seen:
+        torch.testing.assert_close(
+            process["gradients"][0], updates[0]["gradient"], atol=1e-5, rtol=1e-5
+        )
+    [printed] = [json.loads(line) for line in log.splitlines() if line.startswith('{"')]
+    for name in names:
+        assert printed[name] == pytest.approx(run.metrics[name], abs=1e-4), name
+
+
+def test_two_nodes_pretrain_as_one_process(no_dropout, launch, port, updates, tmp_path):
+    """Three dev batches, so that one process has two. They share an empty cache."""
+    settings = no_dropout | {"batch_size": 3, "dev_blocks": 7, "max_grad_norm": 1e9}
+    nodes = [node(rank, port, settings) for rank in (0, 1)]
+    log, seen = launch(*nodes, SPANBERT_LITE_CACHE=str(tmp_path / "cache"))
+    one = sl.pretrain(**settings | {"output_dir": tmp_path / "one"})
+    assert_same_training(log, seen, updates, one, ("tokens", "mlm_loss", "sbo_loss"))
+
+
+def test_accelerate_fine_tunes_as_one_process(no_dropout, launch, port, updates, tmp_path):
+    settings = {key: no_dropout[key] for key in ("model", "output_dir", "device", "precision")}
+    settings |= {"train_file": QUESTIONS, "dev_file": QUESTIONS, "head": "crf", "max_steps": 3}
+    settings |= {"batch_size": 5, "max_seq_length": 128, "max_grad_norm": 1e9}
+    launcher = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu"]
+    launcher += ["--num_processes=2", "--main_process_ip=127.0.0.1", f"--main_process_port={port}"]
+    log, seen = launch([*launcher, WATCHED, "finetune", "qa", *as_flags(settings)])
+    one = sl.finetune("qa", **settings | {"output_dir": tmp_path / "one"})
+    assert_same_training(log, seen, updates, one, ("tokens", "qa_loss", "f1", "total"))
+
+
+def test_sigterm_to_one_process_saves_and_fewer_resume(quick, launch, port, monkeypatch, tmp_path):
+    settings = {key: value for key, value in quick.items() if key != "max_steps"} | {"epochs": 1}
+    command = [*TORCHRUN, "--nproc-per-node=2", f"--master-port={port}", WATCHED, "pretrain"]
+    log, seen = launch(command + as_flags(settings), STOP_AT="3")
+    assert "saved at step 3" in log
+    blocks = [index for process in seen for batch in process["batches"] for _, index in batch]
+
+    # A second machine that cannot see the checkpoint must not start again from step 0.
+    elsewhere = settings | {"output_dir": tmp_path / "unshared"}
+    log, _ = launch(*([*node(r, port, s), "--resume"] for r, s in enumerate([settings, elsewhere])))
+    assert "Processes 0 and 1 differ in the checkpoint that they find" in log
+    shutil.rmtree(elsewhere["output_dir"])
+
+    original, sizes = PretrainingJob.batch, set()
+
+    def batch(job, epoch, indices):
+        blocks.extend(indices)
+        sizes.add(job.size)
+        return original(job, epoch, indices)
+
+    monkeypatch.setattr(PretrainingJob, "batch", batch)
+    sl.pretrain(**settings, resume=True)
+    assert sorted(blocks) == list(range(*sizes))
