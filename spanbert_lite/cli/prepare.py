@@ -21,7 +21,7 @@ class PrepareSettings:
     text_field: str = "text"
     """As for pretrain."""
     tokenizer: str | None = None
-    """What pretrain will get as --model or --tokenizer. None is the tiny model."""
+    """A hub name, folder or vocab.txt, such as pretrain's --model. None is the tiny model's."""
     vocab_size: int | None = None
     """Train a new vocabulary instead, as --from-scratch does: 8000 for tiny, otherwise 28996."""
 
@@ -41,7 +41,8 @@ def prepare(settings: PrepareSettings) -> None:
         tokenizer = load_tokenizer(settings.tokenizer or TINY_MODEL)
     parts = {"corpus": files, "dev_corpus": dev_files}
     corpora = {k: load_corpus(v, tokenizer, settings.text_field) for k, v in parts.items() if v}
-    say(f"Ready, in {shown(cache_folder())}.")
+    name = "a new vocabulary" if settings.vocab_size else shown(settings.tokenizer or TINY_MODEL)
+    say(f"Ready for {name}, in {shown(cache_folder())}.")
     sizes = {
         name: {"documents": len(corpus.document_ends), "pieces": len(corpus.ids)}
         for name, corpus in corpora.items()

@@ -29,6 +29,8 @@ class Paragraph:
 def corpus_files(corpus: list[Path], dev_corpus: list[Path]) -> tuple[list[Path], list[Path]]:
     """The files to train on and to measure on, which never overlap."""
     everything, dev_files = list_files(corpus), list_files(dev_corpus)
+    if not everything:
+        raise InputError("--corpus needs one or more paths.")
     held = {path.resolve() for path in dev_files}
     files = [path for path in everything if path.resolve() not in held]
     if not files:

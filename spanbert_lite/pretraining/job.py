@@ -16,7 +16,7 @@ from spanbert_lite.pretraining.data import Blocks, Pairs, PretrainingData
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.saving import restore_weights, save_model
 from spanbert_lite.pretraining.settings import PretrainSettings
-from spanbert_lite.report import shown
+from spanbert_lite.report import say, shown
 from spanbert_lite.training.job import Batch, decay_groups
 from spanbert_lite.training.loop import dev_losses
 
@@ -45,6 +45,8 @@ class PretrainingJob:
         # A new head starts out predicting piece frequencies, which it would otherwise spend its
         # first thousand updates learning.
         self.new_heads = model.new_heads
+        if settings.head_warmup and (settings.from_scratch or not self.new_heads):
+            say("--head-warmup does nothing here: it is for new heads on a trained encoder.")
         self.log_unigram = torch.tensor(data.unigram_log_probabilities(len(model.embeddings)))
         for name in {"mlm", "sbo"}.intersection(self.new_heads):
             getattr(model, name).bias.data.copy_(self.log_unigram)

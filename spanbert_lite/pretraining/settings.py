@@ -15,7 +15,7 @@ _PAPER = {
     "batch_size": 256,
     "micro_batch_size": 8,  # the paper's 4,096 tokens on each GPU
     "max_steps": 2_400_000,
-    "warmup_steps": 10_000,
+    "warmup": 10_000 / 2_400_000,  # a share, so that it suits a shorter budget too
     "learning_rate": 1e-4,
     "evaluations": 240,
 }
@@ -102,7 +102,7 @@ class PretrainSettings(TrainingSettings):
             if self.vocab_size < 300:
                 self.refuse("vocab_size", "300 or more")
         elif self.vocab_size is not None:
-            raise InputError("--vocab-size needs --from-scratch, and no --tokenizer.")
+            raise InputError("--vocab-size needs --from-scratch, and no --tokenizer or --preset.")
         if not self.from_scratch:
             self.model = self.model or TINY_MODEL
         spanbert = self.objective == "spanbert"

@@ -20,10 +20,9 @@ from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.text.vocabulary import train_vocabulary
 from spanbert_lite.training.encoders import SIZES, bert_config, max_positions
-from spanbert_lite.training.estimate import dry_run
-from spanbert_lite.training.hardware import start_accelerator
 from spanbert_lite.training.loop import train
-from spanbert_lite.training.runs import Run, claim_output, finish_run, starting_point
+from spanbert_lite.training.runs import Run, finish_run
+from spanbert_lite.training.start import begin, starting_point
 
 
 def pretrain(
@@ -41,8 +40,7 @@ def pretrain(
     """
     settings = PretrainSettings.from_keywords(keywords)
     files, dev_files = _corpus_files(settings)
-    claim_output(settings)
-    accelerator = start_accelerator(settings.device, settings.precision)
+    accelerator = begin(settings)
 
     torch.manual_seed(settings.seed)
     model, tokenizer = (_new_model if settings.from_scratch else _trained_model)(settings, files)
@@ -56,9 +54,7 @@ def pretrain(
 
     data = prepare_data(files, dev_files, tokenizer, settings)
     job = PretrainingJob(model, tokenizer, data, settings, sampler)
-    if settings.dry_run:
-        return dry_run(job, settings, accelerator)
-    start = starting_point(settings, job.identity)
+    start = starting_point(job, settings, accelerator)
     if isinstance(start, Run):
         return start
     if baseline := job.baseline():

@@ -10,11 +10,10 @@ from spanbert_lite.tasks.registry import task_class, task_settings
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.encoders import inherited_licence, max_positions, origin_name
-from spanbert_lite.training.estimate import dry_run
-from spanbert_lite.training.hardware import start_accelerator
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.progress import describe
-from spanbert_lite.training.runs import Run, claim_output, finish_run, read_manifest, starting_point
+from spanbert_lite.training.runs import Run, finish_run, read_manifest
+from spanbert_lite.training.start import begin, starting_point
 
 
 def finetune(task: str, **keywords: Any) -> Run:
@@ -24,8 +23,7 @@ def finetune(task: str, **keywords: Any) -> Run:
     """
     settings, kind = task_settings(task).from_keywords(keywords), task_class(task)
     examples = [kind.read(file, labelled=True) for file in (settings.train_file, settings.dev_file)]
-    claim_output(settings)
-    accelerator = start_accelerator(settings.device, settings.precision)
+    accelerator = begin(settings)
 
     torch.manual_seed(settings.seed)
     folder = model_folder(settings.model)
@@ -47,9 +45,7 @@ def finetune(task: str, **keywords: Any) -> Run:
 
     origin = origin_name(settings.model), inherited_licence(settings.model, folder)
     job = FinetuningJob(learner, examples[0], examples[1], settings, origin)
-    if settings.dry_run:
-        return dry_run(job, settings, accelerator)
-    start = starting_point(settings, job.identity)
+    start = starting_point(job, settings, accelerator)
     if isinstance(start, Run):
         return start
     progress = train(job, settings, accelerator, checkpoint=start)

@@ -50,6 +50,8 @@ class FinetuningJob:
         for example in (*train, None, *dev):
             digest.update(ascii(example).encode())
         self.identity = {**settings.identity(), "#examples": digest.hexdigest()[:32]}
+        pieces = ascii(sorted(task.tokenizer.get_vocab().items())).encode()
+        self.identity["#vocabulary"] = hashlib.sha256(pieces).hexdigest()[:32]
         self.scores: list[float] = []  # the main metric at each evaluation
         self.best: dict[str, Tensor] = {}
 

@@ -38,6 +38,9 @@ def cached(kind: str, key: str, build: Callable[[Path], None], read: Callable[[P
     except Timeout:
         say("Another process is preparing this text. Waiting for it.")
         lock.acquire()
+    except (OSError, NotImplementedError) as error:
+        cure = "Set SPANBERT_LITE_CACHE to a folder on another disk."
+        raise InputError(f"cannot be locked ({error}). {cure}", folder) from None
     try:
         if (found := _readable(folder, read)) is not None:
             return found

@@ -29,7 +29,10 @@ def train_vocabulary(
 
 
 def _read(folder: Path) -> dict[str, int]:
-    return read_versioned(folder / "vocabulary.json", FORMAT_VERSION)["pieces"]
+    pieces = read_versioned(folder / "vocabulary.json", FORMAT_VERSION)["pieces"]
+    if not (isinstance(pieces, dict) and pieces.keys() >= set(_SPECIAL)):
+        raise ValueError("not a vocabulary")
+    return pieces
 
 
 def _train(files: Sequence[Path], size: int, text_field: str, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""`--dry-run`: the size and cost of a run, from one example's forward and backward pass."""
+"""`--dry-run`: the size and cost of a run, from a few single examples."""
 
 import math
 import time
@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from spanbert_lite.report import say
 from spanbert_lite.training.job import Batch, Job
-from spanbert_lite.training.memory import checkpoint_gradients, set_dropout
+from spanbert_lite.training.memory import set_dropout
 from spanbert_lite.training.runs import Run
 from spanbert_lite.training.schedule import Schedule
 from spanbert_lite.training.settings import TrainingSettings
@@ -25,19 +25,18 @@ def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> R
     """Train nothing and write nothing. The result's `metrics` are the estimates."""
     job.model.to(accelerator.device)
     chosen = np.random.default_rng(0).permutation(job.size)[:SAMPLE]
-    examples = sorted((job.batch(0, index[None]) for index in chosen), key=lambda b: b.tokens)
-    mean_tokens = float(np.mean([example.tokens for example in examples]))
-    if settings.gradient_checkpointing:
-        checkpoint_gradients(job.model.encoder)
+    lengths = [job.batch(0, index[None]).tokens for index in chosen]
+    chosen, mean_tokens = chosen[np.argsort(lengths)], float(np.mean(lengths))
     set_dropout(job.model, True)
 
     weights = list(job.model.parameters())
     trained = sum(p.numel() for p in weights if p.requires_grad)
     state = 4 * sum(p.numel() for p in weights) + 12 * trained  # + gradients and AdamW's moments
     at_once = settings.inputs_at_once(accelerator.num_processes)
-    activations = at_once * _kept_bytes(job, examples[-1], accelerator)
+    one, two = (_kept_bytes(job, job.batch(0, chosen[[-1] * n]), accelerator) for n in (1, 2))
+    activations = at_once * (two - one)  # the difference leaves out the weights
 
-    schedule, middle = Schedule(settings, job.size), examples[len(examples) // 2]
+    schedule, middle = Schedule(settings, job.size), job.batch(0, chosen[[len(chosen) // 2]])
     step_tokens = job.size * mean_tokens / schedule.steps_per_epoch
     step_flops = step_tokens * _flops(job, middle, accelerator) / middle.tokens
     rate = matmul_rate(accelerator) * accelerator.num_processes
@@ -79,14 +78,11 @@ def _loss(job: Job, batch: Batch, accelerator: Accelerator) -> torch.Tensor:
 
 
 def _kept_bytes(job: Job, batch: Batch, accelerator: Accelerator) -> int:
-    """What one input's forward pass keeps for the backward pass."""
-    # Weights, their low-precision copies and their gradients do not grow with the batch.
-    shapes = {tuple(sorted(p.shape)) for p in job.model.parameters()}
+    """What a forward pass keeps for the backward pass."""
     kept = {}
 
     def note(tensor: torch.Tensor) -> torch.Tensor:
-        if tuple(sorted(tensor.shape)) not in shapes:
-            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):

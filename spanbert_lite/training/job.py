@@ -24,6 +24,7 @@ class Job(Protocol):
     """A model and its data. `model(**batch.inputs)` returns the *sum* of each loss term."""
 
     model: Any  # with an `encoder` from transformers
+    identity: dict[str, Any]  # what a resumed run must share: settings, and "#name" digests
     size: int  # training examples in an epoch
     lengths: np.ndarray | None  # if given, examples of similar length share a batch
 

@@ -16,12 +16,7 @@ from spanbert_lite.report import InputError, say
 from spanbert_lite.training.checkpoints import load_checkpoint, recovery_advice, save_checkpoint
 from spanbert_lite.training.interrupts import Stopped, deferred_interrupt
 from spanbert_lite.training.job import Batch, Job
-from spanbert_lite.training.memory import (
-    checkpoint_gradients,
-    explaining_memory,
-    set_dropout,
-    training_cure,
-)
+from spanbert_lite.training.memory import explaining_memory, set_dropout, training_cure
 from spanbert_lite.training.processes import total
 from spanbert_lite.training.progress import Progress, describe, progress_bar
 from spanbert_lite.training.schedule import Schedule
@@ -34,9 +29,8 @@ def train(
     job: Job, settings: TrainingSettings, accelerator: Accelerator, checkpoint: Path | None = None
 ) -> Progress:
     """Train `job.model` in place until the budget is spent."""
-    if settings.gradient_checkpointing:
-        checkpoint_gradients(job.model.encoder)
-    with explaining_memory(training_cure(settings, accelerator.num_processes)):
+    cure = training_cure(settings, settings.inputs_at_once(accelerator.num_processes))
+    with explaining_memory(cure):
         return _train(job, settings, accelerator, checkpoint)
 
 

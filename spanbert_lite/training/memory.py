@@ -30,9 +30,8 @@ def set_dropout(model: torch.nn.Module, on: bool) -> None:
             module.training = True  # or it would not checkpoint. Its children hold the dropout
 
 
-def training_cure(settings: TrainingSettings, processes: int) -> str:
-    size = settings.inputs_at_once(processes)
-    cures = [f"set --micro-batch-size {size // 2}"] * (size > 1)
+def training_cure(settings: TrainingSettings, inputs_at_once: int) -> str:
+    cures = [f"set --micro-batch-size {inputs_at_once // 2}"] * (inputs_at_once > 1)
     cures += ["add --gradient-checkpointing"] * (not settings.gradient_checkpointing)
     if not cures:
         return "Lower --max-seq-length, or use a smaller model."

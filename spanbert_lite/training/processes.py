@@ -1,7 +1,9 @@
 """What the processes of one run say to each other, apart from gradients."""
 
+import time
 from datetime import timedelta
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ from accelerate import Accelerator
 from torch import distributed
 
 from spanbert_lite.report import InputError
+from spanbert_lite.storage import scratch_folder
 
 
 def total(accelerator: Accelerator, numbers: dict[str, Any]) -> dict[str, Any]:
@@ -29,12 +32,27 @@ def patient_group() -> Any:
     return distributed.new_group(backend="gloo", timeout=timedelta(days=7))
 
 
+def _from_everyone(value: Any) -> list[Any]:
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return [value]
+    values = [None] * distributed.get_world_size()
+    distributed.all_gather_object(values, value, group=patient_group())
+    return values
+
+
+def require_shared(folder: Path) -> None:
+    """Only the first process writes checkpoints, but all will have to read them."""
+    with scratch_folder(folder) as mine:
+        first = folder / _from_everyone(mine.name)[0]
+        deadline = time.monotonic() + 3  # a network disk may lag
+        while not first.exists() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        require_agreement({"what they see in --output-dir": first.exists()})
+
+
 def require_agreement(facts: dict[str, Any]) -> None:
     """Wait for every process, and refuse to go on if one sees other facts than the first."""
-    if not distributed.is_initialized():
-        return
-    everyone: list[Any] = [None] * distributed.get_world_size()
-    distributed.all_gather_object(everyone, facts, group=patient_group())
+    everyone = _from_everyone(facts)
     for rank, theirs in enumerate(everyone):
         if names := [name for name, value in everyone[0].items() if theirs.get(name) != value]:
             raise InputError(

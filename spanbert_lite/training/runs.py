@@ -1,6 +1,5 @@
-"""A run's folder: claiming it, finishing it and reading it back. See docs/formats.md."""
+"""A run's folder: finishing it and reading it back. See docs/formats.md."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from spanbert_lite import __version__
 from spanbert_lite.display.plots import loss_plot
 from spanbert_lite.report import InputError, is_main_process, say, shown, warn
 from spanbert_lite.storage import (
-    make_writable,
     read_json,
     read_versioned,
     scratch_folder,
@@ -21,13 +19,10 @@ from spanbert_lite.storage import (
 )
 from spanbert_lite.training.checkpoints import (
     list_checkpoints,
-    remove_abandoned,
     remove_checkpoints,
 )
 from spanbert_lite.training.job import Job
-from spanbert_lite.training.processes import require_agreement
 from spanbert_lite.training.progress import Progress
-from spanbert_lite.training.settings import TrainingSettings, flag
 
 FORMAT_VERSION = 1
 MANIFEST = "spanbert_lite.json"
@@ -82,74 +77,6 @@ def warn_if_superseded(folder: Path) -> None:
 def write_manifest(folder: Path, **contents: Any) -> None:
     stamp = {"format_version": FORMAT_VERSION, "spanbert_lite_version": __version__}
     write_json(folder / MANIFEST, {**stamp, **contents})
-
-
-def claim_output(settings: TrainingSettings) -> None:
-    """Before any long work, make sure that the run can be written and will destroy nothing."""
-    if settings.dry_run:
-        return
-    folder = settings.output_dir
-    make_writable(folder, "Choose another --output-dir.")
-    unfinished, finished = list_checkpoints(folder), (folder / MANIFEST).exists()
-    if not (unfinished or finished):
-        if taken := [name for name in RUN_FILES if (folder / name).exists()]:
-            raise InputError(
-                f"is not a run, and has files that a run would replace: {', '.join(taken)}. "
-                "Choose another --output-dir.",
-                folder,
-            )
-    elif not (settings.resume or settings.overwrite):
-        raise InputError(
-            "holds an unfinished run. Add --resume to go on with it, or --overwrite to start again."
-            if unfinished
-            else "holds a finished run. Choose another --output-dir, or add --overwrite.",
-            folder,
-        )
-
-
-def starting_point(settings: TrainingSettings, identity: dict[str, Any]) -> Path | Run | None:
-    """A checkpoint to resume, the run itself if it is already finished, or None to start afresh."""
-    start = _find_start(settings, identity)
-    facts = {
-        f"the {name[1:]}" if name.startswith("#") else flag(name): value
-        for name, value in identity.items()
-        if name not in ("model", "tokenizer")  # each machine may keep these in its own place
-    }
-    where = start.name if isinstance(start, Path) else bool(start)
-    require_agreement(facts | {"the checkpoint that they find": where})
-    if is_main_process():  # only now, as the others were reading
-        (remove_abandoned if start else remove_checkpoints)(settings.output_dir)
-    return start
-
-
-def _find_start(settings: TrainingSettings, identity: dict[str, Any]) -> Path | Run | None:
-    folder = settings.output_dir
-    checkpoints = list_checkpoints(folder)
-    finished = not checkpoints and (folder / MANIFEST).exists() and not settings.overwrite
-    if settings.resume and (checkpoints or finished):
-        stored = read_manifest(folder if finished else checkpoints[-1]).get("identity", {})
-        current = json.loads(json.dumps(identity, default=str))
-        changes = [
-            f"the {name[1:]} changed"
-            if name.startswith("#")  # a digest
-            else f"{flag(name)} was {stored[name]} and is now {value}"
-            for name, value in current.items()
-            if stored.get(name, value) != value
-        ]
-        if not stored:
-            changes = ["it was saved by other code"]
-        if not changes and finished:
-            say(f"{shown(folder)} is already finished.")
-            return Run.open(folder)
-        if not changes:
-            return checkpoints[-1]
-        if not settings.overwrite:
-            raise InputError(
-                f"cannot be resumed: {'; '.join(changes)}. Undo that, or choose another "
-                "--output-dir, or add --overwrite to start again.",
-                folder,
-            )
-    return None
 
 
 def finish_run(folder: Path, job: Job, progress: Progress, figures: dict[str, float]) -> Run:

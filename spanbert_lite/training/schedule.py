@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from spanbert_lite.report import warn
 from spanbert_lite.training.settings import TrainingSettings
 
 
@@ -33,6 +34,8 @@ class Schedule:
         self.seconds = 60 * (settings.minutes or math.inf)
         self.warmup = settings.warmup
         if settings.warmup_steps:
+            if settings.warmup_steps > self.steps / 2:
+                warn(f"--warmup-steps is {settings.warmup_steps:,}, in a run of {self.steps:,}.")
             self.warmup = min(settings.warmup_steps / self.steps, 0.99)
         self._epoch, self._order = -1, np.arange(0)
 

@@ -96,6 +96,9 @@ class TrainingSettings:
             self.refuse("warmup", "a share of the run, from 0 to below 1")
         if (self.epochs, self.max_steps, self.minutes) == (None, None, None):
             self.epochs = 3
+        preset = self.PRESETS.get(getattr(self, "preset", None) or "", {})
+        if self.warmup != type(self).warmup and self.warmup_steps == preset.get("warmup_steps"):
+            self.warmup_steps = None  # a flag beats a preset
         if self.warmup_steps and not (self.epochs or self.max_steps):
             raise InputError("--warmup-steps needs --epochs or --max-steps. Use --warmup instead.")
 

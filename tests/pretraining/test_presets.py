@@ -15,7 +15,12 @@ def test_the_papers_settings(size):
     keywords = {"preset": f"spanbert-{size}", "corpus": "text", "output_dir": "run"}
     s = PretrainSettings.from_keywords(keywords)
     assert (s.from_scratch, s.max_seq_length, s.batch_size) == (size, 512, 256)
-    assert (s.max_steps, s.epochs, s.warmup_steps, s.learning_rate) == (2.4e6, None, 1e4, 1e-4)
+    assert (s.max_steps, s.epochs, round(s.warmup * 2.4e6), s.learning_rate) == (
+        2.4e6,
+        None,
+        1e4,
+        1e-4,
+    )
     with pytest.raises(sl.InputError, match="--preset continue goes with --model"):
         PretrainSettings.from_keywords(keywords | {"model": "mine"})
 

@@ -220,6 +220,12 @@ def test_a_stride_beats_a_presets_overlap_but_not_a_given_one(brief):
         QaSettings.from_keywords(brief | {"overlap": 20, "doc_stride": 9})
 
 
+def test_a_warm_up_share_beats_a_presets_steps(brief):
+    keywords = brief | {"preset": "crf-report", "overlap": 20}
+    assert QaSettings.from_keywords(keywords).warmup_steps == 500
+    assert QaSettings.from_keywords(keywords | {"warmup": 0.3}).warmup_steps is None
+
+
 def test_a_run_may_live_in_a_folder_named_checkpoints(brief, tmp_path):
     run = sl.finetune("qa", **brief | {"output_dir": tmp_path / "checkpoints"})
     assert not (run.path / "best.safetensors").exists()

@@ -30,8 +30,12 @@ def test_checkpointing_gives_the_same_gradients_and_keeps_less(
 
 
 def test_a_family_without_checkpointing_is_refused(quick, family_folder):
+    earlier = quick["output_dir"] / "checkpoints" / "step-000000001"
+    earlier.mkdir(parents=True)
+    settings = quick | {"model": family_folder("albert"), "overwrite": True}
     with pytest.raises(sl.InputError, match="no --gradient-checkpointing"):
-        sl.pretrain(**quick | {"model": family_folder("albert")}, gradient_checkpointing=True)
+        sl.pretrain(**settings, gradient_checkpointing=True)
+    assert earlier.exists()
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

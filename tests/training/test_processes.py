@@ -2,7 +2,7 @@
 
 import json
 import os
-import shutil
+import re
 import socket
 import subprocess
 import sys
@@ -13,6 +13,7 @@ import torch
 
 import spanbert_lite as sl
 from spanbert_lite.pretraining.job import PretrainingJob
+from spanbert_lite.training.settings import flag
 from tests.helpers import QUESTIONS, as_flags
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested on Linux only")
@@ -87,18 +88,19 @@ def test_accelerate_fine_tunes_as_one_process(no_dropout, launch, port, updates,
     assert_same_training(log, seen, updates, one, ("tokens", "qa_loss", "f1", "total"))
 
 
-def test_sigterm_to_one_process_saves_and_fewer_resume(quick, launch, port, monkeypatch, tmp_path):
+@pytest.mark.parametrize("name", ["output_dir", "evaluations"])
+def test_nodes_that_disagree_are_stopped(quick, launch, port, tmp_path, name):
+    other = {"output_dir": tmp_path / "unshared", "evaluations": 5}[name]
+    log, seen = launch(node(0, port, quick), node(1, port, quick | {name: other}))
+    assert re.search(f"Processes 0 and 1 differ in .*{flag(name)}\\. ", log) and not seen
+
+
+def test_sigterm_to_one_process_saves_and_fewer_resume(quick, launch, port, monkeypatch):
     settings = {key: value for key, value in quick.items() if key != "max_steps"} | {"epochs": 1}
     command = [*TORCHRUN, "--nproc-per-node=2", f"--master-port={port}", WATCHED, "pretrain"]
     log, seen = launch(command + as_flags(settings), STOP_AT="3")
     assert "saved at step 3" in log
     blocks = [index for process in seen for batch in process["batches"] for _, index in batch]
-
-    # A second machine that cannot see the checkpoint must not start again from step 0.
-    elsewhere = settings | {"output_dir": tmp_path / "unshared"}
-    log, _ = launch(*([*node(r, port, s), "--resume"] for r, s in enumerate([settings, elsewhere])))
-    assert "Processes 0 and 1 differ in the checkpoint that they find" in log
-    shutil.rmtree(elsewhere["output_dir"])
 
     original, sizes = PretrainingJob.batch, set()
 

@@ -1,0 +1,108 @@
+"""Before the first update: claim the folder, meet the other processes, and find where to begin."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from accelerate import Accelerator
+
+from spanbert_lite.report import InputError, is_main_process, say, shown
+from spanbert_lite.storage import make_writable
+from spanbert_lite.training.checkpoints import (
+    list_checkpoints,
+    remove_abandoned,
+    remove_checkpoints,
+)
+from spanbert_lite.training.estimate import dry_run
+from spanbert_lite.training.hardware import start_accelerator
+from spanbert_lite.training.job import Job
+from spanbert_lite.training.memory import checkpoint_gradients, explaining_memory, training_cure
+from spanbert_lite.training.processes import require_agreement, require_shared
+from spanbert_lite.training.runs import MANIFEST, RUN_FILES, Run, read_manifest
+from spanbert_lite.training.settings import TrainingSettings, flag
+
+
+def begin(settings: TrainingSettings) -> Accelerator:
+    """The checks that need neither the model nor the data."""
+    if not settings.dry_run:
+        _claim_output(settings)
+    accelerator = start_accelerator(settings.device, settings.precision)
+    flags = settings.identity() | {
+        name: getattr(settings, name) for name in ("evaluations", "save_steps", "dry_run")
+    }
+    flags["precision"] = accelerator.mixed_precision
+    places = ("model", "tokenizer")  # each machine may keep these in its own folder
+    require_agreement({flag(name): value for name, value in flags.items() if name not in places})
+    if not settings.dry_run:
+        require_shared(settings.output_dir)
+    return accelerator
+
+
+def starting_point(
+    job: Job, settings: TrainingSettings, accelerator: Accelerator
+) -> Path | Run | None:
+    """A checkpoint to resume, None to start afresh, or a result if there is nothing to train."""
+    if settings.gradient_checkpointing:
+        checkpoint_gradients(job.model.encoder)
+    if settings.dry_run:
+        with explaining_memory(training_cure(settings, inputs_at_once=1)):
+            return dry_run(job, settings, accelerator)
+    start = _find_start(settings, job.identity)
+    facts = {f"the {name[1:]}": value for name, value in job.identity.items() if name[0] == "#"}
+    facts["the model's size"] = sum(p.numel() for p in job.model.parameters())
+    facts["the checkpoint that they find"] = start.name if isinstance(start, Path) else bool(start)
+    require_agreement(facts)
+    if is_main_process():  # only now, as the others were reading
+        (remove_abandoned if start else remove_checkpoints)(settings.output_dir)
+    return start
+
+
+def _claim_output(settings: TrainingSettings) -> None:
+    """Before any long work, make sure that the run can be written and will destroy nothing."""
+    folder = settings.output_dir
+    make_writable(folder, "Choose another --output-dir.")
+    unfinished, finished = list_checkpoints(folder), (folder / MANIFEST).exists()
+    if not (unfinished or finished):
+        if taken := [name for name in RUN_FILES if (folder / name).exists()]:
+            raise InputError(
+                f"is not a run, and has files that a run would replace: {', '.join(taken)}. "
+                "Choose another --output-dir.",
+                folder,
+            )
+    elif not (settings.resume or settings.overwrite):
+        raise InputError(
+            "holds an unfinished run. Add --resume to go on with it, or --overwrite to start again."
+            if unfinished
+            else "holds a finished run. Choose another --output-dir, or add --overwrite.",
+            folder,
+        )
+
+
+def _find_start(settings: TrainingSettings, identity: dict[str, Any]) -> Path | Run | None:
+    folder = settings.output_dir
+    checkpoints = list_checkpoints(folder)
+    finished = not checkpoints and (folder / MANIFEST).exists() and not settings.overwrite
+    if settings.resume and (checkpoints or finished):
+        stored = read_manifest(folder if finished else checkpoints[-1]).get("identity", {})
+        current = json.loads(json.dumps(identity, default=str))
+        changes = [
+            f"the {name[1:]} changed"
+            if name.startswith("#")  # a digest
+            else f"{flag(name)} was {stored[name]} and is now {value}"
+            for name, value in current.items()
+            if stored.get(name, value) != value
+        ]
+        if not stored:
+            changes = ["it was saved by other code"]
+        if not changes and finished:
+            say(f"{shown(folder)} is already finished.")
+            return Run.open(folder)
+        if not changes:
+            return checkpoints[-1]
+        if not settings.overwrite:
+            raise InputError(
+                f"cannot be resumed: {'; '.join(changes)}. Undo that, or choose another "
+                "--output-dir, or add --overwrite to start again.",
+                folder,
+            )
+    return None
