@@ -51,10 +51,15 @@ def column_chart(
     """For each x, one column from each series. The second series is hatched."""
     figure, ax = new_figure(7.2, 3.2)
     width = 0.8 / len(series)
+    digits = "%.1f" if max(map(max, series.values())) > 2 else "%.2f"
     for k, ((name, y), colour) in enumerate(zip(series.items(), _colours([*series]), strict=True)):
         places = np.arange(len(x)) + (k + 0.5) * width - 0.4
-        ax.bar(places, y, width, label=name, color=colour, hatch="///" * (k == 1), ec="white")
-    slanted = {"rotation": 45, "ha": "right"} if max(len(str(label)) for label in x) > 3 else {}
+        bars = ax.bar(places, y, width, label=name, fc=colour, hatch="///" * (k == 1), ec="white")
+        if len(x) <= 5:
+            ax.bar_label(bars, fmt=digits, padding=2, size=9)
+            ax.margins(y=0.12)
+    crowded = len(x) * max(len(str(label)) for label in x) > 60
+    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(range(len(x)), [str(label) for label in x], parse_math=False, **slanted)
     if len(series) > 1:
         ax.legend(frameon=False)

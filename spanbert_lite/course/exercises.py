@@ -1,5 +1,7 @@
 """Run an exercise's check, and word what it finds."""
 
+import copy
+import math
 import traceback
 from collections.abc import Callable
 from importlib import import_module
@@ -10,6 +12,7 @@ import numpy as np
 from spanbert_lite.report import InputError
 
 CHECKS = {0: "tour", 1: "pieces", 2: "mlm", 3: "spans", 4: "sbo", 5: "pretraining"}
+CHECKS |= {8: "reading", 9: "scoring", 10: "crf"}
 
 
 class Mistake(Exception):
@@ -27,7 +30,7 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, int | float) and isinstance(b, int | float):
-        return bool(abs(a - b) <= 1e-4 + 1e-5 * abs(b))
+        return math.isclose(a, b, rel_tol=1e-5, abs_tol=1e-4)
     return bool(a == b)
 
 
@@ -42,6 +45,21 @@ def compare(got: Any, wanted: Any, call: str, mistakes: dict[str, Any] | None = 
     if shown_got == shown_wanted:
         raise Mistake(f"{call} gave {shown_got}, with the wrong values. {diagnosis}".strip())
     raise Mistake(f"{call} gave {shown_got}, but should give {shown_wanted}. {diagnosis}".strip())
+
+
+def read_only(answer: Callable[..., Any]) -> Callable[..., Any]:
+    """`answer`, failing if it writes into an argument, which would spoil later cells."""
+
+    def guarded(*arguments: Any) -> Any:
+        copies = copy.deepcopy(arguments)
+        result = answer(*copies)
+        expect(
+            same(copies, arguments),
+            "It changed an argument. `x += y` writes into x's memory, so write `x = x + y`.",
+        )
+        return result
+
+    return guarded
 
 
 def _brief(value: Any) -> str:
@@ -80,10 +98,16 @@ def checks_of(lesson: int) -> dict[str, Callable[[Any], None]]:
     return import_module(f"spanbert_lite.course.checks.{CHECKS[lesson]}").EXERCISES
 
 
+def ready_made(lesson: int, name: str) -> Any:
+    """A working answer, for an exercise that has no twin in the package."""
+    return import_module(f"spanbert_lite.course.checks.{CHECKS[lesson]}").READY_MADE[name]
+
+
 def verdict(lesson: int, answer: Any) -> tuple[bool, str]:
     """Whether the answer passes, and what to tell the learner. A lesson may reuse earlier work."""
     name = getattr(answer, "__name__", None)
-    checks = next((c for c in map(checks_of, range(lesson, -1, -1)) if name in c), None)
+    so_far = [number for number in reversed(CHECKS) if number <= lesson]
+    checks = next((c for c in map(checks_of, so_far) if name in c), None)
     if checks is None or name is None:
         raise InputError(
             "Pass the function or class itself, under the name that its stub has: "

@@ -10,19 +10,28 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from spanbert_lite.course.exercises import checks_of, verdict
-from spanbert_lite.course.materials import is_available, teaching_corpus, workspace
+from spanbert_lite.course.exercises import checks_of, ready_made, verdict
+from spanbert_lite.course.materials import (
+    is_available,
+    sample_questions,
+    teaching_corpus,
+    teaching_questions,
+    teaching_unanswerable,
+    workspace,
+)
 from spanbert_lite.course.widgets import Explorer
+from spanbert_lite.formats.qa import Question
 from spanbert_lite.pretraining.data import prepare_data
-from spanbert_lite.pretraining.settings import TINY_MODEL, PretrainSettings
+from spanbert_lite.pretraining.settings import BASE_MODEL, TINY_MODEL, PretrainSettings
 from spanbert_lite.pretraining.spanbert import pretrain
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import bundled, read_versioned
+from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.hardware import choose_device
 
-BASE_MODEL = "google-bert/bert-base-cased"
+READER = "distilbert/distilbert-base-cased-distilled-squad"
 SIZES = ("smoke", "laptop", "gpu")
 T = TypeVar("T")
 
@@ -85,6 +94,43 @@ class Lesson:
         """Where that model's files are. transformers loads a folder without asking the network."""
         return model_folder(self.model)
 
+    @cached_property
+    def reader(self) -> Path:
+        """The folder of a finished start/end reader, or of its stand-in."""
+        if is_available(READER):
+            say(f"Reader: {READER}, which was trained on SQuAD 1.1.")
+            return model_folder(READER)
+        say("Reader: a stand-in that learns the sample questions by heart, and knows little else.")
+        folder = self.folder(f"stand-in-reader-{self.size}")
+        if not (folder / "metrics.json").exists():
+            questions = [question for question in sample_questions() if question.answers]
+            finetune(
+                "qa",
+                model=self.model,
+                train_file=questions,
+                dev_file=questions,
+                output_dir=folder,
+                overwrite=True,
+                max_steps=self.pick(smoke=5, laptop=200, gpu=200),
+                evaluations=1,
+            )
+        return folder
+
+    def can_get(self, model: str) -> bool:
+        """Whether a model is cached or can be downloaded. Says so if not."""
+        return is_available(model)
+
+    def squad(self, dev: int) -> tuple[list[Question], list[Question]]:
+        """SQuAD 1.1 training questions, and up to `dev` questions on other articles."""
+        train, held_out = teaching_questions()
+        return self.pick(smoke=train[:200], laptop=train, gpu=train), _some(held_out, dev)
+
+    def squad2(self, each: int) -> tuple[list[Question], list[Question], list[Question]]:
+        """SQuAD 2.0 questions to train on, then up to `each` to tune on and to report on."""
+        train, tune, report = teaching_unanswerable()
+        train = self.pick(smoke=train[:200], laptop=train, gpu=train)
+        return train, _some(tune, each), _some(report, each)
+
     def tokenizers(self, *names: str) -> dict[str, Any]:
         """The lesson's own tokenizer, then those of the named models that can be had."""
         models = [self.model, *(name for name in names if is_available(name, weights=False))]
@@ -115,6 +161,10 @@ class Lesson:
             self._passed[answer.__name__] = passed
         print(message)
 
+    def use(self, answer: Any) -> Any:
+        """The learner's answer if it passes its check, otherwise a ready-made one."""
+        return self.yours_or(answer, ready_made(self.number, answer.__name__))
+
     def yours_or(self, answer: Any, fallback: T) -> T:
         """The learner's answer if it passes its check, otherwise the package's version."""
         passed, _ = verdict(self.number, answer)
@@ -131,6 +181,10 @@ class Lesson:
         left = [name for name, passed in self._passed.items() if not passed]
         done = f"{len(self._passed) - len(left)} of {len(self._passed)} exercises passed."
         print(done + (f" Still open: {', '.join(left)}." if left else ""))
+
+
+def _some(questions: list[Question], count: int) -> list[Question]:
+    return [questions[i] for i in np.random.default_rng(0).permutation(len(questions))[:count]]
 
 
 def _refuse_unknown_parameters() -> None:

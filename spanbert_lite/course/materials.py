@@ -40,12 +40,31 @@ def teaching_questions(download: bool = True) -> tuple[list[Question], list[Ques
     except InputError as error:
         say(f"No SQuAD questions: {error}")
         say("Questions: the 31 answerable samples, which are far too few to learn from.")
-        samples = checked_questions(bundled("data", "samples", "questions.jsonl"))
-        parts = split_by_article([q for q in samples if q.answers], {"train": 0.75, "dev": 0.25})
+        samples = [question for question in sample_questions() if question.answers]
+        parts = split_by_article(samples, {"train": 0.75, "dev": 0.25})
         return parts["train"], parts["dev"]
     entry = catalogue()["squad-dev"]
     say(f"Questions: SQuAD 1.1 ({entry['credit']}; {entry['licence']}).")
     return checked_questions(train), checked_questions(dev)
+
+
+def teaching_unanswerable() -> list[list[Question]]:
+    """Questions to train on, to tune on and to report on, about half with no answer."""
+    try:
+        file = fetch("squad2-half")
+    except InputError as error:
+        say(f"No SQuAD questions: {error}")
+        say("Questions: the 41 samples, which are far too few to learn from.")
+        questions = sample_questions()
+    else:
+        entry = catalogue()["squad2-half"]
+        say(f"Questions: SQuAD 2.0 ({entry['credit']}; {entry['licence']}).")
+        questions = checked_questions(file)
+    return list(split_by_article(questions, {"train": 0.5, "tune": 0.25, "report": 0.25}).values())
+
+
+def sample_questions() -> list[Question]:
+    return checked_questions(bundled("data", "samples", "questions.jsonl"))
 
 
 def is_available(model: str, weights: bool = True) -> bool:

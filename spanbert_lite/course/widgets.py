@@ -50,6 +50,8 @@ def _control(widgets: Any, name: str, kind: Any, value: Any) -> Any:
         "layout": {"width": "95%" if kind is str else "32em", "max_width": "60em"},
     }
     if kind is str:
+        if name == "passage":  # it redraws when the learner clicks outside it
+            return widgets.Textarea(continuous_update=False, rows=5, **shared)
         return widgets.Text(continuous_update=False, **shared)
     if isinstance(kind, list):
         return widgets.Dropdown(options=kind, **shared)

@@ -117,6 +117,76 @@ WRONG = {
         ("/ total)", "/ len(counts))", "number of targets"),
         (".backward()", "", "No gradient"),
     ],
+    "pointer_loss": [
+        (" / 2", "", "sum"),
+        ("log_softmax(0)", "log_softmax(1)", "T positions"),
+        ("log_softmax", "softmax", "logarithm"),
+        ("/ 2", ".item() / 2", "gradient"),
+    ],
+    "best_span": [
+        ("range(s, min(s + max_length, T))", "range(T)", "ends before"),
+        ("min(s + max_length, T)", "T", "longer than"),
+        ("s + max_length", "s + max_length + 1", "too long"),
+        ("range(s, ", "range(s + 1, ", "one piece"),
+    ],
+    "make_windows": [
+        ("[0] + step", "[1] - step", "not the overlap"),
+        ("min(start + size, n)", "start + size", "stops at the end"),
+        ("windows[-1][1] < n", "windows[-1][0] + step < n", "first window that reaches"),
+        ("windows[-1][1] < n", "windows[-1][1] + step <= n", "in no window"),
+    ],
+    "window_label": [
+        ("e < stop", "e <= stop", "outside it"),
+        (" + before", "", "in front"),
+        (" - start", "", "window's start"),
+        ("start <= s", "start < s", "first and last"),
+        ("+ before", "+ 6", "should give"),
+    ],
+    "answer_words": [
+        ("text.lower()", "text", "Lower-case"),
+        ("c for c in text.lower() if c not in string.punctuation", "text.lower()", "punctuation"),
+        ('("a", "an", "the")', "()", "Drop a, an"),
+        ("c not in string.punctuation", "c.isalnum() or c.isspace()", "lacks that dash"),
+    ],
+    "word_f1": [
+        (
+            "(Counter(predicted) & Counter(reference)).total()",
+            "len({*predicted} & {*reference})",
+            "set",
+        ),
+        ("2 * precision * recall / (precision + recall)", "(precision + recall) / 2", "harmonic"),
+        ("shared == 0", "False", "ZeroDivisionError"),
+    ],
+    "null_margin": [
+        ("min(null", "max(null", "lowest null"),
+        ("min(null_scores) - max(span_scores)", "max(span_scores) - min(null_scores)", "sign"),
+    ],
+    "tune_threshold": [
+        ("-math.inf, ", "", "Never answering"),
+        ("margins > threshold", "margins >= threshold", "equals it"),
+    ],
+    "path_score": [
+        ("start[tags[0]] + ", "", "start score"),
+        ("transitions[a, b]", "transitions[b, a]", "from a to b"),
+        (" + moved", "", "each pair"),
+        ("return start[tags[0]] +", "r = start[tags[0]]; r += 1; return r - 1 +", "changed an arg"),
+    ],
+    "log_partition": [
+        ("start + emissions[0]", "emissions[0]", "Begin with"),
+        ("logsumexp", "amax", "best path alone"),
+        ("+ transitions)", "+ transitions.T)", "from a to b"),
+        ("logsumexp(0)", "exp().sum(0).log()", "overflows"),
+    ],
+    "viterbi": [
+        ("path[::-1]", "path", "Reverse"),
+        ("return path[::-1]", "return emissions.argmax(1)", "ignores the transitions"),
+        ("+ transitions)", "+ transitions.T)", "from a to b"),
+    ],
+    "span_margins": [
+        ("gain_b - C", "gain_b - C + gain_i", "gains no I"),
+        ("gain_b - C", "-C", "gain of B"),
+        ("-math.inf", "0", "put -inf"),
+    ],
 }
 EXERCISES = [(int(p.name[:2]), read(p), name) for p in PATHS for name in solutions(read(p))]
 

@@ -4,12 +4,14 @@ import re
 import nbformat
 import papermill
 import pytest
+import torch
 
 from scripts.lessons import repository, synced
-from spanbert_lite import InputError
+from spanbert_lite import InputError, pretrain
 from spanbert_lite.course.lesson import Lesson
+from spanbert_lite.course.materials import workspace
 from tests.course.notebooks import PATHS, defined, read, solutions, tagged
-from tests.helpers import without_network
+from tests.helpers import tiny_stock, without_network
 
 every_lesson = pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
 
@@ -18,7 +20,7 @@ MOVE_EVERY_CONTROL = """
 assert lesson.explorers
 for explorer in lesson.explorers:
     first = explorer.view.value
-    assert "<img" in first or "<table" in first, first
+    assert any(sign in first for sign in ("<img", "<table", "(score ", "No answer")), first
     for name, control in explorer.controls.items():
         start, views = control.value, set()
         if hasattr(control, "options"):
@@ -72,8 +74,31 @@ def test_run_all_with_the_solutions_and_no_network(path, tmp_path, monkeypatch):
     output = execute(notebook, tmp_path)
     count = len(solutions(notebook))
     assert f"{count} of {count} exercises passed" in output
-    assert "hub cannot be reached" in output and "No Wikipedia text" in output
+    assert "hub cannot be reached" in output
+    assert re.search("No Wikipedia text|No SQuAD questions", output)
     assert "ready-made" not in output
+
+
+@pytest.mark.lesson
+def test_lesson_08_compares_spanbert_and_the_learners_encoder(wordpiece, quick, tmp_path):
+    """As released: a bare encoder in a .bin file, and a cased vocab.txt with no settings."""
+    folder = tmp_path / "SpanBERT" / "spanbert-base-cased"
+    encoder = tiny_stock("bert", wordpiece, "AutoModel", positions=512)
+    encoder.config.save_pretrained(folder)
+    state = {f"bert.{key}": t for key, t in encoder.state_dict().items() if "pooler" not in key}
+    torch.save(state, folder / "pytorch_model.bin")
+    vocabulary = wordpiece.convert_ids_to_tokens(list(range(len(wordpiece))))
+    (folder / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
+    mine = {"model": folder, "output_dir": workspace() / "05-pretraining", "overwrite": True}
+    pretrain(**quick | mine)
+
+    notebook = read(next(path for path in PATHS if path.name.startswith("08")))
+    for cell in notebook.cells:
+        cell.source = cell.source.replace('lesson.size == "gpu"', "True")
+        cell.source = cell.source.replace("# encoders[", "encoders[")
+    notebook.cells.append(nbformat.v4.new_code_cell("print(*scores)"))
+    output = execute(notebook, tmp_path)
+    assert "SpanBERT, fine-tuned" in output and "mine, fine-tuned" in output
 
 
 @pytest.mark.lesson
@@ -102,5 +127,5 @@ def test_the_saved_notebook_is_fit_to_publish(path):
     figures = [o for o in outputs if "image/png" in o.get("data", {})]
     assert figures and all(figure.metadata["image/png"]["alt"] for figure in figures)
     text = json.dumps([[o.get("text"), o.get("data", {}).get("text/plain")] for o in outputs])
-    assert "at laptop size" in text and "Wikipedia contributors" in text
+    assert "at laptop size" in text and "CC BY-SA" in text
     assert not re.search(r"(?<![\w~])/\w+/|[A-Z]:\\\\", text), "a path of the machine that ran it"

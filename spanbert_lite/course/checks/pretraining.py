@@ -87,3 +87,4 @@ def accumulate(answer: Any) -> None:
 
 
 EXERCISES = {check.__name__: check for check in (pack, rate_schedule, accumulate)}
+READY_MADE = {"pack": pack_lengths}
