@@ -56,7 +56,8 @@ def execute(notebook, folder, **parameters):
 @every_lesson
 def test_run_all_with_no_exercise_attempted(path, tmp_path):
     notebook = read(path)
-    notebook.cells.append(nbformat.v4.new_code_cell(MOVE_EVERY_CONTROL))
+    apart = f"exec({MOVE_EVERY_CONTROL!r}, {{'lesson': lesson}})"  # from the lesson's own names
+    notebook.cells.append(nbformat.v4.new_code_cell(apart))
     assert f"0 of {len(solutions(notebook))} exercises passed" in execute(notebook, tmp_path)
 
 
