@@ -102,7 +102,7 @@ def _question(entry: Entry, key: str, findings: Findings) -> Question:
         reason = f"the answer {answers[0][:60]!r} is not in the context"
         findings.untrainable.append(Finding(reason, key, entry.line))
     span = (found[0].start, found[0].end) if found else None
-    return Question(key, question, context, answers, span, str(entry.title or ""))
+    return Question(key, question, context, answers, span, str(entry.title or "").strip())
 
 
 def references(examples: list[Question]) -> dict[str, tuple[str, ...]]:
