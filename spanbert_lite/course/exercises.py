@@ -94,13 +94,17 @@ def expect_repeatable(draw: Callable[[np.random.Generator], Any]) -> None:
         )
 
 
+def _module(lesson: int) -> Any:
+    return import_module(f"spanbert_lite.course.checks.{CHECKS[lesson]}")
+
+
 def checks_of(lesson: int) -> dict[str, Callable[[Any], None]]:
-    return import_module(f"spanbert_lite.course.checks.{CHECKS[lesson]}").EXERCISES
+    return _module(lesson).EXERCISES
 
 
 def ready_made(lesson: int, name: str) -> Any:
-    """A working answer, for an exercise that has no twin in the package."""
-    return import_module(f"spanbert_lite.course.checks.{CHECKS[lesson]}").READY_MADE[name]
+    """A working answer, with the stub's arguments."""
+    return _module(lesson).READY_MADE[name]
 
 
 def verdict(lesson: int, answer: Any) -> tuple[bool, str]:

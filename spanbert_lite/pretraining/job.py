@@ -45,7 +45,10 @@ class PretrainingJob:
         # A new head starts out predicting piece frequencies, which it would otherwise spend its
         # first thousand updates learning.
         self.new_heads = model.new_heads
-        if settings.head_warmup and (settings.from_scratch or not self.new_heads):
+        self.head_warmup = (
+            0 if settings.from_scratch or not self.new_heads else settings.head_warmup
+        )
+        if settings.head_warmup and not self.head_warmup:
             say("--head-warmup does nothing here: it is for new heads on a trained encoder.")
         self.log_unigram = torch.tensor(data.unigram_log_probabilities(len(model.embeddings)))
         for name in {"mlm", "sbo"}.intersection(self.new_heads):
@@ -80,8 +83,7 @@ class PretrainingJob:
             rate = settings.head_learning_rate if name in self.new_heads else settings.learning_rate
             assert rate is not None
             parameters = getattr(self.model, name).parameters()
-            waits = self.new_heads and name not in self.new_heads and not settings.from_scratch
-            delay = {"delay": settings.head_warmup if waits else 0}
+            delay = {"delay": 0 if name in self.new_heads else self.head_warmup}
             groups += [g | delay for g in decay_groups(parameters, rate, settings.weight_decay)]
         return groups
 

@@ -30,8 +30,9 @@ def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> R
     set_dropout(job.model, True)
 
     weights = list(job.model.parameters())
+    parameters = sum(p.numel() for p in weights)
     trained = sum(p.numel() for p in weights if p.requires_grad)
-    state = 4 * sum(p.numel() for p in weights) + 12 * trained  # + gradients and AdamW's moments
+    state = 4 * parameters + 12 * trained  # + gradients and AdamW's moments
     at_once = settings.inputs_at_once(accelerator.num_processes)
     one, two = (_kept_bytes(job, job.batch(0, chosen[[-1] * n]), accelerator) for n in (1, 2))
     activations = at_once * (two - one)  # the difference leaves out the weights
@@ -44,13 +45,13 @@ def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> R
     steps = [min(schedule.steps, math.ceil(min(schedule.seconds / s, 1e15))) for s in (slow, fast)]
     seconds = [min(schedule.seconds, schedule.steps * s) for s in (fast, slow)]
     figures: dict[str, Any] = {
-        "parameters": sum(p.numel() for p in weights),
+        "parameters": parameters,
         "steps": steps,
         "tokens": [round(count * step_tokens) for count in steps],
         "memory_bytes": state + activations,
         "seconds": [round(value, 1) for value in seconds],
     }
-    say(f"Parameters: {figures['parameters']:,}, of which {trained:,} are trained.")
+    say(f"Parameters: {parameters:,}, of which {trained:,} are trained.")
     epochs = [count / schedule.steps_per_epoch for count in steps]
     say(f"Updates: {_between(steps, ',')}, which is {_between(epochs, ',.1f')} epochs.")
     say(f"Tokens: about {_between(figures['tokens'], ',')}.")

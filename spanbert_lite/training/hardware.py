@@ -10,7 +10,6 @@ from accelerate.state import AcceleratorState
 
 from spanbert_lite import __version__
 from spanbert_lite.report import InputError, say
-from spanbert_lite.training.processes import patient_group
 
 
 def choose_device(device: str = "auto") -> str:
@@ -53,8 +52,6 @@ def start_accelerator(device: str, precision: str) -> Accelerator:
         mixed_precision="no" if precision == "fp32" else precision,
         kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
     )
-    if accelerator.num_processes > 1:
-        patient_group()
     name = torch.cuda.get_device_name() if device == "cuda" else device.upper()
     name += f" × {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
     say(f"Device: {name}, in {precision} ({reason}).")

@@ -24,10 +24,10 @@ def total(accelerator: Accelerator, numbers: dict[str, Any]) -> dict[str, Any]:
 
 
 @cache
-def patient_group() -> Any:
+def _patient_group() -> Any:
     """All processes, for waits that outlast the usual timeout: a machine may still be tokenising.
 
-    Making the group is itself a meeting, so it is first called while all are in step.
+    Making the group is itself a meeting, so the first wait must come before any long work.
     """
     return distributed.new_group(backend="gloo", timeout=timedelta(days=7))
 
@@ -36,7 +36,7 @@ def _from_everyone(value: Any) -> list[Any]:
     if not (distributed.is_available() and distributed.is_initialized()):
         return [value]
     values = [None] * distributed.get_world_size()
-    distributed.all_gather_object(values, value, group=patient_group())
+    distributed.all_gather_object(values, value, group=_patient_group())
     return values
 
 

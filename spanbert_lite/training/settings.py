@@ -96,11 +96,16 @@ class TrainingSettings:
             self.refuse("warmup", "a share of the run, from 0 to below 1")
         if (self.epochs, self.max_steps, self.minutes) == (None, None, None):
             self.epochs = 3
-        preset = self.PRESETS.get(getattr(self, "preset", None) or "", {})
-        if self.warmup != type(self).warmup and self.warmup_steps == preset.get("warmup_steps"):
-            self.warmup_steps = None  # a flag beats a preset
+        if self.warmup != type(self).warmup:
+            self.drop_preset_value("warmup_steps")
         if self.warmup_steps and not (self.epochs or self.max_steps):
             raise InputError("--warmup-steps needs --epochs or --max-steps. Use --warmup instead.")
+
+    def drop_preset_value(self, name: str) -> None:
+        """Unset `name` if it has its preset's value, so that a flag with the same job wins."""
+        preset = self.PRESETS.get(getattr(self, "preset", None) or "", {})
+        if getattr(self, name) == preset.get(name):
+            setattr(self, name, None)
 
     def refuse(self, name: str, expected: str) -> None:
         value = getattr(self, name)

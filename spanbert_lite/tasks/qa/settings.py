@@ -49,10 +49,8 @@ class QaSettings(FinetuneSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.doc_stride and self.overlap == self.PRESETS.get(self.preset or "", {}).get(
-            "overlap"
-        ):
-            self.overlap = None  # a flag beats a preset
+        if self.doc_stride:
+            self.drop_preset_value("overlap")
         if self.overlap is not None and self.doc_stride is not None:
             raise InputError("--doc-stride and --overlap both space the windows. Give only one.")
         self.require_positive("doc_stride", "max_query_length", "max_answer_length")
