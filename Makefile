@@ -16,6 +16,7 @@ lab: $(VENV)/installed-lab
 	$(BIN)/python -m jupyterlab notebooks
 
 test: $(VENV)/installed-dev
+	$(BIN)/python scripts/tagger.py
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy

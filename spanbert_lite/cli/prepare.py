@@ -1,13 +1,17 @@
 """`spanbert-lite prepare`: tokenise a corpus ahead of the job that will train on it."""
 
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from spanbert_lite.formats.corpus import corpus_files
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.report import InputError, say, shown
 from spanbert_lite.storage import cache_folder
+
+PIECES_FOR_A_PROCESS = 500_000  # fewer do not repay loading another copy of the tagger
 
 
 @dataclass(kw_only=True)
@@ -24,6 +28,8 @@ class PrepareSettings:
     """A hub name, folder or vocab.txt, such as pretrain's --model. None is the tiny model's."""
     vocab_size: int | None = None
     """Train a new vocabulary instead, as --from-scratch does: 8000 for tiny, otherwise 28996."""
+    tags: list[Literal["entity", "noun-phrase"]] = field(default_factory=list)
+    """Also tag the text with spaCy, for these kinds of --masking."""
 
 
 def prepare(settings: PrepareSettings) -> None:
@@ -32,6 +38,7 @@ def prepare(settings: PrepareSettings) -> None:
     files, dev_files = corpus_files(settings.corpus, settings.dev_corpus)
 
     from spanbert_lite.text.cache import load_corpus
+    from spanbert_lite.text.tags import with_tags
     from spanbert_lite.text.tokenizer import load_tokenizer
     from spanbert_lite.text.vocabulary import train_vocabulary
 
@@ -41,6 +48,11 @@ def prepare(settings: PrepareSettings) -> None:
         tokenizer = load_tokenizer(settings.tokenizer or TINY_MODEL)
     parts = {"corpus": files, "dev_corpus": dev_files}
     corpora = {k: load_corpus(v, tokenizer, settings.text_field) for k, v in parts.items() if v}
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for part, corpus in corpora.items():
+        processes = min(cores or 1, 1 + len(corpus.ids) // PIECES_FOR_A_PROCESS)
+        for kind in settings.tags:
+            with_tags(kind, corpus, parts[part], tokenizer, settings.text_field, processes)
     name = "a new vocabulary" if settings.vocab_size else shown(settings.tokenizer or TINY_MODEL)
     say(f"Ready for {name}, in {shown(cache_folder())}.")
     sizes = {

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, linear
 
 # Logits held at once. A CPU is fastest when they stay in its cache; a GPU wants few, large calls.
-CPU_CHUNK_LOGITS = 2**23
+CPU_CHUNK_LOGITS = 2**22
 GPU_CHUNK_LOGITS = 2**27
 
 
@@ -51,15 +51,12 @@ class _ChunkedLoss(torch.autograd.Function):
                 chunk = slice(first, first + rows)
                 kept = (targets[chunk, None] >= 0).to(dtype)  # (m, 1): 0 for a row to skip
                 target = targets[chunk, None].clamp(min=0)  # (m, 1)
-                logits = torch.addmm(bias, y[chunk], embeddings.T, out=buffer[: len(target)])
-                # -log p[target] = (top logit - target's logit) - log p[top]. That stays finite
-                # when p[target] itself rounds to zero.
-                gap = logits.amax(1, keepdim=True).float() - logits.gather(1, target)
-                p = torch.softmax(logits, dim=1, out=logits)  # (m, V), in the same memory
-                loss += ((gap - p.amax(1, keepdim=True).float().log()) * kept).sum()
+                logits = torch.mm(y[chunk], embeddings.T, out=buffer[: len(target)]).add_(bias)
+                log_p = torch.log_softmax(logits, dim=1, out=logits)  # (m, V), in the same memory
+                loss -= (log_p.gather(1, target).float() * kept).sum()
                 if not training:
                     continue
-                grad_logits = p.scatter_add_(1, target, -kept)
+                grad_logits = log_p.exp_().scatter_add_(1, target, -kept)
                 grad_y[chunk] = (grad_logits @ embeddings) * kept
                 grad_bias += (kept.T @ grad_logits)[0]
                 if dtype == grad_embeddings.dtype:

@@ -1,11 +1,14 @@
 """The schemes that SpanBERT is compared with (§6.1). See spans.py for what a sampler is.
 
-Their spans are left unmerged, so each piece or word gets an 80/10/10 draw of its own.
+Their spans are left unmerged, so each piece, word or phrase gets an 80/10/10 draw of its own.
 """
+
+from itertools import pairwise
 
 import numpy as np
 
 from spanbert_lite.masking.spans import Span, mask_budget
+from spanbert_lite.text.tags import INSIDE, OUTSIDE
 
 
 def sample_pieces(
@@ -21,14 +24,42 @@ def sample_words(
     word_starts: np.ndarray, rng: np.random.Generator, rate: float = 0.15
 ) -> list[Span]:
     """Uniform words with all their pieces. After the first, one that does not fit is skipped."""
-    edges = [*np.flatnonzero(word_starts).tolist(), len(word_starts)]
-    left = mask_budget(len(word_starts), rate)
+    words, left = _cut_at(word_starts), mask_budget(len(word_starts), rate)
     spans: list[Span] = []
-    for word in rng.permutation(len(edges) - 1).tolist():
+    for word in rng.permutation(len(words)).tolist():
         if left <= 0:
             break
-        length = edges[word + 1] - edges[word]
-        if length <= left or not spans:
-            spans.append((edges[word], edges[word + 1] - 1))
-            left -= length
+        s, e = words[word]
+        if e - s < left or not spans:
+            spans.append((s, e))
+            left -= e - s + 1
     return sorted(spans)
+
+
+def sample_tagged(
+    word_starts: np.ndarray, rng: np.random.Generator, rate: float = 0.15, *, tags: np.ndarray
+) -> list[Span]:
+    """Each draw is a tagged entity or noun phrase half the time, and otherwise a word.
+
+    After the first, a draw that does not fit, or meets a masked piece, is skipped.
+    """
+    n = len(word_starts)
+    phrases = [(s, e) for s, e in _cut_at(tags != INSIDE) if tags[s] != OUTSIDE]
+    words = _cut_at(word_starts)
+    rng.shuffle(phrases)
+    rng.shuffle(words)
+    masked, left = np.zeros(n, bool), mask_budget(n, rate)
+    spans: list[Span] = []
+    while left > 0 and words:
+        s, e = (phrases if phrases and rng.random() < 0.5 else words).pop()
+        if not spans or (e - s < left and not masked[s : e + 1].any()):
+            spans.append((s, e))
+            masked[s : e + 1] = True
+            left -= e - s + 1
+    return sorted(spans)
+
+
+def _cut_at(starts: np.ndarray) -> list[Span]:
+    """The spans that tile a block, with a new one wherever `starts` is True."""
+    edges = [0, *(1 + np.flatnonzero(starts[1:])).tolist(), len(starts)]
+    return [(s, stop - 1) for s, stop in pairwise(edges) if s < stop]

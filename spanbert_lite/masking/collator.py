@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from spanbert_lite.masking.baselines import sample_pieces, sample_words
+from spanbert_lite.masking.baselines import sample_pieces, sample_tagged, sample_words
 from spanbert_lite.masking.corruption import corrupt_spans, unigram_sampler
-from spanbert_lite.masking.spans import Sampler, Span, merge_spans, sample_spans
+from spanbert_lite.masking.spans import Sampler, Span, sample_spans
 from spanbert_lite.report import InputError
 from spanbert_lite.text.padding import pad_rows
 from spanbert_lite.text.tokenizer import structural_ids
@@ -22,6 +22,8 @@ SAMPLERS: dict[str, Any] = {
     "span-whole-words": partial(sample_spans, whole_words=True),
     "word": sample_words,
     "piece": sample_pieces,
+    "entity": sample_tagged,
+    "noun-phrase": sample_tagged,
 }
 
 
@@ -35,12 +37,14 @@ class SpanMaskingCollator:
         boundaries                 (B, M, 2)  its span's (s - 1, e + 1); -1 if it has no SBO target
 
     Args:
-        masking: a name in SAMPLERS, or your own `sampler(word_starts, rng)`.
+        masking: a name in SAMPLERS, or your own `sampler(word_starts, rng)`. For entity and
+            noun-phrase, each example also needs `tags`: see text/tags.py.
         mask_rate: the share of pieces that a named sampler hides.
         unigram_counts: (V,) corpus counts to draw random replacements from. Without them the
             batch's own pieces stand in for the corpus.
         seed: makes a row's masks depend on its ids alone, as for dev text. Without it they are
             drawn afresh from torch's generator, which `Trainer` seeds in each worker.
+        pad_to_multiple_of: rounds T up, so that the hardware meets fewer shapes.
     """
 
     def __init__(
@@ -51,6 +55,7 @@ class SpanMaskingCollator:
         mask_rate: float = 0.15,
         unigram_counts: np.ndarray | None = None,
         seed: int | None = None,
+        pad_to_multiple_of: int = 1,
     ):
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise InputError("The collator takes a tokenizer, such as sl.load_tokenizer(name).")
@@ -58,10 +63,15 @@ class SpanMaskingCollator:
             raise InputError(f"masking must be one of {list(SAMPLERS)}, not {masking!r}.")
         if not 0 < mask_rate <= 1:
             raise InputError(f"mask_rate must be above 0 and at most 1, not {mask_rate}.")
+        if pad_to_multiple_of < 1:
+            raise InputError(f"pad_to_multiple_of must be 1 or more, not {pad_to_multiple_of}.")
         self.tokenizer = tokenizer
-        self.sampler = masking if callable(masking) else partial(SAMPLERS[masking], rate=mask_rate)
-        self.seed = seed
-        self._unigram_counts = unigram_counts
+        self.sampler: Any = (
+            masking if callable(masking) else partial(SAMPLERS[masking], rate=mask_rate)
+        )
+        self.seed, self.pad_to_multiple_of = seed, pad_to_multiple_of
+        self._tagged = not callable(masking) and SAMPLERS[masking] is sample_tagged
+        self._draw_pieces = None if unigram_counts is None else unigram_sampler(unigram_counts)
         self._word_starts = WordStarts(tokenizer)
         self._is_text = np.ones_like(self._word_starts.opens)  # (V,)
         self._is_text[structural_ids(tokenizer)] = False
@@ -73,52 +83,67 @@ class SpanMaskingCollator:
         rows = [row if isinstance(row, Mapping) else {"input_ids": row} for row in examples]
         if not rows or any(isinstance(row.get("input_ids"), str | None) for row in rows):
             raise InputError("Each example needs input_ids. Tokenise it first: tokenizer(text).")
-        original = pad_rows(
-            [row["input_ids"] for row in rows], self.tokenizer.pad_token_id
-        )  # (B, T)
-        is_text = self._is_text[original]  # (B, T)
-        counts = self._unigram_counts
-        draw_pieces = unigram_sampler(np.bincount(original[is_text]) if counts is None else counts)
-        mask_id = self.tokenizer.mask_token_id
+        if self._tagged and any("tags" not in row for row in rows):
+            raise InputError("This masking needs tags in each example. sl.pretrain makes them.")
+        pad_id, mask_id = self.tokenizer.pad_token_id, self.tokenizer.mask_token_id
+        longest = max(len(row["input_ids"]) for row in rows)
+        T = longest + -longest % self.pad_to_multiple_of
+        original = pad_rows([row["input_ids"] for row in rows], pad_id, T)  # (B, T)
+        is_text, word_starts = self._is_text[original], self._word_starts(original)  # (B, T)
+        draw_pieces = self._draw_pieces or unigram_sampler(np.bincount(original[is_text]))
+        rngs = rngs or self._rngs(rows)
 
-        input_ids, labels = original.copy(), np.full_like(original, IGNORE)
-        targets = []  # for each row, (i, s - 1, e + 1) for each masked position i
-        for b, rng in enumerate(rngs or [self._rng(row["input_ids"]) for row in rows]):
-            row_targets = []
-            for start, stop in _segments(is_text[b]):
-                ids = original[b, start:stop]
-                spans = _checked(self.sampler(self._word_starts(ids), rng), len(ids))
-                input_ids[b, start:stop] = corrupt_spans(ids, spans, mask_id, draw_pieces, rng)
-                for s, e in merge_spans(spans):
-                    labels[b, start + s : start + e + 1] = ids[s : e + 1]
-                    # A special token is never a boundary, so a span at either end has no target.
-                    inside = s > 0 and e < len(ids) - 1
-                    left, right = (start + s - 1, start + e + 1) if inside else (-1, -1)
-                    row_targets += [(start + i, left, right) for i in range(s, e + 1)]
-            targets.append(row_targets or [(-1, -1, -1)])
-        padded = pad_rows(targets, -1)  # (B, M, 3)
+        input_ids, masked = original.copy(), np.zeros_like(is_text)
+        for b, start, stop in _segments(is_text):
+            text, rng = (b, slice(start, stop)), rngs[b]
+            tags = {"tags": np.asarray(rows[b]["tags"][start:stop])} if self._tagged else {}
+            word_starts[b, start] = True
+            spans = _checked(self.sampler(word_starts[text], rng, **tags), stop - start)
+            input_ids[text] = corrupt_spans(original[text], spans, mask_id, draw_pieces, rng)
+            for s, e in spans:
+                masked[b, start + s : start + e + 1] = True
 
+        positions, boundaries = _targets(masked, is_text)
         batch = {
             "input_ids": input_ids,
-            "attention_mask": original != self.tokenizer.pad_token_id,
-            "labels": labels,
-            "masked_positions": padded[..., 0],
-            "boundaries": padded[..., 1:],
+            "attention_mask": original != pad_id,
+            "labels": np.where(masked, original, IGNORE),
+            "masked_positions": positions,
+            "boundaries": boundaries,
         }
         if "token_type_ids" in rows[0]:
-            batch["token_type_ids"] = pad_rows([row["token_type_ids"] for row in rows], 0)
-        return {name: torch.tensor(value, dtype=torch.long) for name, value in batch.items()}
+            batch["token_type_ids"] = pad_rows([row["token_type_ids"] for row in rows], 0, T)
+        return {name: torch.from_numpy(value.astype(np.int64)) for name, value in batch.items()}
 
-    def _rng(self, ids: Sequence[int]) -> np.random.Generator:
+    def _rngs(self, rows: Sequence[Mapping[str, Any]]) -> list[np.random.Generator]:
         if self.seed is None:
-            return np.random.default_rng(int(torch.randint(2**62, ())))
-        return np.random.default_rng([self.seed, *np.asarray(ids).tolist()])
+            return [np.random.default_rng(int(torch.randint(2**62, ())))] * len(rows)
+        ids = (np.asarray(row["input_ids"]).tolist() for row in rows)
+        return [np.random.default_rng([self.seed, *row]) for row in ids]
 
 
-def _segments(is_text: np.ndarray) -> Iterator[tuple[int, int]]:
-    """The [start, stop) of each run of text between special tokens."""
-    edges = np.flatnonzero(np.diff(is_text, prepend=False, append=False)).tolist()
-    return zip(edges[::2], edges[1::2], strict=True)
+def _segments(is_text: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """The row and [start, stop) of each run of text between special tokens."""
+    rows, edges = np.diff(is_text, prepend=False, append=False).nonzero()
+    return zip(rows[::2].tolist(), edges[::2].tolist(), edges[1::2].tolist(), strict=True)
+
+
+def _targets(masked: np.ndarray, is_text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each masked position i (B, M), and the nearest unmasked ones on its two sides (B, M, 2)."""
+    B, T = masked.shape
+    b, i = masked.nonzero()  # (N,): every masked piece of the batch
+    opens = (np.diff(b, prepend=-1) != 0) | (np.diff(i, prepend=-1) != 1)  # i == s
+    span = np.cumsum(opens) - 1  # (N,): which span each is in
+    s, e = i[opens][span], i[np.roll(opens, -1)][span]
+    # A special token is never a boundary, so a span at either end of a segment has no target.
+    has_target = (s > 0) & (e < T - 1) & is_text[b, s - 1] & is_text[b, (e + 1) % T]
+
+    m = np.arange(len(b)) - np.searchsorted(b, b)  # (N,): each one's place among its row's
+    M = m.max(initial=0) + 1
+    positions, boundaries = np.full((B, M), -1), np.full((B, M, 2), -1)
+    positions[b, m] = i
+    boundaries[b, m] = np.where(has_target, [s - 1, e + 1], -1).T
+    return positions, boundaries
 
 
 def _checked(spans: Sequence[Span], n: int) -> list[Span]:

@@ -1,6 +1,7 @@
 """What the encoder sees in place of a masked span: the 80/10/10 rule."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -11,8 +12,11 @@ DrawPieces = Callable[[int, np.random.Generator], np.ndarray]
 
 def unigram_sampler(counts: np.ndarray) -> DrawPieces:
     """A function that draws n piece ids, each in proportion to its count."""
-    cumulative = np.cumsum(counts)  # (V,)
-    return lambda n, rng: np.searchsorted(cumulative, rng.random(n) * cumulative[-1], "right")
+    return partial(_draw, np.cumsum(counts, dtype=np.float64))
+
+
+def _draw(cumulative: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    return cumulative.searchsorted(rng.random(n) * cumulative[-1], "right")
 
 
 def corrupt_spans(

@@ -5,7 +5,9 @@ its special tokens. It returns sorted spans (s, e) of pieces, both ends inclusiv
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from functools import cache
 
 import numpy as np
 
@@ -50,24 +52,30 @@ def sample_spans(
     The last span stops the moment the budget is met, even inside a word. With `whole_words` it
     finishes that word, and may pass the budget.
     """
-    n = len(word_starts)
-    edges = [*np.flatnonzero(word_starts).tolist(), n]  # word w is pieces edges[w] … edges[w+1]-1
-    word_of = np.cumsum(word_starts) - 1  # (n,)
-    cumulative = np.cumsum(span_length_probabilities(p, max_words))
+    n, starts = len(word_starts), np.asarray(word_starts).tolist()  # a list is faster to index
+    thresholds = _length_thresholds(p, max_words)
     masked = [False] * n
     left = min(mask_budget(n, rate), n)
     spans = []
     while left > 0:
-        anchor = int(rng.integers(n))
-        if masked[anchor]:
+        s = int(n * rng.random())  # the anchor: a uniform piece
+        if masked[s]:
             continue
-        words = 1 + int(np.searchsorted(cumulative[:-1], rng.random()))
-        first = word_of[anchor]
-        s = edges[first]
-        for e in range(s, edges[min(first + words, len(edges) - 1)]):
+        words = 1 + bisect_left(thresholds, rng.random())
+        while s > 0 and not starts[s]:
+            s -= 1
+        for e in range(s, n):
             left -= not masked[e]  # a piece that is already masked costs nothing
             masked[e] = True
-            if left <= 0 and (not whole_words or e + 1 == n or word_starts[e + 1]):
+            word_ends = e + 1 == n or starts[e + 1]
+            words -= word_ends
+            if words == 0 or (left <= 0 and (word_ends or not whole_words)):
                 break
         spans.append((s, e))
     return merge_spans(spans)
+
+
+@cache
+def _length_thresholds(p: float, max_words: int) -> list[float]:
+    """A uniform draw that passes k of these gives a span of k + 1 words."""
+    return np.cumsum(span_length_probabilities(p, max_words))[:-1].tolist()

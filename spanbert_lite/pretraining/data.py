@@ -9,8 +9,9 @@ from transformers import PreTrainedTokenizerBase
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.text.blocks import Split, count_copies, hold_out, pack_blocks
-from spanbert_lite.text.cache import load_corpus
+from spanbert_lite.text.cache import Corpus, load_corpus
 from spanbert_lite.text.pairs import RANDOM, make_pairs
+from spanbert_lite.text.tags import PIPES, with_tags
 from spanbert_lite.text.tokenizer import Frame
 from spanbert_lite.text.words import WordStarts
 
@@ -19,31 +20,40 @@ class Blocks:
     """Example i is `[CLS] block [SEP]`."""
 
     def __init__(self, split: Split, frame: Frame, length: int, word_starts: WordStarts):
-        self.ids, self.frame = split.corpus.ids, frame
+        self.corpus, self.frame = split.corpus, frame
         self.ranges = pack_blocks(split, length - frame.size(1), word_starts)
+        self.lengths = self.ranges @ [-1, 1] + frame.size(1)  # (blocks,) in tokens
 
     def __len__(self) -> int:
         return len(self.ranges)
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
-        start, end = self.ranges[index]
-        return self.frame.single(self.ids[start:end])
+        block = slice(*self.ranges[index])
+        example = self.frame.single(self.corpus.ids[block])
+        if self.corpus.tags is not None:
+            example["tags"] = self.frame.aligned(self.corpus.tags[block])
+        return example
 
 
 class Pairs:
     """Example i is `[CLS] A [SEP] B [SEP]`, with whether B is from another document."""
 
     def __init__(self, split: Split, pool: Split, frame: Frame, length: int, seed: int):
-        self.ids, self.pool_ids, self.frame = split.corpus.ids, pool.corpus.ids, frame
+        self.corpus, self.pool, self.frame = split.corpus, pool.corpus, frame
         self.ranges = make_pairs(split, pool, length - frame.size(2), np.random.default_rng(seed))
+        self.lengths = self.ranges[:, :4] @ [-1, 1, -1, 1] + frame.size(2)
 
     def __len__(self) -> int:
         return len(self.ranges)
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
-        a_start, a_end, b_start, b_end, label = self.ranges[index]
-        b = (self.pool_ids if label == RANDOM else self.ids)[b_start:b_end]
-        return {**self.frame.pair(self.ids[a_start:a_end], b), "is_random_next": label}
+        *edges, label = self.ranges[index]
+        a, b = slice(*edges[:2]), slice(*edges[2:])
+        first, second = self.corpus, self.pool if label == RANDOM else self.corpus
+        example = {**self.frame.pair(first.ids[a], second.ids[b]), "is_random_next": label}
+        if first.tags is not None and second.tags is not None:
+            example["tags"] = self.frame.aligned(first.tags[a], second.tags[b])
+        return example
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,17 @@ class PretrainingData:
         return np.log(counts / counts.sum())
 
 
+def _corpus(
+    files: list[Path], tokenizer: PreTrainedTokenizerBase, settings: PretrainSettings
+) -> Corpus:
+    corpus = load_corpus(files, tokenizer, settings.text_field)
+    if settings.masking in PIPES:
+        corpus = with_tags(settings.masking, corpus, files, tokenizer, settings.text_field)
+        if not np.any(corpus.tags):
+            warn(f"spaCy found no {settings.masking} here, so only words are masked.", files[0])
+    return corpus
+
+
 def prepare_data(
     files: list[Path],
     dev_files: list[Path],
@@ -66,10 +87,10 @@ def prepare_data(
     settings: PretrainSettings,
 ) -> PretrainingData:
     word_starts, frame, length = WordStarts(tokenizer), Frame(tokenizer), settings.max_seq_length
-    corpus = load_corpus(files, tokenizer, settings.text_field)
+    corpus = _corpus(files, tokenizer, settings)
     counts = corpus.counts.copy()
     if dev_files:
-        dev_corpus = load_corpus(dev_files, tokenizer, settings.text_field)
+        dev_corpus = _corpus(dev_files, tokenizer, settings)
         train, dev = Split(corpus, corpus.documents), Split(dev_corpus, dev_corpus.documents)
     else:
         train, dev = hold_out(corpus, word_starts)

@@ -1,5 +1,6 @@
 """Pre-training as a job for the loop: masked batches, parameter groups and dev losses."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -33,14 +34,14 @@ class PretrainingJob:
         sampler: Sampler | None = None,
     ):
         self.model, self.tokenizer, self.data, self.settings = model, tokenizer, data, settings
-        self.size = len(data.train)
-        self.lengths: np.ndarray | None = None  # blocks are nearly all full
+        self.lengths = data.train.lengths
         self.identity = {**settings.identity(), "#text or the tokenizer": data.key}
         self.collator = SpanMaskingCollator(
             tokenizer,
             masking=sampler or str(settings.masking),
             mask_rate=settings.mask_rate,
             unigram_counts=data.counts,
+            pad_to_multiple_of=math.gcd(8, settings.max_seq_length),
         )
         # A new head starts out predicting piece frequencies, which it would otherwise spend its
         # first thousand updates learning.
@@ -56,6 +57,7 @@ class PretrainingJob:
 
         # The dev blocks and their masks are the same at every evaluation, whatever the seed.
         chosen = np.random.default_rng(0).permutation(len(data.dev))[: settings.dev_blocks]
+        chosen = chosen[np.argsort(data.dev.lengths[chosen], kind="stable")]
         size = min(settings.micro_batch_size or settings.batch_size, settings.batch_size)
         self.dev_batches = [
             self._masked(data.dev, chosen[first : first + size], [_DEV_STREAM, 0, 0])

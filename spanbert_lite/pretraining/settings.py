@@ -56,8 +56,10 @@ class PretrainSettings(TrainingSettings):
     """The most pieces in a newly trained vocabulary. None is 8,000 for tiny, otherwise 28,996."""
     objective: Literal["spanbert", "bert"] = "spanbert"
     """spanbert is one segment with MLM and SBO. bert is two segments with MLM and NSP."""
-    masking: Literal["span", "span-whole-words", "word", "piece"] | None = None
-    """What to hide. None is span for spanbert, and piece for bert."""
+    masking: (
+        Literal["span", "span-whole-words", "word", "piece", "entity", "noun-phrase"] | None
+    ) = None
+    """What to hide. None is span for spanbert, and piece for bert. The last two need spaCy."""
     mask_rate: float = 0.15
     """The share of pieces to hide."""
     sbo_weight: float | None = None

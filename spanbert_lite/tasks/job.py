@@ -38,10 +38,8 @@ class FinetuningJob:
         self.features = [f for e in train for f in task.features(e) if any(f.counts.values())]
         if not self.features:
             raise InputError("No training example has a usable label. Run `spanbert-lite check`.")
-        self.size = len(self.features)
-        lengths = [len(feature.inputs["input_ids"]) for feature in self.features]
-        self.lengths: np.ndarray | None = np.array(lengths)
-        say(f"Training: {counted(len(train), 'example')}, {counted(self.size, 'input')}.")
+        self.lengths = np.array([len(feature.inputs["input_ids"]) for feature in self.features])
+        say(f"Training: {counted(len(train), 'example')}, {counted(len(self.features), 'input')}.")
         chosen = np.random.default_rng(0).permutation(len(dev))[: settings.dev_examples]
         self.dev_sample = [dev[index] for index in sorted(chosen)]
         say(f"Dev: {counted(len(dev), 'example')}, {len(chosen):,} measured during the run.")
@@ -52,6 +50,10 @@ class FinetuningJob:
         self.identity = {**settings.identity(), "#examples": digest.hexdigest()[:32]}
         pieces = ascii(sorted(task.tokenizer.get_vocab().items())).encode()
         self.identity["#vocabulary"] = hashlib.sha256(pieces).hexdigest()[:32]
+        digest = hashlib.sha256()
+        for weight in self.model.parameters():
+            digest.update(weight.detach().contiguous().numpy().data)
+        self.identity["#starting model"] = digest.hexdigest()[:32]
         self.scores: list[float] = []  # the main metric at each evaluation
         self.best: dict[str, Tensor] = {}
 

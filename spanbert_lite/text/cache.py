@@ -29,6 +29,7 @@ class Corpus:
     sentence_ends: np.ndarray  # (sentences,) exclusive offsets into ids
     document_ends: np.ndarray  # (documents,) likewise
     counts: np.ndarray  # (V,) how often each piece occurs
+    tags: np.ndarray | None = None  # (pieces,) see tags.py
 
     @property
     def documents(self) -> np.ndarray:
@@ -57,7 +58,21 @@ def _open(folder: Path) -> Corpus:
     return Corpus(folder.name, **arrays)
 
 
-def _sentences(files: Sequence[Path], text_field: str) -> Iterator[tuple[int, str]]:
+def pieces_bar(label: str, total: int | None = None) -> tqdm:
+    return tqdm(
+        desc=label,
+        total=total,
+        unit=" pieces",
+        unit_scale=True,
+        delay=2,
+        mininterval=1,
+        file=progress_stream(),
+        disable=not is_main_process(),
+    )
+
+
+def corpus_sentences(files: Sequence[Path], text_field: str) -> Iterator[tuple[int, str]]:
+    """Each sentence, after its document's number."""
     document = 0
     for paragraph in read_corpus(files, text_field):
         document += paragraph.starts_document
@@ -91,16 +106,8 @@ def _build(
     lengths = dict.fromkeys(_ARRAYS, 0)
     counts = np.zeros(vocab_size, np.int64)
     end, current = 0, None  # pieces so far, and the document of the last one
-    with tqdm(
-        desc="Tokenising",
-        unit=" pieces",
-        unit_scale=True,
-        delay=2,
-        mininterval=1,
-        file=progress_stream(),
-        disable=not is_main_process(),
-    ) as bar:
-        for documents, encoded in _encoded(_sentences(files, text_field), encoder):
+    with pieces_bar("Tokenising") as bar:
+        for documents, encoded in _encoded(corpus_sentences(files, text_field), encoder):
             sentence_ends, document_ends = [], []
             for document, ids in zip(documents, encoded, strict=True):
                 if len(ids):  # a line of zero-width characters has no pieces

@@ -105,6 +105,11 @@ class Frame:
     def size(self, segments: int) -> int:
         return len(self.before) + len(self.after) + (segments - 1) * len(self.between)
 
+    def aligned(self, *segments: np.ndarray) -> np.ndarray:
+        """A value for each token of the framed input, from one for each piece. Specials get 0."""
+        parts = [part for segment in segments for part in (0 * self.between, segment)]
+        return np.concatenate([0 * self.before, *parts[1:], 0 * self.after])
+
     def single(self, a: np.ndarray) -> dict[str, np.ndarray]:
         return {"input_ids": np.concatenate([self.before, a, self.after])}
 

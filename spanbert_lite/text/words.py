@@ -28,11 +28,11 @@ class WordStarts:
         self.opens[tokenizer.all_special_ids] = self.closes[tokenizer.all_special_ids] = True
 
     def __call__(self, ids: np.ndarray | list[int]) -> np.ndarray:
-        ids = np.asarray(ids, dtype=np.int64)  # (n,)
+        ids = np.asarray(ids, dtype=np.int64)  # (n,), or (B, n)
         starts = self.opens[ids]
-        starts[1:] |= self.closes[ids[:-1]]
-        starts[:1] = True
-        return starts  # (n,) of bool
+        starts[..., 1:] |= self.closes[ids[..., :-1]]
+        starts[..., :1] = True
+        return starts  # of bool
 
 
 def _is_mark(character: str) -> bool:

@@ -18,15 +18,12 @@ from spanbert_lite.training.schedule import Schedule
 from spanbert_lite.training.settings import TrainingSettings
 
 EFFICIENCY = (0.6, 0.15)  # the share of a device's matrix-multiply rate that training may reach
-SAMPLE = 64  # examples whose lengths stand for all
 
 
 def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> Run:
     """Train nothing and write nothing. The result's `metrics` are the estimates."""
     job.model.to(accelerator.device)
-    chosen = np.random.default_rng(0).permutation(job.size)[:SAMPLE]
-    lengths = [job.batch(0, index[None]).tokens for index in chosen]
-    chosen, mean_tokens = chosen[np.argsort(lengths)], float(np.mean(lengths))
+    chosen = np.argsort(job.lengths)
     set_dropout(job.model, True)
 
     weights = list(job.model.parameters())
@@ -37,10 +34,10 @@ def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> R
     one, two = (_kept_bytes(job, job.batch(0, chosen[[-1] * n]), accelerator) for n in (1, 2))
     activations = at_once * (two - one)  # the difference leaves out the weights
 
-    schedule, middle = Schedule(settings, job.size), job.batch(0, chosen[[len(chosen) // 2]])
-    step_tokens = job.size * mean_tokens / schedule.steps_per_epoch
+    schedule, middle = Schedule(settings, job.lengths), job.batch(0, chosen[[len(chosen) // 2]])
+    step_tokens = int(job.lengths.sum()) / schedule.steps_per_epoch
     step_flops = step_tokens * _flops(job, middle, accelerator) / middle.tokens
-    rate = matmul_rate(accelerator) * accelerator.num_processes
+    rate = matmul_rate(accelerator.device, accelerator.mixed_precision) * accelerator.num_processes
     fast, slow = (step_flops / (rate * share) for share in EFFICIENCY)  # seconds for an update
     steps = [min(schedule.steps, math.ceil(min(schedule.seconds / s, 1e15))) for s in (slow, fast)]
     seconds = [min(schedule.seconds, schedule.steps * s) for s in (fast, slow)]
@@ -92,18 +89,30 @@ def _kept_bytes(job: Job, batch: Batch, accelerator: Accelerator) -> int:
 
 
 def _flops(job: Job, batch: Batch, accelerator: Accelerator) -> int:
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    in_place = {torch.ops.aten.addmm_: lambda _, a, b, **__: 2 * a[0] * a[1] * b[1]}  # not built in
+    counter = FlopCounterMode(display=False, custom_mapping=in_place)
+    with sdpa_kernel(SDPBackend.MATH), counter:
         _loss(job, batch, accelerator).backward()
     return counter.get_total_flops()
 
 
-def matmul_rate(accelerator: Accelerator) -> float:
-    """Operations a second in one large product, at the run's precision: the best of three."""
-    n = 1024 if accelerator.device.type == "cpu" else 8192
-    dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(accelerator.mixed_precision)
-    matrix, seconds = torch.randn(n, n, device=accelerator.device, dtype=dtype), []
+def training_flops(layers: int, H: int, T: int, V: int, scored: float) -> float:
+    """Operations for each token in a BERT's matrix products, forward and backward.
+
+    `scored` is how often a token meets the vocabulary: 0.15 for MLM, and 0.3 with SBO. The heads'
+    own small layers are left out.
+    """
+    return 6 * (layers * (12 * H * H + 2 * T * H) + scored * H * V)
+
+
+def matmul_rate(device: str | torch.device, precision: str = "fp32") -> float:
+    """Operations a second in one large product: the best of three."""
+    n = 2048 if torch.device(device).type == "cpu" else 8192
+    dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision)
+    matrix, seconds = torch.randn(n, n, device=device, dtype=dtype), []
+    product = torch.zeros_like(matrix)
     for _ in range(3):
         started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()  # reading it waits for a GPU
+        torch.mm(matrix, matrix, out=product)[0, 0].item()  # reading it waits for a GPU
         seconds.append(time.perf_counter() - started)
     return 2 * n**3 / min(seconds)

@@ -25,8 +25,7 @@ class Job(Protocol):
 
     model: Any  # with an `encoder` from transformers
     identity: dict[str, Any]  # what a resumed run must share: settings, and "#name" digests
-    size: int  # training examples in an epoch
-    lengths: np.ndarray | None  # if given, examples of similar length share a batch
+    lengths: np.ndarray  # the tokens in each training example
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
         """These training examples. Any randomness depends only on seed, epoch and index."""

@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,10 @@ from accelerate import Accelerator
 
 from spanbert_lite.report import InputError, say
 from spanbert_lite.training.checkpoints import load_checkpoint, recovery_advice, save_checkpoint
+from spanbert_lite.training.feeding import Update, feed
 from spanbert_lite.training.interrupts import Stopped, deferred_interrupt
 from spanbert_lite.training.job import Batch, Job
+from spanbert_lite.training.kernels import compile_layers
 from spanbert_lite.training.memory import explaining_memory, set_dropout, training_cure
 from spanbert_lite.training.processes import total
 from spanbert_lite.training.progress import Progress, describe, progress_bar
@@ -38,10 +40,12 @@ def _train(
     job: Job, settings: TrainingSettings, accelerator: Accelerator, checkpoint: Path | None
 ) -> Progress:
     job.model.to(accelerator.device)
+    if settings.compile:
+        compile_layers(job.model.encoder)
     optimizer = torch.optim.AdamW(job.parameter_groups(), fused=accelerator.device.type != "mps")
     peak_rates = [group["lr"] for group in optimizer.param_groups]
     model, optimizer = accelerator.prepare(job.model, optimizer)
-    schedule = Schedule(settings, job.size, job.lengths)
+    schedule = Schedule(settings, job.lengths)
     if checkpoint:
         progress = load_checkpoint(checkpoint, job, optimizer, accelerator)
         say(f"Resuming from step {progress.step:,}.")
@@ -53,7 +57,8 @@ def _train(
     started, saved_at = time.perf_counter() - progress.seconds, progress.seconds
     sums: Counter[str] = Counter()  # training losses since they were last read
     counts: Counter[str] = Counter()
-    with deferred_interrupt() as interrupt, progress_bar(spent) as bar:
+    updates = feed(job, schedule, accelerator, progress.step)
+    with deferred_interrupt() as interrupt, progress_bar(spent) as bar, closing(updates):
         while spent < 1:
             update_started = time.perf_counter()
             for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
@@ -64,11 +69,9 @@ def _train(
             )
             torch.manual_seed(int(seeds.generate_state(1)[0]))  # dropout, the same after a resume
 
-            epoch, indices = schedule.examples(progress.step)
-            set_dropout(model, epoch > 0 or settings.dropout == "always")
-            tokens = accumulate_gradients(
-                job, model, accelerator, epoch, indices, settings.micro_batch_size, sums, counts
-            )
+            update = next(updates)
+            set_dropout(model, update.epoch > 0 or settings.dropout == "always")
+            tokens = accumulate_gradients(job, model, accelerator, update, sums, counts)
             accelerator.clip_grad_norm_(model.parameters(), settings.max_grad_norm)
             optimizer.step()
             optimizer.zero_grad()
@@ -121,9 +124,7 @@ def accumulate_gradients(
     job: Job,
     model: Any,
     accelerator: Accelerator,
-    epoch: int,
-    indices: np.ndarray,
-    micro_batch_size: int | None,
+    update: Update,
     sums: Counter[str],
     counts: Counter[str],
 ) -> int:
@@ -132,12 +133,7 @@ def accumulate_gradients(
     Micro-batches and processes hold unequal numbers of targets, so a mean of their means would
     not be the large batch's loss. Each sum is divided by the whole update's count instead.
     """
-    mine = indices[accelerator.process_index :: accelerator.num_processes]
-    size = micro_batch_size or len(indices)
-    batches = [job.batch(epoch, mine[first : first + size]) for first in range(0, len(mine), size)]
-    # A process with no examples still has to take part, so it runs one at zero weight.
-    weight = 1 if batches else 0
-    batches = batches or [job.batch(epoch, indices[:1])]
+    batches, weight = update.batches, update.weight
     local: Counter[str] = Counter()
     for batch in batches:
         local.update({**batch.counts, "tokens": batch.tokens})

@@ -15,12 +15,18 @@ from spanbert_lite.storage import scratch_folder
 
 
 def total(accelerator: Accelerator, numbers: dict[str, Any]) -> dict[str, Any]:
-    """Add up each number over all processes."""
+    """Add up each number over all processes, between their CPUs, so that no GPU is waited for."""
     values = [float(number) for number in numbers.values()]
     if accelerator.num_processes > 1:
-        tensor = torch.tensor(values, dtype=torch.float64, device=accelerator.device)
-        values = accelerator.reduce(tensor, "sum").tolist()
+        tensor = torch.tensor(values, dtype=torch.float64)
+        distributed.all_reduce(tensor, group=_host_group())
+        values = tensor.tolist()
     return dict(zip(numbers, values, strict=True))
+
+
+@cache
+def _host_group() -> Any:
+    return distributed.new_group(backend="gloo")
 
 
 @cache

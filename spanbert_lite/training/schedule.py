@@ -26,18 +26,19 @@ def by_length(
 
 
 class Schedule:
-    def __init__(self, settings: TrainingSettings, size: int, lengths: np.ndarray | None = None):
-        self.settings, self.size, self.lengths = settings, size, lengths
-        self.steps_per_epoch = math.ceil(size / settings.batch_size)
+    def __init__(self, settings: TrainingSettings, lengths: np.ndarray):
+        self.settings, self.lengths = settings, lengths
+        self._epoch, self._order = -1, np.arange(0)
+        self.steps_per_epoch = math.ceil(len(lengths) / settings.batch_size)
         by_epochs = settings.epochs and math.ceil(round(settings.epochs * self.steps_per_epoch, 9))
-        self.steps = min(by_epochs or math.inf, settings.max_steps or math.inf)
+        by_tokens = settings.max_tokens and self._steps_to_reach(settings.max_tokens)
+        self.steps = min(steps or math.inf for steps in (by_epochs, by_tokens, settings.max_steps))
         self.seconds = 60 * (settings.minutes or math.inf)
         self.warmup = settings.warmup
         if settings.warmup_steps:
             if settings.warmup_steps > self.steps / 2:
                 warn(f"--warmup-steps is {settings.warmup_steps:,}, in a run of {self.steps:,}.")
             self.warmup = min(settings.warmup_steps / self.steps, 0.99)
-        self._epoch, self._order = -1, np.arange(0)
 
     def spent(self, step: float, seconds: float) -> float:
         """From 0 to 1. With two budgets, the one that is further gone."""
@@ -52,10 +53,18 @@ class Schedule:
     def examples(self, step: int) -> tuple[int, np.ndarray]:
         """The epoch and examples of an update. They depend only on the seed and the step."""
         epoch, position = divmod(step, self.steps_per_epoch)
+        first = position * self.settings.batch_size
+        return epoch, self._order_of(epoch)[first : first + self.settings.batch_size]
+
+    def _order_of(self, epoch: int) -> np.ndarray:
         if epoch != self._epoch:
             rng = np.random.default_rng([self.settings.seed, epoch])
-            self._epoch, self._order = epoch, rng.permutation(self.size)
-            if self.lengths is not None:
-                self._order = by_length(self._order, self.lengths, self.settings.batch_size, rng)
-        first = position * self.settings.batch_size
-        return epoch, self._order[first : first + self.settings.batch_size]
+            order = rng.permutation(len(self.lengths))
+            self._order = by_length(order, self.lengths, self.settings.batch_size, rng)
+            self._epoch = epoch
+        return self._order
+
+    def _steps_to_reach(self, tokens: int) -> int:
+        epochs, rest = divmod(tokens - 1, int(self.lengths.sum()))
+        last = np.searchsorted(np.cumsum(self.lengths[self._order_of(epochs)]), rest + 1)
+        return epochs * self.steps_per_epoch + int(last) // self.settings.batch_size + 1

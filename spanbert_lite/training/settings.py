@@ -17,7 +17,7 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 # These change how or where a run is computed, not what it learns, so a resumed run may differ.
 _FREE_ON_RESUME = {
     *("output_dir", "resume", "overwrite", "save_steps", "evaluations"),
-    *("micro_batch_size", "device", "precision", "gradient_checkpointing", "dry_run"),
+    *("micro_batch_size", "device", "precision", "gradient_checkpointing", "compile", "dry_run"),
 }
 
 
@@ -31,6 +31,8 @@ class TrainingSettings:
     """Passes over the data. The first budget to run out ends the run; with none, 3 epochs."""
     max_steps: int | None = None
     """A budget in updates."""
+    max_tokens: int | None = None
+    """A budget in tokens, padding not counted. The update that reaches it is the last."""
     minutes: float | None = None
     """A budget in training time. Preparation and the first and last evaluations are not counted."""
     batch_size: int = 32
@@ -44,7 +46,7 @@ class TrainingSettings:
     warmup: float = 0.06
     """The share of the budget over which the rate rises. It then falls linearly to zero."""
     warmup_steps: int | None = None
-    """The warm-up in updates instead. Needs a budget in steps or epochs."""
+    """The warm-up in updates instead. Needs a budget in steps, epochs or tokens."""
     weight_decay: float = 0.01
     """AdamW's decay, on all but biases and LayerNorm."""
     max_grad_norm: float = 1.0
@@ -57,6 +59,8 @@ class TrainingSettings:
     """auto is a CUDA GPU if there is one, otherwise the CPU."""
     precision: Precision = "auto"
     """auto is the fastest that the hardware has natively."""
+    compile: bool = False
+    """Fuse each layer's operations with torch.compile. It starts slowly, so it suits long runs."""
     evaluations: int = 10
     """How many times to measure the dev set during the run."""
     save_steps: int | None = None
@@ -86,7 +90,7 @@ class TrainingSettings:
                 self.refuse(field.name, _described(field.type))
         self.output_dir = Path(self.output_dir).expanduser()
         self.require_positive(
-            *("epochs", "max_steps", "minutes", "batch_size", "micro_batch_size"),
+            *("epochs", "max_steps", "max_tokens", "minutes", "batch_size", "micro_batch_size"),
             *("learning_rate", "max_grad_norm", "evaluations", "save_steps", "warmup_steps"),
         )
         for name in ("weight_decay", "seed"):
@@ -94,11 +98,11 @@ class TrainingSettings:
                 self.refuse(name, "0 or more")
         if not 0 <= self.warmup < 1:
             self.refuse("warmup", "a share of the run, from 0 to below 1")
-        if (self.epochs, self.max_steps, self.minutes) == (None, None, None):
+        if not (self.epochs or self.max_steps or self.max_tokens or self.minutes):
             self.epochs = 3
         if self.warmup != type(self).warmup:
             self.drop_preset_value("warmup_steps")
-        if self.warmup_steps and not (self.epochs or self.max_steps):
+        if self.warmup_steps and not (self.epochs or self.max_steps or self.max_tokens):
             raise InputError("--warmup-steps needs --epochs or --max-steps. Use --warmup instead.")
 
     def drop_preset_value(self, name: str) -> None:

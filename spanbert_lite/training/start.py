@@ -16,6 +16,7 @@ from spanbert_lite.training.checkpoints import (
 from spanbert_lite.training.estimate import dry_run
 from spanbert_lite.training.hardware import start_accelerator
 from spanbert_lite.training.job import Job
+from spanbert_lite.training.kernels import speed_up
 from spanbert_lite.training.memory import checkpoint_gradients, explaining_memory, training_cure
 from spanbert_lite.training.processes import require_agreement, require_shared
 from spanbert_lite.training.runs import MANIFEST, RUN_FILES, Run, read_manifest
@@ -42,6 +43,7 @@ def starting_point(
     job: Job, settings: TrainingSettings, accelerator: Accelerator
 ) -> Path | Run | None:
     """A checkpoint to resume, None to start afresh, or a result if there is nothing to train."""
+    speed_up(job.model)
     if settings.gradient_checkpointing:
         checkpoint_gradients(job.model.encoder)
     if settings.dry_run:

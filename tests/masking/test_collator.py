@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -59,3 +61,25 @@ def test_a_sampler_that_leaves_the_block_is_named(wordpiece):
     collator = sl.SpanMaskingCollator(wordpiece, masking=lambda starts, rng: [(0, len(starts))])
     with pytest.raises(sl.InputError, match="inclusive"):
         collator([np.array(wordpiece("the sea")["input_ids"])])
+
+
+def test_more_padding_changes_nothing_else(wordpiece):
+    rows = wordpiece(LINES[:4], max_length=37, truncation=True)["input_ids"]
+    plain, padded = (
+        sl.SpanMaskingCollator(wordpiece, seed=0, pad_to_multiple_of=n)(rows) for n in (1, 8)
+    )
+    assert padded["input_ids"].shape == (4, 40) and not padded["attention_mask"][:, 37:].any()
+    assert all(torch.equal(padded[name][:, :37], plain[name]) for name in plain)
+
+
+def test_spans_at_the_ends_of_rows_without_special_tokens(wordpiece):
+    ends = sl.SpanMaskingCollator(wordpiece, masking=lambda *_: [(0, 0), (2, 2), (2, 3), (5, 5)])
+    batch = ends([[9] * 6] * 2)
+    assert batch["masked_positions"].tolist() == [[0, 2, 3, 5]] * 2
+    assert batch["boundaries"].tolist() == [[[-1, -1], [1, 4], [1, 4], [-1, -1]]] * 2
+
+
+def test_it_pickles_for_a_data_loaders_workers(wordpiece):
+    collator = sl.SpanMaskingCollator(wordpiece, unigram_counts=np.ones(len(wordpiece)), seed=0)
+    rows = wordpiece(LINES[:4])["input_ids"]
+    torch.testing.assert_close(pickle.loads(pickle.dumps(collator))(rows), collator(rows))

@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from spanbert_lite.masking.baselines import sample_pieces, sample_words
+from spanbert_lite.masking.baselines import sample_pieces, sample_tagged, sample_words
 from spanbert_lite.masking.corruption import corrupt_spans, unigram_sampler
 from spanbert_lite.masking.spans import mask_budget, sample_spans, span_length_probabilities
 from spanbert_lite.text.tokenizer import TextEncoder
@@ -106,3 +106,25 @@ def test_one_80_10_10_draw_for_each_span_with_unigram_replacements():
     assert set(np.ravel(drawn)) == {1, 3}
     assert (np.array(drawn) == 1).mean() == pytest.approx(0.75, abs=0.03)
     assert any(len(set(span)) > 1 for span in drawn)
+
+
+def test_tagged_masking_takes_whole_phrases_or_words_within_the_budget():
+    rng = np.random.default_rng(0)
+    for n in rng.integers(1, 200, 300).tolist():
+        tags, starts = np.zeros(n, int), rng.random(n) < 0.8
+        starts[0], phrases = True, set()
+        edges = [*np.flatnonzero(starts).tolist(), n]
+        for s, stop in zip(edges[::5], edges[2::5], strict=False):
+            tags[s], tags[s + 1 : stop] = 1, 2
+            phrases.add((s, stop - 1))
+        spans = sample_tagged(starts, rng, tags=tags)
+        words = {(s, stop - 1) for s, stop in pairwise(edges)}
+        masked = [i for s, e in spans for i in range(s, e + 1)]
+        assert spans and set(spans) <= phrases | words and masked == sorted(set(masked))
+        assert len(masked) <= mask_budget(n) or len(spans) == 1
+
+
+def test_half_of_the_tagged_draws_are_phrases():
+    tags = np.tile([1, 2, 0, 0, 0], 4000)
+    spans = sample_tagged(np.ones(len(tags), bool), np.random.default_rng(0), 0.05, tags=tags)
+    assert np.mean([e > s for s, e in spans]) == pytest.approx(0.5, abs=0.06)

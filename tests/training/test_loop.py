@@ -175,3 +175,11 @@ def test_low_precision_follows_fp32_and_resumes(no_dropout, at_batch, device, pr
     for name in ("mlm_loss", "sbo_loss"):
         assert low[name] != exact[name]
         assert low[name] == pytest.approx(exact[name], abs=0.03)
+
+
+@pytest.mark.parametrize("objective", ["spanbert", "bert"])
+@pytest.mark.parametrize("budget", [1, 1000, 6000])  # the last is more than an epoch
+def test_a_budget_in_tokens_ends_with_the_update_that_reaches_it(quick, objective, budget):
+    run = sl.pretrain(**quick | {"max_steps": None}, max_tokens=budget, objective=objective)
+    tokens = [0, *(point["tokens"] for point in run.history["train"])]
+    assert tokens[-2] < budget <= tokens[-1] == run.metrics["tokens"]

@@ -106,7 +106,7 @@ def test_sigterm_to_one_process_saves_and_fewer_resume(quick, launch, port, monk
 
     def batch(job, epoch, indices):
         blocks.extend(indices)
-        sizes.add(job.size)
+        sizes.add(len(job.lengths))
         return original(job, epoch, indices)
 
     monkeypatch.setattr(PretrainingJob, "batch", batch)
