@@ -12,10 +12,12 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `--help` starts without torch.
 _EXPORTS = {
+    "Comparison": "studies.comparison",
     "InputError": "report",
     "Run": "training.runs",
     "SpanBertForPreTraining": "pretraining.model",
     "SpanMaskingCollator": "masking.collator",
+    "compare": "studies.compare",
     "finetune": "tasks.finetune",
     "load": "loading",
     "load_tokenizer": "text.tokenizer",

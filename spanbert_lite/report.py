@@ -2,8 +2,13 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TextIO
+
+_BRIEF = ContextVar("brief", default=False)
 
 
 class InputError(ValueError):
@@ -40,7 +45,22 @@ def is_main_process() -> bool:
     return int(os.environ.get("RANK", "0")) <= 0
 
 
+@contextmanager
+def briefly() -> Iterator[None]:
+    """Show only warnings and progress bars, as when one command makes many runs."""
+    token = _BRIEF.set(True)
+    try:
+        yield
+    finally:
+        _BRIEF.reset(token)
+
+
 def say(message: str) -> None:
+    if not _BRIEF.get():
+        _write(message)
+
+
+def _write(message: str) -> None:
     if is_main_process():
         from tqdm import tqdm
 
@@ -48,4 +68,4 @@ def say(message: str) -> None:
 
 
 def warn(message: str, path: str | Path | None = None, line: int | None = None) -> None:
-    say(f"Warning: {located(message, path, line)}")
+    _write(f"Warning: {located(message, path, line)}")

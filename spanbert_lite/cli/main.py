@@ -14,8 +14,8 @@ from spanbert_lite.cli.demo import DemoSettings, demo
 from spanbert_lite.cli.labels import CheckSettings, ScoreSettings, check, score
 from spanbert_lite.cli.prepare import PrepareSettings, prepare
 from spanbert_lite.pretraining.settings import PretrainSettings
-from spanbert_lite.report import InputError, is_main_process
-from spanbert_lite.studies.settings import CrfStudySettings
+from spanbert_lite.report import InputError, is_main_process, say
+from spanbert_lite.studies.settings import CompareSettings, CrfStudySettings
 from spanbert_lite.tasks.registry import TASKS, task_settings
 from spanbert_lite.training.settings import flag
 
@@ -27,6 +27,12 @@ def _train(function: str, *task: str) -> Callable[[Any], None]:
             print(json.dumps(run.metrics))
 
     return command
+
+
+def _compare(settings: CompareSettings) -> None:
+    comparison = spanbert_lite.compare(**vars(settings))
+    say(str(comparison))
+    print(json.dumps(comparison.result))
 
 
 def _crf_study(settings: CrfStudySettings) -> None:
@@ -43,6 +49,7 @@ COMMANDS: dict[str, tuple[Any, Callable[[Any], None]]] = {
     "predict": (PredictSettings, predict),
     "score": (ScoreSettings, score),
     "check": (CheckSettings, check),
+    "compare": (CompareSettings, _compare),
     "crf-study": (CrfStudySettings, _crf_study),
     "demo": (DemoSettings, demo),
 }

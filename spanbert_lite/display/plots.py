@@ -86,3 +86,33 @@ def curves_plot(
     figure.axes[0].legend(frameon=False)
     figure.suptitle(title, size=11)
     return Picture(figure, f"{title}. On average, {'; '.join(told)}.")
+
+
+def interval_plot(
+    panels: Mapping[str, Mapping[str, tuple[Sequence[float], Sequence[float]]]],
+    title: str,
+    zero: bool = False,
+) -> Picture:
+    """For each panel and each label: its values, and the (low, high) around their mean.
+
+    With `zero`, the mean of an interval that holds zero is drawn hollow.
+    """
+    labels = list(next(iter(panels.values())))
+    width = 0.075 * max(map(len, labels)) + max(4.6, 1.85 * len(panels))
+    figure, axes = new_figure(width, 1.35 + 0.34 * len(labels), columns=len(panels))
+    told = []
+    for ax, (measure, rows) in zip(np.atleast_1d(axes), panels.items(), strict=True):
+        for y, (label, (values, (low, high))) in enumerate(rows.items()):
+            mean, fill = np.mean(values), "white" if zero and low <= 0 <= high else NEUTRAL[0]
+            ax.plot([low, high], [y, y], c=NEUTRAL[0], lw=1.8)
+            ax.plot(values, [y + 0.27] * len(values), "|", c=GREY, ms=5)
+            ax.plot(mean, y, "o", c=NEUTRAL[0], mfc=fill, ms=6)
+            told.append(f"{label}, {measure}: {mean:.1f} ({low:.1f} to {high:.1f})")
+        if zero:
+            ax.axvline(0, c=GREY, ls="--", lw=1, zorder=0)
+        ax.set(xlabel=measure.replace("_", " "), ylim=(len(labels) - 0.4, -0.6))
+        ax.set_yticks(range(len(labels)), labels if ax is figure.axes[0] else [""] * len(labels))
+        ax.locator_params(axis="x", nbins=4)
+    key = "Ticks are single runs." + " A hollow dot's interval holds zero." * zero
+    figure.suptitle(f"{title}\n{key}", size=10)
+    return Picture(figure, f"{title}. {'; '.join(told)}.")

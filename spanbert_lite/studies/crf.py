@@ -4,14 +4,14 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from spanbert_lite.display.plots import curves_plot, histograms
 from spanbert_lite.formats.qa import Question, checked_questions, references, split_by_article
 from spanbert_lite.loading import load
 from spanbert_lite.metrics import squad
-from spanbert_lite.report import InputError, say
+from spanbert_lite.report import say
 from spanbert_lite.storage import make_writable, write_json
+from spanbert_lite.studies.intervals import described, interval, require_seeds
 from spanbert_lite.studies.settings import CrfStudySettings
 from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.tasks.qa.reader import Reader
@@ -95,16 +95,8 @@ def _by_epoch(run: Run) -> list[float]:
     return [float(losses[epochs == epoch].mean()) for epoch in range(len(ends))]
 
 
-def _interval(differences: list[float]) -> dict[str, Any]:
-    """Student's t, 95%. It covers the luck of the seed, not the luck of the articles."""
-    mean = float(np.mean(differences))
-    half = float(stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences))
-    return {"mean": mean, "interval": [mean - half, mean + half]}
-
-
 def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
-    if settings.seeds < 2:
-        raise InputError("--seeds must be 2 or more: one run cannot show how much runs differ.")
+    require_seeds(settings.seeds)
     parts, folder = study_parts(settings), settings.output_dir
     make_writable(folder, "Choose another --output-dir.")
     train, report = parts["train"], parts["report"]
@@ -136,10 +128,10 @@ def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
 
     pairs = list(zip(*runs.values(), strict=True))
     differences = {
-        name: _interval([crf[name] - plain[name] for plain, crf in pairs])
+        name: interval([crf[name] - plain[name] for plain, crf in pairs])
         for name in ("exact_match", "f1", "raw_exact_match")
     }
-    differences["made_to_answer_exact_match"] = _interval(
+    differences["made_to_answer_exact_match"] = interval(
         [
             crf["made_to_answer"]["exact_match"] - plain["made_to_answer"]["exact_match"]
             for plain, crf in pairs
@@ -156,8 +148,5 @@ def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
     }
     write_json(folder / "study.json", result)
     for name, difference in differences.items():
-        low, high = difference["interval"]
-        verdict = "no difference seen" if low <= 0 <= high else "a difference"
-        gap = f"{difference['mean']:+.1f} ({low:+.1f} to {high:+.1f})"
-        say(f"CRF - start/end, {name}: {gap}, {verdict}.")
+        say(f"CRF - start/end, {name}: {described(difference)}.")
     return result

@@ -1,0 +1,27 @@
+"""How far a mean over a few seeds can be trusted."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from spanbert_lite.report import InputError
+
+
+def require_seeds(seeds: int) -> None:
+    if not isinstance(seeds, int) or seeds < 2:
+        raise InputError("--seeds must be 2 or more: one run cannot show how much runs differ.")
+
+
+def interval(values: Sequence[float]) -> dict[str, Any]:
+    """Student's t, 95%. It covers the luck of the seed, not the luck of the test examples."""
+    mean, n = float(np.mean(values)), len(values)
+    half = float(stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / np.sqrt(n))
+    return {"mean": mean, "interval": [mean - half, mean + half]}
+
+
+def described(difference: dict[str, Any]) -> str:
+    low, high = difference["interval"]
+    verdict = ", no difference seen" if low <= 0 <= high else ""
+    return f"{difference['mean']:+.2f} ({low:+.2f} to {high:+.2f}){verdict}"

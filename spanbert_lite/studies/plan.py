@@ -1,0 +1,120 @@
+"""A comparison's plan: named rows of settings, all checked before the first one trains."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spanbert_lite.formats.files import read_lines
+from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.report import InputError
+from spanbert_lite.storage import bundled
+from spanbert_lite.studies.settings import CompareSettings
+from spanbert_lite.tasks.registry import task_settings
+
+START = "start"  # the row that gets no more pre-training
+_OURS = {"output_dir", "seed", "resume", "overwrite", "dry_run"}  # compare sets these in each run
+_BUDGETS = {"epochs", "max_steps", "max_tokens", "minutes"}
+_TEXT_AND_START = {"dev_corpus", "text_field", "model", "from_scratch", "tokenizer", "vocab_size"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    shared: PretrainSettings
+    rows: dict[str, dict[str, Any]]  # keywords of sl.pretrain; none for START
+    against: dict[str, str]  # for a row, the one that it is compared with
+    finetune: dict[str, Any] | None  # keywords of sl.finetune
+
+
+def read_plan(settings: CompareSettings) -> Plan:
+    source: Any = settings.plan or bundled("data", "plans", "spanbert-ablation.toml")
+    path = None if isinstance(source, Mapping) else Path(source).expanduser()
+    tables = source if path is None else _read_toml(path)
+    if unknown := sorted(tables.keys() - {"pretrain", "finetune", "rows"}):
+        cure = "A plan has only [pretrain], [finetune] and a [rows.NAME] for each row."
+        raise InputError(f"{unknown[0]!r} is out of place. {cure}", path)
+    given = {"corpus": settings.corpus, "max_tokens": settings.max_tokens}
+    given |= {"model": settings.model} if settings.model else {}
+    _checked(given)
+
+    with _in_table("pretrain", path):
+        common = _keywords(tables.get("pretrain", {}), _OURS | _BUDGETS | {"corpus"}) | given
+        common |= {"max_steps": None}  # a preset's would cut some rows short
+        shared = _checked(common)
+    rows: dict[str, dict[str, Any]] = {} if shared.from_scratch else {START: {}}
+    against = {}
+    named = tables.get("rows")
+    if not (isinstance(named, Mapping) and named):
+        raise InputError("The plan has no rows. Add a table such as [rows.mine].", path)
+    for name, table in named.items():
+        with _in_table(f"rows.{name}", path):
+            taken = {START, *map(str.lower, rows)}
+            if not re.fullmatch(r"\w[\w-]{0,59}", name) or name.lower() in taken:
+                raise InputError(f"A name is new, not {START!r}, and of letters, digits, - and _.")
+            own = _keywords(table, _OURS | _BUDGETS | _TEXT_AND_START | {"corpus", "preset"})
+            against[name] = own.pop("against", None)
+            if against[name] not in (None, START, *named) or against[name] == name:
+                raise InputError(f"against must name another row, not {against[name]!r}.")
+            rows[name] = common | own
+            _checked(rows[name])
+
+    if missing := [name for name in settings.only if name not in rows]:
+        raise InputError(f"--only names {missing[0]!r}, but the rows are {', '.join(rows)}.")
+    rows = {n: row for n, row in rows.items() if n in (START, *(settings.only or rows))}
+    order = sorted(rows, key=lambda name: name == START)
+    if order[0] == START:
+        raise InputError(f"--only needs a row besides {START}.")
+    # By default a row is compared with the first, and the first with the starting model.
+    default = dict.fromkeys(order, order[0]) | {order[0]: START}
+    against = {n: against[n] if against[n] in rows else default[n] for n in rows if n != START}
+    against = {name: other for name, other in against.items() if other in rows}
+    return Plan(shared, rows, against, _finetune(tables.get("finetune", {}), settings, path))
+
+
+def _finetune(table: Any, settings: CompareSettings, path: Path | None) -> dict[str, Any] | None:
+    files = {"train_file": settings.train_file, "dev_file": settings.dev_file}
+    if settings.train_file is None and settings.dev_file is None:
+        return None
+    if settings.train_file is None or settings.dev_file is None:
+        raise InputError("--train-file and --dev-file go together. Give both, or neither.")
+    kind = task_settings(settings.task)
+    with _in_table("finetune", path):
+        keywords = _keywords(table, _OURS | {"model", "minutes", *files}) | files
+        kind.from_keywords(keywords | {"model": "", "output_dir": ""})
+    return keywords
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads("\n".join(line for _, line in read_lines(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"is not TOML: {error}.", path) from None
+
+
+def _keywords(table: Any, barred: set[str]) -> dict[str, Any]:
+    if not isinstance(table, Mapping):
+        raise InputError("This must be a table of settings.")
+    keywords = {name.replace("-", "_"): value for name, value in table.items()}
+    if found := sorted(barred & keywords.keys()):
+        cure = (
+            "Move it to [pretrain]." if found[0] in {*_TEXT_AND_START, "preset"} else "Remove it."
+        )
+        cure = cure if "preset" in barred else "Remove it."
+        raise InputError(f"{found[0]} is not set here, as the runs must be comparable. {cure}")
+    return keywords
+
+
+def _checked(keywords: dict[str, Any]) -> PretrainSettings:
+    flags = {name: value for name, value in keywords.items() if not callable(value)}  # own code
+    return PretrainSettings.from_keywords(flags | {"output_dir": ""})
+
+
+@contextmanager
+def _in_table(name: str, path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"[{name}]: {error}", path) from None
