@@ -12,6 +12,7 @@ import spanbert_lite as sl
 from spanbert_lite.cli.apply import PredictSettings
 from spanbert_lite.cli.main import COMMANDS, main
 from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.studies.settings import CompareSettings
 from spanbert_lite.tasks.qa.settings import QaSettings
 from spanbert_lite.training.settings import flag
 from tests.course.notebooks import PATHS, imports, read
@@ -72,6 +73,8 @@ def test_every_flag_is_documented():
     for settings in (QaSettings, PredictSettings):
         for field in fields(settings):
             assert flag(field.name) in documented or f"`{flag(field.name)}" in page("qa.md")
+    for field in fields(CompareSettings):
+        assert f"`{flag(field.name)}" in page("comparing.md")
 
 
 def test_the_commands_for_a_cluster_parse(monkeypatch):

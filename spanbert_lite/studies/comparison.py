@@ -44,14 +44,15 @@ class Comparison:
             return {f"{a} vs {b}": self.differences(a, b, measure) for a, b in pairs}
         return {row: self.values(row, measure) for row in self.result["runs"]}
 
-    def _cells(self, differences: bool) -> list[list[str]]:
+    def _cells(self, measures: Sequence[str], differences: bool) -> list[list[str]]:
+        measures = measures or self.result["measures"]
         lines: dict[str, list[str]] = {}
-        for measure in self.result["measures"]:
+        for measure in measures:
             for label, values in self._samples(measure, differences).items():
                 found = interval(values)
                 mean = f"{found['mean']:.2f} ± {found['interval'][1] - found['mean']:.2f}"
                 lines.setdefault(label, [label]).append(described(found) if differences else mean)
-        return [["Difference" if differences else "Row", *self.result["measures"]], *lines.values()]
+        return [["Difference" if differences else "Row", *measures], *lines.values()]
 
     def _caption(self) -> str:
         seeds, tokens = len(self.result["seeds"]), self.result["max_tokens"]
@@ -68,14 +69,18 @@ class Comparison:
         }
         return interval_plot(panels, self._caption(), zero=differences)
 
-    def __str__(self) -> str:
-        """Markdown, padded so that it reads as plain text too."""
+    def table(self, measures: Sequence[str] = ()) -> str:
+        """Means, then differences, in Markdown that is padded to read as plain text too."""
         lines = [f"{self._caption()}."]
-        for cells in filter(lambda cells: cells[1:], map(self._cells, (False, True))):
+        for differences in (False, True) if self.result["against"] else (False,):
+            cells = self._cells(measures, differences)
             widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
             cells.insert(1, ["-" * width for width in widths])
             lines += ["", *(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)]
         return "\n".join(lines)
 
+    def __str__(self) -> str:
+        return self.table()
+
     def _repr_html_(self) -> str:
-        return table(self._cells(differences=False), f"{self._caption()}.")
+        return table(self._cells((), differences=False), f"{self._caption()}.")
