@@ -18,6 +18,7 @@ from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.saving import restore_weights, save_model
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import say, shown
+from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.job import Batch, decay_groups
 from spanbert_lite.training.loop import dev_losses
 
@@ -36,6 +37,9 @@ class PretrainingJob:
         self.model, self.tokenizer, self.data, self.settings = model, tokenizer, data, settings
         self.lengths = data.train.lengths
         self.identity = {**settings.identity(), "#text or the tokenizer": data.key}
+        if not settings.from_scratch:
+            self.identity["#starting model"] = weights_digest(model.encoder)
+        self.identity["#sampler"] = sampler and getattr(sampler, "__name__", "unnamed")
         self.collator = SpanMaskingCollator(
             tokenizer,
             masking=sampler or str(settings.masking),

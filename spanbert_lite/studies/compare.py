@@ -3,6 +3,8 @@
 import inspect
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,18 +20,22 @@ from spanbert_lite.pretraining.saving import load_model
 from spanbert_lite.pretraining.spanbert import pretrain
 from spanbert_lite.pretraining.weights import tokenizer_for
 from spanbert_lite.report import InputError, briefly, say, shown
-from spanbert_lite.storage import make_writable, read_versioned, write_text
+from spanbert_lite.storage import make_writable, write_text
 from spanbert_lite.studies.comparison import FILE, FORMAT_VERSION, Comparison
 from spanbert_lite.studies.intervals import require_seeds
 from spanbert_lite.studies.measures import boundary_probe, recovery
-from spanbert_lite.studies.plan import START, Plan, read_plan
+from spanbert_lite.studies.plan import START, Plan, checked, read_plan
 from spanbert_lite.studies.settings import CompareSettings
+from spanbert_lite.studies.stages import Figures, stage
 from spanbert_lite.tasks.finetune import finetune
-from spanbert_lite.tasks.registry import task_class
+from spanbert_lite.tasks.registry import task_class, task_settings
 from spanbert_lite.text.entries import digest
 from spanbert_lite.text.tags import PIPES
+from spanbert_lite.training.encoders import max_positions, weights_digest
 from spanbert_lite.training.hardware import choose_device, provenance
+from spanbert_lite.training.interrupts import Stopped
 from spanbert_lite.training.progress import describe
+from spanbert_lite.training.settings import TrainingSettings
 
 
 def compare(**keywords: Any) -> Comparison:
@@ -52,7 +58,7 @@ def compare(**keywords: Any) -> Comparison:
     # Rows that need spaCy go first, so that its absence shows at once.
     rows = sorted(study.plan.rows, key=lambda row: study.plan.rows[row].get("masking") not in PIPES)
     jobs = [(row, seed) for seed in range(settings.seeds) for row in rows]
-    figures: dict[tuple[str, int], dict[str, float]] = {}
+    figures: dict[tuple[str, int], Figures] = {}
     for wait in (False, True):  # at first, pass over a run that another copy of this command has
         for row, seed in (job for job in jobs if job not in figures):
             try:
@@ -87,64 +93,74 @@ def compare(**keywords: Any) -> Comparison:
 
 class _Study:
     def __init__(self, settings: CompareSettings, plan: Plan):
-        self.settings, self.plan = settings, plan
-        self.device = choose_device(plan.shared.device)
-        self.files = corpus_files(plan.shared.corpus, plan.shared.dev_corpus)
+        self.settings, self.plan, shared = settings, plan, plan.shared
+        self.device = choose_device(shared.device)
+        self.files = corpus_files(shared.corpus, shared.dev_corpus)
         self.measures = ["span_recovery", "piece_recovery", "boundary_probe"]
-        examples = []
+        # Data and models count by their content, so their files may move.
+        self.shared_recipe: dict[str, Any] = {
+            "#starting model": None,
+            "#text": [digest(shared.text_field, files) for files in self.files],
+            "#size of the measures": [shared.max_seq_length, shared.dev_blocks],
+        }
+        if shared.model:
+            model, tokenizer = self._open(shared.model)
+            self.shared_recipe["#starting model"] = [weights_digest(model.encoder), len(tokenizer)]
+            limit = max_positions(model.encoder)
+            for row, keywords in plan.rows.items():
+                if keywords.get("max_seq_length", shared.max_seq_length) > limit:
+                    raise InputError(f"{row}: this model's max_seq_length is at most {limit}.")
         if plan.finetune:
             task, sources = task_class(settings.task), (settings.train_file, settings.dev_file)
-            examples = [task.read(source, labelled=True) for source in sources]
-            plan.finetune.update(train_file=examples[0], dev_file=examples[1])
+            train, dev = (task.read(source, labelled=True) for source in sources)
+            plan.finetune.update(train_file=train, dev_file=dev)
+            self.examples_key = digest(ascii([train, dev]), [])
             self.measures.append(f"{settings.task}_{task.main_metric}")
-        self.data_key = digest(
-            ascii([len(self.files[0]), examples]), [*self.files[0], *self.files[1]]
-        )
 
-    def figures(self, row: str, seed: int) -> dict[str, float]:
-        """Make one run, go on with it, or read what it gave before."""
-        settings, folder = self.settings, self.settings.output_dir / row / f"seed-{seed}"
-        key, file = self._key(row), folder / "figures.json"
-        if file.exists():
-            stored = read_versioned(file, FORMAT_VERSION)
-            if stored.get("key") == key:
-                return stored["figures"]
+    def figures(self, row: str, seed: int) -> Figures:
+        """Fine-tuning lies inside its pre-training's folder, so that it goes when that does."""
+        settings, keywords = self.settings, self.plan.rows[row]
+        folder = settings.output_dir / row / f"seed-{seed}"
+        model = str(self.plan.shared.model if row == START else folder / "run")
+        own_code = any(map(callable, keywords.values()))
 
-        own_code = any(map(callable, self.plan.rows[row].values()))
-        afresh = settings.overwrite or own_code
-        again: dict[str, Any] = {"seed": seed, "resume": not afresh, "overwrite": afresh}
-        model, figures = str(self.plan.shared.model), {"tokens": 0.0}
-        if row != START:
-            run = pretrain(**self.plan.rows[row], **again, output_dir=folder / "pretrain")
-            model, figures = str(run.path), {"tokens": run.metrics["tokens"]}
-        figures |= self._measure(model)
-        if self.plan.finetune:
-            task = settings.task
-            run = finetune(
-                task, **self.plan.finetune, **again, model=model, output_dir=folder / task
-            )
-            figures[self.measures[-1]] = run.metrics[task_class(task).main_metric]
-        stored = {"format_version": FORMAT_VERSION, "key": key, "figures": figures}
-        write_text(file, json.dumps(stored))
-        return figures
+        def pretrained() -> Figures:
+            tokens = 0.0
+            if row != START:
+                with _explained(row):
+                    run = pretrain(**keywords, seed=seed, resume=True, output_dir=model)
+                tokens = run.metrics["tokens"]
+            return {"tokens": tokens, **self._measure(model)}
 
-    def _key(self, row: str) -> str:
-        """All that a run's figures depend on. Data counts by content, so its files may move."""
-        files = ("corpus", "dev_corpus", "train_file", "dev_file")
-        parts = [self.plan.shared.identity(), self.plan.rows[row], self.plan.finetune or {}]
-        flags = [{name: value for name, value in p.items() if name not in files} for p in parts]
-        recipe = [self.data_key, self.measures, flags]
-        # A user's own code cannot be compared, so it always counts as changed.
-        text = json.dumps(
-            recipe, sort_keys=True, default=lambda v: str(uuid4() if callable(v) else v)
-        )
-        return digest(text, [])
+        recipe = self.shared_recipe | ({} if row == START else _recipe(checked(keywords)))
+        recipe["#row's own code"] = uuid4().hex if own_code else None  # code cannot be compared
+        figures = stage(folder, recipe, pretrained, redo=settings.overwrite or own_code)
+        if not self.plan.finetune:
+            return figures
 
-    def _measure(self, name: str) -> dict[str, float]:
-        shared = self.plan.shared
+        task, place = settings.task, folder / settings.task
+        flags = self.plan.finetune | {"model": model, "seed": seed, "output_dir": place / "run"}
+
+        def finetuned() -> Figures:
+            with _explained(row):
+                run = finetune(task, **flags, resume=True)
+            return {self.measures[-1]: run.metrics[task_class(task).main_metric]}
+
+        tuning = task_settings(task).from_keywords(flags)
+        # Its evaluations choose its weights, so here their number matters.
+        recipe = _recipe(tuning) | {
+            "evaluations": tuning.evaluations,
+            "#examples": self.examples_key,
+        }
+        return figures | stage(place, recipe, finetuned, redo=settings.overwrite)
+
+    def _open(self, name: str) -> tuple[Any, Any]:
         model = load_model(SpanBertForPreTraining, name, sbo_weight=0, nsp=False, announce=False)
-        own = shared.tokenizer if name == shared.model else None
-        tokenizer = tokenizer_for(name, len(model.embeddings), own)
+        own = self.plan.shared.tokenizer if name == self.plan.shared.model else None
+        return model, tokenizer_for(name, len(model.embeddings), own)
+
+    def _measure(self, name: str) -> Figures:
+        shared, (model, tokenizer) = self.plan.shared, self._open(name)
         blocks = replace(shared, objective="spanbert", masking="span")
         data = prepare_data(*self.files, tokenizer, blocks)
         train, dev = (
@@ -157,3 +173,19 @@ class _Study:
             "piece_recovery": recovery(model, tokenizer, dev, "piece"),
             "boundary_probe": boundary_probe(model, tokenizer, train, dev),
         }
+
+
+def _recipe(settings: TrainingSettings) -> dict[str, Any]:
+    return settings.identity() | {"model": None, "precision": settings.precision}
+
+
+@contextmanager
+def _explained(row: str) -> Iterator[None]:
+    """A run's advice is worded for its own command."""
+    try:
+        yield
+    except Stopped:
+        raise Stopped("Stopped and saved. To go on, run the same again.") from None
+    except InputError as error:
+        advice = " (Here such flags go in the plan, and --resume is not needed.)"
+        raise InputError(f"{row}: {error}{advice * ('--resume' in str(error))}") from None

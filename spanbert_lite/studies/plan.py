@@ -38,12 +38,12 @@ def read_plan(settings: CompareSettings) -> Plan:
         raise InputError(f"{unknown[0]!r} is out of place. {cure}", path)
     given = {"corpus": settings.corpus, "max_tokens": settings.max_tokens}
     given |= {"model": settings.model} if settings.model else {}
-    _checked(given)
+    checked(given)
 
     with _in_table("pretrain", path):
         common = _keywords(tables.get("pretrain", {}), _OURS | _BUDGETS | {"corpus"}) | given
         common |= {"max_steps": None}  # a preset's would cut some rows short
-        shared = _checked(common)
+        shared = checked(common)
     rows: dict[str, dict[str, Any]] = {} if shared.from_scratch else {START: {}}
     against = {}
     named = tables.get("rows")
@@ -59,7 +59,7 @@ def read_plan(settings: CompareSettings) -> Plan:
             if against[name] not in (None, START, *named) or against[name] == name:
                 raise InputError(f"against must name another row, not {against[name]!r}.")
             rows[name] = common | own
-            _checked(rows[name])
+            checked(rows[name])
 
     if missing := [name for name in settings.only if name not in rows]:
         raise InputError(f"--only names {missing[0]!r}, but the rows are {', '.join(rows)}.")
@@ -99,15 +99,18 @@ def _keywords(table: Any, barred: set[str]) -> dict[str, Any]:
         raise InputError("This must be a table of settings.")
     keywords = {name.replace("-", "_"): value for name, value in table.items()}
     if found := sorted(barred & keywords.keys()):
-        cure = (
-            "Move it to [pretrain]." if found[0] in {*_TEXT_AND_START, "preset"} else "Remove it."
-        )
-        cure = cure if "preset" in barred else "Remove it."
+        cure = "Remove it."
+        if found[0] in {*_BUDGETS, "corpus"} and "corpus" in barred:
+            cure = "Every row takes --corpus and --max-tokens from the command."
+        elif found[0] in {*_TEXT_AND_START, "preset"} and "preset" in barred:
+            cure = "Move it to [pretrain]."
         raise InputError(f"{found[0]} is not set here, as the runs must be comparable. {cure}")
+    if nested := [name for name, value in keywords.items() if isinstance(value, Mapping)]:
+        raise InputError(f"This holds another table, {nested[0]!r}. A name cannot have a dot.")
     return keywords
 
 
-def _checked(keywords: dict[str, Any]) -> PretrainSettings:
+def checked(keywords: dict[str, Any]) -> PretrainSettings:
     flags = {name: value for name, value in keywords.items() if not callable(value)}  # own code
     return PretrainSettings.from_keywords(flags | {"output_dir": ""})
 

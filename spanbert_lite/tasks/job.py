@@ -18,6 +18,7 @@ from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.settings import FinetuneSettings
 from spanbert_lite.tasks.task import Task
 from spanbert_lite.training.checkpoints import save_tensors
+from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.job import Batch, decay_groups
 from spanbert_lite.training.loop import mean_losses
 from spanbert_lite.training.processes import total
@@ -50,10 +51,7 @@ class FinetuningJob:
         self.identity = {**settings.identity(), "#examples": digest.hexdigest()[:32]}
         pieces = ascii(sorted(task.tokenizer.get_vocab().items())).encode()
         self.identity["#vocabulary"] = hashlib.sha256(pieces).hexdigest()[:32]
-        digest = hashlib.sha256()
-        for weight in self.model.parameters():
-            digest.update(weight.detach().contiguous().numpy().data)
-        self.identity["#starting model"] = digest.hexdigest()[:32]
+        self.identity["#starting model"] = weights_digest(self.model.encoder)
         self.scores: list[float] = []  # the main metric at each evaluation
         self.best: dict[str, Tensor] = {}
 

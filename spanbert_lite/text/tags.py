@@ -63,7 +63,7 @@ def _tagger(kind: str) -> Any:
     except (ImportError, OSError):
         raise InputError(
             f"--masking {kind} needs spaCy and its English model. Install them with "
-            f"`pip install spacy`, then `python -m spacy download {TAGGER}`."
+            f"`pip install spacy~=3.8.0`, then `python -m spacy download {TAGGER}`."
         ) from None
 
 

@@ -1,5 +1,6 @@
 """Encoders come from transformers. This loads them strictly, or makes a new one."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -72,6 +73,14 @@ def require_encoder(model: Any, missing: set[str], source: Path) -> None:
             "Check that its configuration and its weights belong together.",
             source,
         )
+
+
+def weights_digest(encoder: Any) -> str:
+    """Tells one starting model from another, wherever it is kept."""
+    digest = hashlib.sha256()
+    for weight in encoder.parameters():
+        digest.update(weight.detach().cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:32]
 
 
 def max_positions(encoder: Any) -> int:

@@ -82,6 +82,7 @@ def compile_layers(encoder: Any) -> None:
 
     Only training uses it. Evaluation is too short to repay a graph of its own.
     """
+    torch._dynamo.config.optimize_ddp = False  # it would cut up a layer, which is small already
     layers = [m for m in encoder.modules() if isinstance(m, GradientCheckpointingLayer)]
     for layer in layers or [encoder]:
         layer.forward = _compiled(layer.forward)

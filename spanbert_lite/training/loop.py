@@ -97,6 +97,7 @@ def _train(
             # Reading a loss makes the CPU wait for the GPU, so it is not done at every step.
             if time_to_log or time_to_evaluate or time_to_save or stop or progress.step % 50 == 0:
                 losses = mean_losses(total(accelerator, sums), counts)
+                progress.update_seconds += time.perf_counter() - now  # that wait was for updates
                 sums.clear()
                 counts.clear()
                 require_finite(losses.values(), progress, settings)

@@ -86,14 +86,7 @@ def _find_start(settings: TrainingSettings, identity: dict[str, Any]) -> Path | 
     finished = not checkpoints and (folder / MANIFEST).exists() and not settings.overwrite
     if settings.resume and (checkpoints or finished):
         stored = read_manifest(folder if finished else checkpoints[-1]).get("identity", {})
-        current = json.loads(json.dumps(identity, default=str))
-        changes = [
-            f"the {name[1:]} changed"
-            if name.startswith("#")  # a digest
-            else f"{flag(name)} was {stored[name]} and is now {value}"
-            for name, value in current.items()
-            if stored.get(name, value) != value
-        ]
+        changes = changes_between(stored, identity)
         if not stored:
             changes = ["it was saved by other code"]
         if not changes and finished:
@@ -108,3 +101,14 @@ def _find_start(settings: TrainingSettings, identity: dict[str, Any]) -> Path | 
                 folder,
             )
     return None
+
+
+def changes_between(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
+    """In words. What was not stored, being newer than the run, is taken to be unchanged."""
+    return [
+        f"the {name[1:]} changed"
+        if name.startswith("#")  # a digest
+        else f"{flag(name)} was {stored[name]} and is now {value}"
+        for name, value in json.loads(json.dumps(current, default=str)).items()
+        if stored.get(name, value) != value
+    ]

@@ -1,5 +1,7 @@
 import json
+import signal
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from spanbert_lite.studies import measures
 from spanbert_lite.studies.intervals import described, interval
 from spanbert_lite.studies.plan import read_plan
 from spanbert_lite.studies.settings import CompareSettings
+from spanbert_lite.training import loop
 from tests.helpers import ARTICLES, LINES, QUESTIONS, as_flags, tiny_stock
 
 PLAN = """
@@ -47,7 +50,7 @@ def trained(monkeypatch):
     calls = []
 
     def pretrain(**keywords):
-        calls.append((keywords["output_dir"].parts[-3], keywords["seed"]))
+        calls.append((Path(keywords["output_dir"]).parts[-3], keywords["seed"]))
         return sl.pretrain(**keywords)
 
     monkeypatch.setattr(module, "pretrain", pretrain)
@@ -62,7 +65,7 @@ def test_the_command_writes_its_table_and_plots(flags, capsys):
     for row in ("bert", "spanbert"):
         for seed, run in enumerate(result["runs"][row]):
             assert 900 <= run["tokens"] < 900 + 8 * 48
-            assert run["qa_f1"] == sl.Run.open(folder / row / f"seed-{seed}/qa").metrics["f1"]
+            assert run["qa_f1"] == sl.Run.open(folder / row / f"seed-{seed}/qa/run").metrics["f1"]
     assert "| spanbert vs bert" in (folder / "table.md").read_text(encoding="utf-8")
     assert (folder / "means.png").exists() and (folder / "differences.png").exists()
 
@@ -86,6 +89,50 @@ def test_a_changed_row_is_refused_by_name_or_made_again_alone(flags, trained):
     trained.clear()
     sl.compare(**flags, overwrite=True)
     assert trained == [("spanbert", 0), ("spanbert", 1)]
+
+
+@pytest.mark.parametrize("change", ["model", "precision", "own code"])
+def test_no_run_is_reused_after_a_change(flags, trained, wordpiece, tmp_path, change):
+    stock, row = tiny_stock("bert", wordpiece), {"evaluations": 1, "precision": "fp32"}
+    for part in (stock, wordpiece):
+        part.save_pretrained(tmp_path / "model")
+    flags |= {"model": tmp_path / "model", "plan": {"rows": {"a": row}}}
+    row |= {"sampler": sample_words} if change == "own code" else {}
+    sl.compare(**flags)
+    row.pop("sampler", None)
+    row["precision"] = "bf16" if change == "precision" else "fp32"
+    if change == "model":
+        stock.get_input_embeddings().weight.data *= 2
+        stock.save_pretrained(tmp_path / "model")
+    with pytest.raises(sl.InputError, match=change):
+        sl.compare(**flags)
+    sl.compare(**flags, overwrite=True)
+    assert len(trained) == 4
+
+
+def test_a_change_to_fine_tuning_keeps_the_pre_training(flags, trained):
+    flags |= {"only": ["bert"], "train_file": QUESTIONS, "dev_file": QUESTIONS}
+    sl.compare(**flags)
+    flags["plan"].write_text(PLAN.replace("1\n[rows", "2\n[rows"), encoding="utf-8")
+    with pytest.raises(sl.InputError, match="--evaluations was 1"):
+        sl.compare(**flags)
+    sl.compare(**flags, overwrite=True)
+    assert len(sl.Run.open(flags["output_dir"] / "bert/seed-1/qa/run").history["dev"]) == 3
+    assert len(trained) == 2
+
+
+def test_a_folder_of_the_users_is_never_taken_over(flags):
+    (folder := flags["output_dir"] / "bert" / "seed-0").mkdir(parents=True)
+    (folder / "notes.txt").touch()
+    with pytest.raises(sl.InputError, match="not made by compare"):
+        sl.compare(**flags, overwrite=True)
+
+
+def test_ctrl_c_gives_advice_that_works(flags, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match=r"same again\.$"):
+        patch.setattr(loop, "set_dropout", lambda *_: signal.raise_signal(signal.SIGINT))
+        sl.compare(**flags)
+    assert sl.compare(**flags).values("bert", "span_recovery")
 
 
 def test_a_run_that_another_copy_holds_is_left_to_the_end(flags, trained):
@@ -126,7 +173,9 @@ def test_own_code_is_used_and_never_taken_from_an_earlier_call(flags, trained):
         ("[rows]\na = 1", r"\[rows.a\]: This must be a table"),
         ("[rows.a]\n[rows.b]\nmasknig = 'word'", r"plan.toml: \[rows.b\]: .*mean 'masking'"),
         ("[rows.a]\nmask_rate = 15", r"\[rows.a\]: --mask-rate must be"),
-        ("[rows.a]\nepochs = 1", "epochs is not set here"),
+        ("[rows.a]\nepochs = 1", "from the command"),
+        ("[rows.rate-0.4]", "cannot have a dot"),
+        ("[rows.a]\nmax_seq_length = 999", "a: .* at most 130"),
         ("[rows.a]\nmodel = 'x'", r"Move it to \[pretrain\]"),
         ("[rows.a]\nagainst = 'b'", "against must name another row"),
         ("[rows.'../a']", "A name is new"),

@@ -4,7 +4,8 @@ import pytest
 
 from spanbert_lite.cli.main import main
 from spanbert_lite.formats.qa import Question, checked_questions, split_by_article
-from spanbert_lite.studies.crf import _interval, error_kind
+from spanbert_lite.studies.crf import error_kind
+from spanbert_lite.studies.intervals import interval
 from tests.helpers import QUESTIONS, as_flags, qa_row, tiny_stock
 
 
@@ -31,7 +32,7 @@ def test_kinds_of_error():
 
 
 def test_the_interval_is_students():
-    assert _interval([1, 2, 3])["interval"] == pytest.approx([-0.484, 4.484], abs=1e-3)
+    assert interval([1, 2, 3])["interval"] == pytest.approx([-0.484, 4.484], abs=1e-3)
 
 
 def test_the_study_trains_both_heads_on_equal_terms(wordpiece, tmp_path, capsys):

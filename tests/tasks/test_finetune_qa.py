@@ -190,15 +190,15 @@ def test_a_stop_in_the_last_evaluation_loses_no_training(brief, monkeypatch, cap
 
 @pytest.mark.parametrize(("dropout", "first"), [("always", True), ("after-first-epoch", False)])
 def test_dropout_can_wait_for_the_second_epoch(brief, monkeypatch, dropout, first):
-    seen, batch = set(), FinetuningJob.batch
+    seen, loss = [], FinetuningJob.loss
 
-    def watched(job, epoch, indices):
-        seen.add((epoch, job.model.encoder.training))
-        return batch(job, epoch, indices)
+    def watched(job, *arguments):
+        seen.append(job.model.encoder.training)
+        return loss(job, *arguments)
 
-    monkeypatch.setattr(FinetuningJob, "batch", watched)
+    monkeypatch.setattr(FinetuningJob, "loss", watched)
     sl.finetune("qa", **brief | {"max_steps": None}, epochs=2, dropout=dropout)
-    assert seen == {(0, first), (1, True)}
+    assert seen and seen == [first] * (len(seen) // 2) + [True] * (len(seen) // 2)
 
 
 def test_a_reader_pads_no_input_by_16_or_more(family_folder):

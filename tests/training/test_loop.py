@@ -8,7 +8,7 @@ import spanbert_lite as sl
 from spanbert_lite.pretraining.job import PretrainingJob
 from spanbert_lite.training import checkpoints, loop
 from spanbert_lite.training.checkpoints import list_checkpoints
-from tests.helpers import LINES, weights
+from tests.helpers import LINES, tiny_stock, weights
 
 
 def ctrl_c(_):
@@ -183,3 +183,16 @@ def test_a_budget_in_tokens_ends_with_the_update_that_reaches_it(quick, objectiv
     run = sl.pretrain(**quick | {"max_steps": None}, max_tokens=budget, objective=objective)
     tokens = [0, *(point["tokens"] for point in run.history["train"])]
     assert tokens[-2] < budget <= tokens[-1] == run.metrics["tokens"]
+
+
+def test_resuming_from_another_model_or_sampler_is_refused(no_dropout, at_batch, wordpiece):
+    at_batch(2, ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        sl.pretrain(**no_dropout)
+    with pytest.raises(sl.InputError, match="the sampler changed"):
+        sl.pretrain(**no_dropout, resume=True, sampler=lambda *_: [(0, 0)])
+    stock = tiny_stock("bert", wordpiece, dropout=0.0)
+    stock.get_input_embeddings().weight.data *= 2
+    stock.save_pretrained(no_dropout["model"])
+    with pytest.raises(sl.InputError, match="the starting model changed"):
+        sl.pretrain(**no_dropout, resume=True)
