@@ -1,12 +1,15 @@
 import signal
+from functools import partial
 from itertools import count
 
 import pytest
 import torch
+from accelerate import Accelerator
 
 import spanbert_lite as sl
 from spanbert_lite.pretraining.job import PretrainingJob
-from spanbert_lite.training import checkpoints, loop
+from spanbert_lite.storage import read_json
+from spanbert_lite.training import checkpoints, hardware, loop
 from spanbert_lite.training.checkpoints import list_checkpoints
 from tests.helpers import LINES, tiny_stock, weights
 
@@ -159,10 +162,35 @@ def test_nothing_is_overwritten_unasked(quick):
     assert (folder / "notes.txt").read_text(encoding="utf-8") == "mine"
 
 
-@pytest.mark.parametrize(
-    ("device", "precision"),
-    [("cpu", "bf16"), *(pytest.param("cuda", p, marks=pytest.mark.gpu) for p in ("bf16", "fp16"))],
-)
+@pytest.fixture
+def fp16_on_a_cpu(monkeypatch):
+    """A T4's path. PyTorch can follow it on a CPU, where Accelerate would leave it out."""
+    monkeypatch.setattr(hardware, "choose_precision", lambda _, precision: (precision, ""))
+
+    def accelerator(**options):
+        made = Accelerator(**options)
+        if made.mixed_precision == "fp16" and not made.scaler:
+            made.native_amp, made.scaler = True, torch.amp.GradScaler("cpu")
+        return made
+
+    monkeypatch.setattr(hardware, "Accelerator", accelerator)
+
+
+def test_fp16_skips_an_update_that_overflows_and_saves_its_scale(quick, fp16_on_a_cpu, monkeypatch):
+    monkeypatch.setattr(torch.amp, "GradScaler", partial(torch.amp.GradScaler, init_scale=2.0**40))
+    monkeypatch.setattr(loop, "set_dropout", lambda *_: ctrl_c(None))
+    for step in (1, 2):
+        with pytest.raises(KeyboardInterrupt):
+            sl.pretrain(**quick | {"precision": "fp16"}, resume=True)
+        saved = list_checkpoints(quick["output_dir"])[-1]
+        assert read_json(saved / "checkpoint.json")["loss_scaler"]["scale"] == 2.0 ** (40 - step)
+    name = "bert.embeddings.word_embeddings.weight"
+    assert torch.equal(weights(saved)[name], weights(quick["model"])[name])
+
+
+@pytest.mark.usefixtures("fp16_on_a_cpu")
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_low_precision_follows_fp32_and_resumes(no_dropout, at_batch, device, precision):
     settings = no_dropout | {"max_steps": 30, "overwrite": True}
     exact = sl.pretrain(**settings).metrics
