@@ -112,6 +112,7 @@ class PretrainingJob:
             "corpus": [shown(path) for path in self.settings.corpus],
             "dev_corpus": [shown(path) for path in self.settings.dev_corpus],
             "output_dir": shown(self.settings.output_dir),
+            "backup_dir": self.settings.backup_dir and shown(self.settings.backup_dir),
         }
         self.tokenizer.save_pretrained(folder)
         save_model(self.model, folder, settings=settings, identity=self.identity)

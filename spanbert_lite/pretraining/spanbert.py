@@ -19,6 +19,7 @@ from spanbert_lite.pretraining.weights import tokenizer_for
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.text.vocabulary import train_vocabulary
+from spanbert_lite.training.backups import back_up
 from spanbert_lite.training.encoders import SIZES, bert_config, max_positions
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.runs import Run, finish_run
@@ -61,6 +62,7 @@ def pretrain(
         say(f"Piece frequencies alone score {baseline['unigram_loss']:.3f} on the SBO targets.")
     progress = train(job, settings, accelerator, checkpoint=start)
     run = finish_run(settings.output_dir, job, progress, baseline)
+    back_up(settings)
     _warn_of_doubts(run, job)
     return run
 

@@ -16,7 +16,14 @@ from spanbert_lite.studies.settings import CompareSettings
 from spanbert_lite.tasks.registry import task_settings
 
 START = "start"  # the row that gets no more pre-training
-_OURS = {"output_dir", "seed", "resume", "overwrite", "dry_run"}  # compare sets these in each run
+_OURS = {
+    "output_dir",
+    "backup_dir",
+    "seed",
+    "resume",
+    "overwrite",
+    "dry_run",
+}  # compare sets these in each run
 _BUDGETS = {"epochs", "max_steps", "max_tokens", "minutes"}
 _TEXT_AND_START = {"dev_corpus", "text_field", "model", "from_scratch", "tokenizer", "vocab_size"}
 

@@ -9,6 +9,7 @@ from spanbert_lite.tasks.job import FinetuningJob
 from spanbert_lite.tasks.registry import task_class, task_settings
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tokenizer import load_tokenizer
+from spanbert_lite.training.backups import back_up
 from spanbert_lite.training.encoders import inherited_licence, max_positions, origin_name
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.progress import describe
@@ -53,4 +54,6 @@ def finetune(task: str, **keywords: Any) -> Run:
     figures = job.finish(accelerator)
     headline = describe({name: figures[name] for name in best if name in figures})
     say(f"Kept the weights of step {best['step']:,}. On all dev examples: {headline}")
-    return finish_run(settings.output_dir, job, progress, {**figures, "best_step": best["step"]})
+    run = finish_run(settings.output_dir, job, progress, {**figures, "best_step": best["step"]})
+    back_up(settings)
+    return run

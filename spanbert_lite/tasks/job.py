@@ -100,8 +100,8 @@ class FinetuningJob:
         self.task.tokenizer.save_pretrained(folder)
         paths = {
             name: shown(value) if isinstance(value, str | Path) else "a data set"
-            for name in ("train_file", "dev_file", "output_dir")
-            for value in [getattr(self.settings, name)]
+            for name in ("train_file", "dev_file", "output_dir", "backup_dir")
+            if (value := getattr(self.settings, name)) is not None
         }
         write_manifest(
             folder,

@@ -13,6 +13,7 @@ import torch
 from accelerate import Accelerator
 
 from spanbert_lite.report import InputError, say
+from spanbert_lite.training import backups
 from spanbert_lite.training.checkpoints import load_checkpoint, recovery_advice, save_checkpoint
 from spanbert_lite.training.feeding import Update, feed
 from spanbert_lite.training.interrupts import Stopped, deferred_interrupt
@@ -55,6 +56,7 @@ def _train(
 
     spent = schedule.spent(progress.step, progress.seconds)
     started, saved_at = time.perf_counter() - progress.seconds, progress.seconds
+    backed_up_at = saved_at if checkpoint else -math.inf  # the first checkpoint is copied at once
     sums: Counter[str] = Counter()  # training losses since they were last read
     counts: Counter[str] = Counter()
     updates = feed(job, schedule, accelerator, progress.step)
@@ -112,6 +114,9 @@ def _train(
                 require_finite(weights, progress, settings)
                 save_checkpoint(settings.output_dir, job, optimizer, accelerator, progress)
                 saved_at = progress.seconds
+                if stop or saved_at >= backed_up_at + backups.BACKUP_SECONDS:
+                    backups.back_up(settings)
+                    backed_up_at = saved_at
             if stop:
                 raise Stopped(
                     f"Stopped and saved at step {progress.step:,}. To go on, run the same again "

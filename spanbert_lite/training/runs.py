@@ -1,5 +1,7 @@
 """A run's folder: finishing it and reading it back. See docs/formats.md."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -79,8 +81,19 @@ def write_manifest(folder: Path, **contents: Any) -> None:
     write_json(folder / MANIFEST, {**stamp, **contents})
 
 
+@contextmanager
+def replacing_run(folder: Path) -> Iterator[Path]:
+    """Fill the yielded folder with a finished run. Checkpoints go only once that is in place."""
+    with scratch_folder(folder) as scratch:
+        yield scratch
+        for name in RUN_FILES:  # the manifest goes first and comes back last
+            (folder / name).unlink(missing_ok=True)
+        for file in sorted(scratch.iterdir(), key=lambda file: file.name == MANIFEST):
+            file.replace(folder / file.name)
+    remove_checkpoints(folder)
+
+
 def finish_run(folder: Path, job: Job, progress: Progress, figures: dict[str, float]) -> Run:
-    """Write the finished run. Its checkpoints go only once everything else is in place."""
     final = {name: value for name, value in progress.dev[-1].items() if name != "step"}
     initial = {
         f"initial_{name}": value for name, value in progress.dev[0].items() if name.endswith("loss")
@@ -95,16 +108,11 @@ def finish_run(folder: Path, job: Job, progress: Progress, figures: dict[str, fl
     }
     history = {name: asdict(progress)[name] for name in ("train", "dev")}
     if is_main_process():
-        with scratch_folder(folder) as scratch:
+        with replacing_run(folder) as scratch:
             job.save(scratch)
             write_json(scratch / "metrics.json", metrics)
             write_json(scratch / "history.json", history)
             loss_plot(history, metrics.get("unigram_loss")).save(scratch / "loss.png")
-            for name in RUN_FILES:  # the manifest goes first and comes back last
-                (folder / name).unlink(missing_ok=True)
-            for file in sorted(scratch.iterdir(), key=lambda file: file.name == MANIFEST):
-                file.replace(folder / file.name)
-        remove_checkpoints(folder)
     say(f"Saved the run in {shown(folder)}.")
     return Run(folder, metrics, history)
 

@@ -16,7 +16,7 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 # These change how or where a run is computed, not what it learns, so a resumed run may differ.
 _FREE_ON_RESUME = {
-    *("output_dir", "resume", "overwrite", "save_steps", "evaluations"),
+    *("output_dir", "backup_dir", "resume", "overwrite", "save_steps", "evaluations"),
     *("micro_batch_size", "device", "precision", "gradient_checkpointing", "compile", "dry_run"),
 }
 
@@ -65,6 +65,8 @@ class TrainingSettings:
     """How many times to measure the dev set during the run."""
     save_steps: int | None = None
     """Updates between checkpoints. None saves at each evaluation and every 15 minutes."""
+    backup_dir: Path | None = None
+    """Keep one checkpoint, and then the finished run, in a folder here too. --resume finds it."""
     resume: bool = False
     """Go on from the last checkpoint. Starts afresh when there is nothing to resume."""
     overwrite: bool = False
@@ -96,6 +98,8 @@ class TrainingSettings:
         for name in ("weight_decay", "seed"):
             if getattr(self, name) < 0:
                 self.refuse(name, "0 or more")
+        if self.backup and self.backup.resolve() == self.output_dir.resolve():
+            self.refuse("backup_dir", "somewhere other than the folder that holds --output-dir")
         if not 0 <= self.warmup < 1:
             self.refuse("warmup", "a share of the run, from 0 to below 1")
         if not (self.epochs or self.max_steps or self.max_tokens or self.minutes):
@@ -104,6 +108,13 @@ class TrainingSettings:
             self.drop_preset_value("warmup_steps")
         if self.warmup_steps and not (self.epochs or self.max_steps or self.max_tokens):
             raise InputError("--warmup-steps needs --epochs or --max-steps. Use --warmup instead.")
+
+    @property
+    def backup(self) -> Path | None:
+        """The run's own folder inside --backup-dir."""
+        if self.backup_dir is None:
+            return None
+        return Path(self.backup_dir).expanduser() / self.output_dir.resolve().name
 
     def drop_preset_value(self, name: str) -> None:
         """Unset `name` if it has its preset's value, so that a flag with the same job wins."""

@@ -8,6 +8,7 @@ from accelerate import Accelerator
 
 from spanbert_lite.report import InputError, is_main_process, say, shown
 from spanbert_lite.storage import make_writable
+from spanbert_lite.training.backups import bring_back
 from spanbert_lite.training.checkpoints import (
     list_checkpoints,
     remove_abandoned,
@@ -26,7 +27,9 @@ from spanbert_lite.training.settings import TrainingSettings, flag
 def begin(settings: TrainingSettings) -> Accelerator:
     """The checks that need neither the model nor the data."""
     if not settings.dry_run:
-        _claim_output(settings)
+        _claim(settings.output_dir, "--output-dir", settings)
+        if settings.backup:
+            _claim(settings.backup, "--backup-dir", settings)
     accelerator = start_accelerator(settings.device, settings.precision)
     flags = settings.identity() | {
         name: getattr(settings, name) for name in ("evaluations", "save_steps", "dry_run")
@@ -49,39 +52,49 @@ def starting_point(
     if settings.dry_run:
         with explaining_memory(training_cure(settings, inputs_at_once=1)):
             return dry_run(job, settings, accelerator)
-    start = _find_start(settings, job.identity)
+    start = _find_start(settings.output_dir, settings, job.identity)
+    spare = settings.backup and _find_start(settings.backup, settings, job.identity)
+    if settings.backup and spare and not start:
+        require_agreement({})  # every process has looked
+        bring_back(settings.backup, settings.output_dir)
+        require_agreement({})  # the copy is whole
+        start = _find_start(settings.output_dir, settings, job.identity)
     facts = {f"the {name[1:]}": value for name, value in job.identity.items() if name[0] == "#"}
     facts["the model's size"] = sum(p.numel() for p in job.model.parameters())
     facts["the checkpoint that they find"] = start.name if isinstance(start, Path) else bool(start)
     require_agreement(facts)
     if is_main_process():  # only now, as the others were reading
         (remove_abandoned if start else remove_checkpoints)(settings.output_dir)
+        if settings.backup:
+            (remove_abandoned if spare else remove_checkpoints)(settings.backup)
+    if isinstance(start, Run):
+        say(f"{shown(settings.output_dir)} is already finished.")
     return start
 
 
-def _claim_output(settings: TrainingSettings) -> None:
+def _claim(folder: Path, flag: str, settings: TrainingSettings) -> None:
     """Before any long work, make sure that the run can be written and will destroy nothing."""
-    folder = settings.output_dir
-    make_writable(folder, "Choose another --output-dir.")
+    make_writable(folder, f"Choose another {flag}.")
     unfinished, finished = list_checkpoints(folder), (folder / MANIFEST).exists()
     if not (unfinished or finished):
         if taken := [name for name in RUN_FILES if (folder / name).exists()]:
             raise InputError(
                 f"is not a run, and has files that a run would replace: {', '.join(taken)}. "
-                "Choose another --output-dir.",
+                f"Choose another {flag}.",
                 folder,
             )
     elif not (settings.resume or settings.overwrite):
         raise InputError(
             "holds an unfinished run. Add --resume to go on with it, or --overwrite to start again."
             if unfinished
-            else "holds a finished run. Choose another --output-dir, or add --overwrite.",
+            else f"holds a finished run. Choose another {flag}, or add --overwrite.",
             folder,
         )
 
 
-def _find_start(settings: TrainingSettings, identity: dict[str, Any]) -> Path | Run | None:
-    folder = settings.output_dir
+def _find_start(
+    folder: Path, settings: TrainingSettings, identity: dict[str, Any]
+) -> Path | Run | None:
     checkpoints = list_checkpoints(folder)
     finished = not checkpoints and (folder / MANIFEST).exists() and not settings.overwrite
     if settings.resume and (checkpoints or finished):
@@ -90,7 +103,6 @@ def _find_start(settings: TrainingSettings, identity: dict[str, Any]) -> Path | 
         if not stored:
             changes = ["it was saved by other code"]
         if not changes and finished:
-            say(f"{shown(folder)} is already finished.")
             return Run.open(folder)
         if not changes:
             return checkpoints[-1]
