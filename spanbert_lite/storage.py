@@ -27,6 +27,13 @@ def cache_folder() -> Path:
     return Path(named).expanduser() if named else user_cache_path("spanbert-lite", appauthor=False)
 
 
+def workspace() -> Path:
+    """Where lessons and the demo keep their runs."""
+    folder = Path(os.environ.get("SPANBERT_LITE_RUNS") or "~/spanbert-lite-runs").expanduser()
+    make_writable(folder, "Set SPANBERT_LITE_RUNS to a folder of your own.")
+    return folder
+
+
 def make_writable(folder: Path, cure: str) -> None:
     """Create `folder` and prove that a file can be written in it."""
     try:

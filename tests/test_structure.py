@@ -21,7 +21,17 @@ from tests.helpers import ARTICLES, QUESTIONS, ROOT
 # A layer may import only from those before it.
 LAYERS = [
     *("__init__", "report", "storage", "metrics", "formats", "text", "masking", "heads", "display"),
-    *("training", "pretraining", "tasks", "loading", "studies", "course", "cli", "__main__"),
+    *(
+        "training",
+        "pretraining",
+        "tasks",
+        "loading",
+        "studies",
+        "course",
+        "workshop",
+        "cli",
+        "__main__",
+    ),
 ]
 DOCS = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import spanbert_lite as sl
 from spanbert_lite.pretraining.settings import TINY_MODEL
+from spanbert_lite.storage import workspace
 
 
 @dataclass
@@ -25,7 +26,7 @@ def demo(settings: DemoSettings) -> None:
 
 
 def _fill_a_span(minutes: float) -> Path:
-    from spanbert_lite.course.materials import is_available, teaching_corpus, workspace
+    from spanbert_lite.course.materials import is_available, teaching_corpus
 
     run = sl.pretrain(
         corpus=teaching_corpus(["wikipedia-1"], download=False),
@@ -54,7 +55,7 @@ def _fill_a_span(minutes: float) -> Path:
 
 
 def _answer_a_question(encoder: Path, minutes: float) -> None:
-    from spanbert_lite.course.materials import teaching_questions, workspace
+    from spanbert_lite.course.materials import teaching_questions
 
     train, dev = teaching_questions(download=False)
     run = sl.finetune(

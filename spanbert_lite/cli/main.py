@@ -10,6 +10,7 @@ import tyro
 
 import spanbert_lite
 from spanbert_lite.cli.apply import EvaluateSettings, PredictSettings, evaluate, predict
+from spanbert_lite.cli.data import DataSettings, data
 from spanbert_lite.cli.demo import DemoSettings, demo
 from spanbert_lite.cli.labels import CheckSettings, ScoreSettings, check, score
 from spanbert_lite.cli.prepare import PrepareSettings, prepare
@@ -18,6 +19,8 @@ from spanbert_lite.report import InputError, is_main_process, say
 from spanbert_lite.studies.settings import CompareSettings, CrfStudySettings
 from spanbert_lite.tasks.registry import TASKS, task_settings
 from spanbert_lite.training.settings import flag
+from spanbert_lite.workshop.doctor import DoctorSettings, doctor
+from spanbert_lite.workshop.lab import LabSettings, lab
 
 
 def _train(function: str, *task: str) -> Callable[[Any], None]:
@@ -52,6 +55,9 @@ COMMANDS: dict[str, tuple[Any, Callable[[Any], None]]] = {
     "compare": (CompareSettings, _compare),
     "crf-study": (CrfStudySettings, _crf_study),
     "demo": (DemoSettings, demo),
+    "lab": (LabSettings, lab),
+    "data": (DataSettings, data),
+    "doctor": (DoctorSettings, doctor),
 }
 
 

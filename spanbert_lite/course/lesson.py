@@ -17,7 +17,6 @@ from spanbert_lite.course.materials import (
     teaching_corpus,
     teaching_questions,
     teaching_unanswerable,
-    workspace,
 )
 from spanbert_lite.course.widgets import Explorer
 from spanbert_lite.formats.qa import Question
@@ -25,13 +24,14 @@ from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.settings import BASE_MODEL, TINY_MODEL, PretrainSettings
 from spanbert_lite.pretraining.spanbert import pretrain
 from spanbert_lite.report import InputError, say
-from spanbert_lite.storage import bundled, read_versioned
+from spanbert_lite.storage import bundled, read_versioned, workspace
 from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.hardware import choose_device
 
 READER = "distilbert/distilbert-base-cased-distilled-squad"
+DRIVE = Path("/content/drive")
 SIZES = ("smoke", "laptop", "gpu")
 T = TypeVar("T")
 
@@ -50,6 +50,7 @@ class Lesson:
         self.number = number
         self.size = size if size != "auto" else "gpu" if has_gpu else "laptop"
         self.device = choose_device()
+        self.drive: Path | None = None  # where long runs keep a backup
         self.explorers: list[Explorer] = []
         self._passed = dict.fromkeys(checks_of(number), False)
         torch.manual_seed(0)
@@ -153,6 +154,17 @@ class Lesson:
     def folder(self, name: str) -> Path:
         """A place for a run, under ~/spanbert-lite-runs."""
         return workspace() / name
+
+    def use_drive(self) -> None:
+        """On Colab, let long runs keep a backup on Google Drive, and resume from it."""
+        try:
+            from google.colab import drive
+        except ImportError:
+            say("This is not Colab, so runs stay on your own disk, and resume from there.")
+            return
+        drive.mount(str(DRIVE))
+        self.drive = DRIVE / "MyDrive" / "spanbert-lite-runs"
+        say("Long runs will keep a backup on your Drive, in spanbert-lite-runs.")
 
     def check(self, answer: Any) -> None:
         """Say whether an exercise is right. Never raises, so Run All goes on."""

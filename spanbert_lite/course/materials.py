@@ -3,22 +3,14 @@
 Only these fall back. A file or model that a user names is never swapped.
 """
 
-import os
 import re
 from pathlib import Path
 
 from spanbert_lite.formats.catalogue import catalogue, fetch
 from spanbert_lite.formats.qa import Question, checked_questions, split_by_article
 from spanbert_lite.report import InputError, say
-from spanbert_lite.storage import bundled, make_writable
+from spanbert_lite.storage import bundled, workspace
 from spanbert_lite.text.hub import model_folder
-
-
-def workspace() -> Path:
-    """Where lessons and the demo keep their runs."""
-    folder = Path(os.environ.get("SPANBERT_LITE_RUNS") or "~/spanbert-lite-runs").expanduser()
-    make_writable(folder, "Set SPANBERT_LITE_RUNS to a folder of your own.")
-    return folder
 
 
 def teaching_corpus(names: list[str], download: bool = True) -> list[Path]:

@@ -1,34 +1,35 @@
 """Public data sets: found in the data folder, or downloaded from pinned addresses."""
 
 import gzip
-import hashlib
 import json
 import os
-import urllib.request
-from http.client import HTTPException
+import sys
 from pathlib import Path
 from typing import Any
 
+from spanbert_lite.formats.downloads import download
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import bundled, cache_folder, make_writable, read_json, scratch_folder
 
 
 def data_folder() -> Path:
-    named = os.environ.get("SPANBERT_LITE_DATA")
-    return Path(named).expanduser() if named else cache_folder() / "data"
+    if named := os.environ.get("SPANBERT_LITE_DATA"):
+        return Path(named).expanduser()
+    packed = Path(sys.prefix, "spanbert-lite-data")  # where a workshop's start.py puts it
+    return packed if packed.is_dir() else cache_folder() / "data"
 
 
-def catalogue() -> dict[str, Any]:
-    return read_json(bundled("data", "catalogue.json"))["data_sets"]
+def catalogue(kind: str = "data_sets") -> dict[str, Any]:
+    return read_json(bundled("data", "catalogue.json"))[kind]
 
 
-def fetch(name: str, download: bool = True) -> Path:
+def fetch(name: str, may_download: bool = True) -> Path:
     """The local file of a data set: its published parts, joined and gzipped."""
     entry = catalogue()[name]
     target = data_folder() / entry["file"]
     if target.is_file():
         return target
-    if not download or os.environ.get("SPANBERT_LITE_OFFLINE", "") not in ("", "0"):
+    if not may_download or os.environ.get("SPANBERT_LITE_OFFLINE", "") not in ("", "0"):
         raise InputError(f"{entry['file']} is not in the data folder, and downloads are off.")
     make_writable(target.parent, "Set SPANBERT_LITE_DATA to a folder of your own.")
     megabytes = sum(part["bytes"] for part in entry["parts"]) / 1e6
@@ -36,7 +37,9 @@ def fetch(name: str, download: bool = True) -> Path:
     with scratch_folder(target.parent) as folder:
         with gzip.open(folder / target.name, "wb") as file:
             for part in entry["parts"]:
-                content = _download(part["url"], part["bytes"], part["sha256"])
+                piece = folder / "parts" / part["url"].rpartition("/")[2]
+                download(part["url"], piece, part["bytes"], part["sha256"])
+                content = piece.read_bytes()
                 file.write(_without_articles(content, entry.get("without_articles", [])))
         (folder / target.name).replace(target)
     return target
@@ -49,14 +52,3 @@ def _without_articles(content: bytes, dropped: list[int]) -> bytes:
     whole = json.loads(content)
     whole["data"] = [article for i, article in enumerate(whole["data"]) if i not in dropped]
     return json.dumps(whole).encode()
-
-
-def _download(url: str, size: int, sha256: str) -> bytes:
-    try:
-        with urllib.request.urlopen(url, timeout=20) as response:
-            content = response.read(size + 1)
-    except (OSError, HTTPException) as error:
-        raise InputError(f"Could not download {url} ({error}). Check the network.") from None
-    if hashlib.sha256(content).hexdigest() != sha256:
-        raise InputError(f"{url} arrived cut short or changed (wrong checksum). Try again.")
-    return content

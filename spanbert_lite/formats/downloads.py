@@ -1,0 +1,74 @@
+"""Download one file: with a progress bar, a checksum and retries, and whole or not at all."""
+
+import hashlib
+import time
+import urllib.error
+import urllib.request
+from http.client import HTTPException
+from pathlib import Path
+
+from tqdm import tqdm
+
+from spanbert_lite.report import InputError, progress_stream, say
+from spanbert_lite.storage import scratch_folder
+
+WAITS = (1, 3, 8)  # seconds before each new attempt
+
+
+def checksum(path: Path, like: str = "") -> str:
+    """SHA-256, or git's hash if `like` is one. The model hub gives that for its small files."""
+    git = hashlib.sha1(b"blob %d\0" % path.stat().st_size, usedforsecurity=False)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, (lambda: git) if len(like) == 40 else "sha256").hexdigest()
+
+
+def download(url: str, target: Path, size: int, expected: str) -> None:
+    """After a cut it asks only for the rest, and an attempt that gains is not counted."""
+    with (
+        scratch_folder(target.parent) as folder,
+        tqdm(
+            desc=target.name,
+            total=size,
+            unit="B",
+            unit_scale=True,
+            delay=1,
+            mininterval=1,
+            file=progress_stream(),
+        ) as bar,
+    ):
+        (part := folder / target.name).touch()
+        waits, furthest = list(WAITS), 0
+        while True:
+            try:
+                _continue(url, part, size, bar)
+                if part.stat().st_size < size:
+                    raise ConnectionError("the connection was cut")
+                if checksum(part, like=expected) == expected:
+                    break
+                part.write_bytes(b"")
+                problem = "wrong checksum: the file has changed, or the network alters it"
+                furthest = size
+            except urllib.error.HTTPError as error:
+                problem = f"the server answered {error.code} {error.reason}"
+                if error.code < 500 and error.code not in (408, 429):
+                    waits = []
+            except (OSError, HTTPException) as error:
+                problem = str(getattr(error, "reason", error))
+            if part.stat().st_size > furthest:
+                waits, furthest = list(WAITS), part.stat().st_size
+            if not waits:
+                raise InputError(f"Could not download {url} ({problem}). Nothing was kept.")
+            say(f"Trying {target.name} again ({problem}).")
+            time.sleep(waits.pop(0))
+        part.replace(target)
+
+
+def _continue(url: str, part: Path, size: int, bar: tqdm) -> None:
+    have = part.stat().st_size
+    request = urllib.request.Request(url, headers={"Range": f"bytes={have}-"} if have else {})
+    with urllib.request.urlopen(request, timeout=20) as response:
+        bar.n = have if response.status == 206 else 0  # a server may send it all again
+        with part.open("ab" if bar.n else "wb") as file:
+            while file.tell() < size and (block := response.read1(min(2**20, size - file.tell()))):
+                file.write(block)
+                bar.update(len(block))

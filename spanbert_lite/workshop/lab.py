@@ -1,0 +1,45 @@
+"""`spanbert-lite lab`: a learner's own copies of the lessons, opened in JupyterLab."""
+
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from spanbert_lite.report import InputError, counted, say, shown
+from spanbert_lite.storage import bundled, make_writable, scratch_folder
+
+
+@dataclass
+class LabSettings:
+    """Copy the lessons to a folder of your own, and open them in JupyterLab."""
+
+    folder: Path = Path("~/spanbert-lite-lessons")
+    """A lesson that is already there is never replaced."""
+    no_open: bool = False
+    """Only copy them."""
+
+
+def lab(settings: LabSettings) -> None:
+    folder = settings.folder.expanduser()
+    make_writable(folder, "Choose another --folder.")
+    lessons = sorted(bundled("notebooks").glob("*.ipynb"))
+    new = [lesson for lesson in lessons if not (folder / lesson.name).exists()]
+    with scratch_folder(folder) as scratch:
+        for lesson in new:
+            shutil.copyfile(lesson, scratch / lesson.name).rename(folder / lesson.name)
+    say(f"Copied {counted(len(new), 'lesson')} to {shown(folder)}.")
+    if kept := len(lessons) - len(new):
+        say(f"Kept the {kept} already there. For a fresh copy, rename yours and run this again.")
+    if settings.no_open:
+        return
+    if not (find_spec("jupyterlab") and find_spec("ipywidgets")):
+        raise InputError("Opening them needs JupyterLab: pip install jupyterlab ipywidgets")
+    jupyter = subprocess.Popen([sys.executable, "-m", "jupyterlab"], cwd=folder)
+    while jupyter.poll() is None:
+        with suppress(KeyboardInterrupt):  # JupyterLab gets Ctrl-C too, and asks before it stops
+            jupyter.wait()
+    if jupyter.returncode:
+        raise InputError("JupyterLab failed; its reason is above. `spanbert-lite doctor` may help.")

@@ -1,0 +1,96 @@
+"""Install spanbert-lite from this folder, with no network, and open the lessons.
+
+python start.py [--folder FOLDER] [--no-open]
+"""
+
+# This is copied to the top of a packed workshop, and runs before anything is installed. So it uses
+# only the standard library, and an old Python must get as far as being told so.
+from __future__ import annotations
+
+import argparse
+import hashlib
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+SYSTEMS = {"Windows AMD64": "windows", "Darwin arm64": "macos", "Linux x86_64": "linux"}
+
+
+def run(*words: str | Path, cure: str) -> None:
+    if subprocess.run([str(word) for word in words]).returncode:
+        sys.exit(f"Error: {cure}")
+
+
+def is_whole(path: Path, sha256: str) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == sha256
+
+
+def pins_for_this_machine(pack: Path) -> tuple[list[str], dict[str, str]]:
+    manifest = json.loads((pack / "workshop.json").read_text(encoding="utf-8"))
+    if "files" not in manifest:
+        sys.exit("Error: packing this folder did not finish. Run the packing command again.")
+    system = f"{platform.system()} {platform.machine()}"
+    here = f"{SYSTEMS.get(system, system)}-{sys.version_info[0]}.{sys.version_info[1]}"
+    if here not in manifest["pins"]:
+        sys.exit(
+            f"Error: this is {here}, and the folder has wheels for {', '.join(manifest['pins'])}. "
+            "Run start.py with one of those Pythons, or use Colab."
+        )
+    return [*manifest["pins"][here], f"spanbert-lite=={manifest['version']}"], manifest["files"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default=Path.home() / "spanbert-lite-workshop")
+    parser.add_argument("--no-open", action="store_true", help="only install and check")
+    options, pack = parser.parse_args(), Path(__file__).resolve().parent
+    pins, files = pins_for_this_machine(pack)
+
+    print("Checking the files.", flush=True)
+    for name, sha256 in files.items():
+        if not is_whole(pack / name, sha256):
+            sys.exit(f"Error: {name} is missing or damaged. Copy the workshop's folder again.")
+
+    print("Installing. This takes a few minutes.", flush=True)
+    home = options.folder.expanduser().resolve()
+    home.mkdir(parents=True, exist_ok=True)
+    os.chdir(home)  # or the stick would stay busy
+    environment = home / "environment"
+    python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    no_venv = "Python cannot make an environment. On Debian or Ubuntu, install python3-venv."
+    run(sys.executable, "-m", "venv", environment, cure=no_venv)
+    pip = ["-m", "pip", "--isolated", "install", "-q", "--disable-pip-version-check", "--no-index"]
+    no_pip = "The install failed. Is the disk full? If a path was too long, use a short --folder."
+    run(python, *pip, "--no-deps", "--find-links", pack / "wheels", *pins, cure=no_pip)
+
+    # The package looks for a data folder at the top of its environment.
+    for name in (name for name in files if name.startswith("data/")):
+        target = environment / "spanbert-lite-data" / name[len("data/") :]
+        if not is_whole(target, files[name]):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(pack / name, target.with_suffix(".partial")).replace(target)
+
+    run(python, "-m", "spanbert_lite", "doctor", cure="Mend what is marked above, then try again.")
+    lab = [str(python), "-m", "spanbert_lite", "lab", "--folder", str(home / "lessons")]
+    typed = " ".join(f'"{word}"' if " " in word else word for word in lab)
+    print(
+        f"\nReady. You can pass the stick on. To open the lessons again:\n\n  {typed}\n", flush=True
+    )
+    try:
+        subprocess.run([*lab, *["--no-open"] * options.no_open])
+    except KeyboardInterrupt:
+        print("Stopped.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OSError as error:
+        sys.exit(f"Error: {error}")
