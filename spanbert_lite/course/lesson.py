@@ -48,7 +48,9 @@ class Lesson:
                 'Otherwise use "laptop".'
             )
         self.number = number
-        self.size = size if size != "auto" else "gpu" if has_gpu else "laptop"
+        if size == "auto":
+            size = "gpu" if has_gpu and is_available(BASE_MODEL) else "laptop"
+        self.size = size
         self.device = choose_device()
         self.drive: Path | None = None  # where long runs keep a backup
         self.explorers: list[Explorer] = []
@@ -163,7 +165,7 @@ class Lesson:
             say("This is not Colab, so runs stay on your own disk, and resume from there.")
             return
         drive.mount(str(DRIVE))
-        self.drive = DRIVE / "MyDrive" / "spanbert-lite-runs"
+        self.drive = DRIVE / "MyDrive" / "spanbert-lite-runs" / self.size  # each keeps its own
         say("Long runs will keep a backup on your Drive, in spanbert-lite-runs.")
 
     def check(self, answer: Any) -> None:

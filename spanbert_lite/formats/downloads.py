@@ -1,12 +1,14 @@
 """Download one file: with a progress bar, a checksum and retries, and whole or not at all."""
 
 import hashlib
+import ssl
 import time
 import urllib.error
 import urllib.request
 from http.client import HTTPException
 from pathlib import Path
 
+import certifi
 from tqdm import tqdm
 
 from spanbert_lite.report import InputError, progress_stream, say
@@ -66,7 +68,11 @@ def download(url: str, target: Path, size: int, expected: str) -> None:
 def _continue(url: str, part: Path, size: int, bar: tqdm) -> None:
     have = part.stat().st_size
     request = urllib.request.Request(url, headers={"Range": f"bytes={have}-"} if have else {})
-    with urllib.request.urlopen(request, timeout=20) as response:
+    trusted = ssl.create_default_context()
+    trusted.load_verify_locations(
+        certifi.where()
+    )  # python.org's Python on a Mac has none of its own
+    with urllib.request.urlopen(request, timeout=20, context=trusted) as response:
         bar.n = have if response.status == 206 else 0  # a server may send it all again
         with part.open("ab" if bar.n else "wb") as file:
             while file.tell() < size and (block := response.read1(min(2**20, size - file.tell()))):

@@ -35,6 +35,8 @@ def copy_run(source: Path, target: Path) -> None:
         with atomic_folder(copy) as folder:
             for file in checkpoints[-1].iterdir():
                 shutil.copyfile(file, folder / file.name)
+            if copy.exists():  # an earlier run's
+                remove_folder(copy)
         for old in set(list_checkpoints(target)) - {copy}:
             remove_folder(old)
     else:

@@ -80,7 +80,8 @@ def load_checkpoint(
             moments[int(index)][name] = tensor.clone()  # let go of the file, so it can be pruned
     except (OSError, SafetensorError) as error:
         raise InputError(
-            f"is damaged ({error}). Delete it to resume from the one before.", folder
+            f"is damaged ({error}). Delete it and any backup, to resume from the one before.",
+            folder,
         ) from None
     optimizer.load_state_dict({**optimizer.state_dict(), "state": dict(moments)})
     if accelerator.scaler and state["loss_scaler"]:

@@ -8,7 +8,7 @@ from accelerate import Accelerator
 
 from spanbert_lite.report import InputError, is_main_process, say, shown
 from spanbert_lite.storage import make_writable
-from spanbert_lite.training.backups import bring_back
+from spanbert_lite.training.backups import back_up, bring_back
 from spanbert_lite.training.checkpoints import (
     list_checkpoints,
     remove_abandoned,
@@ -54,7 +54,8 @@ def starting_point(
             return dry_run(job, settings, accelerator)
     start = _find_start(settings.output_dir, settings, job.identity)
     spare = settings.backup and _find_start(settings.backup, settings, job.identity)
-    if settings.backup and spare and not start:
+    is_later = isinstance(start, Path) and isinstance(spare, Path) and spare.name > start.name
+    if settings.backup and spare and (not start or is_later):
         require_agreement({})  # every process has looked
         bring_back(settings.backup, settings.output_dir)
         require_agreement({})  # the copy is whole
@@ -65,9 +66,11 @@ def starting_point(
     require_agreement(facts)
     if is_main_process():  # only now, as the others were reading
         (remove_abandoned if start else remove_checkpoints)(settings.output_dir)
-        if settings.backup:
-            (remove_abandoned if spare else remove_checkpoints)(settings.backup)
+        if settings.backup:  # its checkpoint stays until there is a newer one
+            remove_abandoned(settings.backup)
     if isinstance(start, Run):
+        if not isinstance(spare, Run):
+            back_up(settings)
         say(f"{shown(settings.output_dir)} is already finished.")
     return start
 
@@ -112,6 +115,7 @@ def _find_start(
                 "--output-dir, or add --overwrite to start again.",
                 folder,
             )
+        say(f"Starting again: since the run in {shown(folder)}, {'; '.join(changes)}.")
     return None
 
 

@@ -65,7 +65,7 @@ def training() -> Iterator[Finding]:
         command = [sys.executable, "-c", _TRAINING_STEP]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=50)
     except subprocess.TimeoutExpired:
-        yield "note", "PyTorch took over 50 s to start. The first time can be slow: run this again."
+        yield "FAIL", "PyTorch took over 50 s to start. The first time can be slow: run this again."
         return
     if done.returncode:
         reason = (
@@ -73,7 +73,7 @@ def training() -> Iterator[Finding]:
         )
         cure = "Run: pip install --force-reinstall torch transformers"
         if re.search("DLL|WinError", reason):
-            cure = "Install Microsoft's Visual C++ Redistributable."
+            cure = "Install the Visual C++ Redistributable: aka.ms/vs/17/release/vc_redist.x64.exe"
         yield "FAIL", f"PyTorch cannot train here ({reason}). {cure}"
         return
     gflops, _, gpu = done.stdout.strip().rpartition("\n")[2].partition(" ")
@@ -81,7 +81,7 @@ def training() -> Iterator[Finding]:
     if gpu:
         yield (
             "note",
-            'Lessons will take their larger gpu size. With no network, set SIZE = "laptop".',
+            "Lessons take their larger gpu size if they can download its model.",
         )
     elif int(gflops) < 100:
         yield (
@@ -159,5 +159,8 @@ def doctor(_: DoctorSettings) -> None:
             print(f"{level:<5} {message}", flush=True)
             failures += level == "FAIL"
     if failures:
+        scripts = Path(sys.executable).parent
+        if Path(shutil.which("pip") or "").parent != scripts:
+            print(f"This environment is not activated. Its commands are in {shown(scripts)}.")
         raise InputError(f"{counted(failures, 'problem')} to mend before the lessons will run.")
     print("This machine is ready.")

@@ -1,5 +1,6 @@
 """`spanbert-lite lab`: a learner's own copies of the lessons, opened in JupyterLab."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -37,7 +38,10 @@ def lab(settings: LabSettings) -> None:
         return
     if not (find_spec("jupyterlab") and find_spec("ipywidgets")):
         raise InputError("Opening them needs JupyterLab: pip install jupyterlab ipywidgets")
-    jupyter = subprocess.Popen([sys.executable, "-m", "jupyterlab"], cwd=folder)
+    # So that its terminals find spanbert-lite, even if this environment was never activated.
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
+    command = [sys.executable, "-m", "jupyterlab"]
+    jupyter = subprocess.Popen(command, cwd=folder, env=os.environ | {"PATH": path})
     while jupyter.poll() is None:
         with suppress(KeyboardInterrupt):  # JupyterLab gets Ctrl-C too, and asks before it stops
             jupyter.wait()

@@ -11,6 +11,7 @@ from pathlib import Path
 from spanbert_lite import __version__
 from spanbert_lite.formats.catalogue import fetch
 from spanbert_lite.formats.downloads import checksum
+from spanbert_lite.formats.files import list_files
 from spanbert_lite.report import InputError, say, shown
 from spanbert_lite.storage import bundled, make_writable, read_versioned, scratch_folder, write_text
 from spanbert_lite.text.hub import download_model, if_usable
@@ -33,7 +34,7 @@ You need 4 GB of free disk, and no network. Open a terminal in this folder, and 
     python start.py          (on Windows: py start.py; on macOS and Linux: python3 start.py)
 
 That installs the course on your own disk, checks your machine, and opens the lessons. You can then
-pass the stick on. It prints the command that opens the lessons next time.
+pass the stick on. Next time, run open-lessons in the folder spanbert-lite-workshop, in your home.
 
 The course is under the MIT licence. Each wheel holds its own. The data and models are other
 people's work, and stay under their terms:
@@ -56,8 +57,9 @@ def pack(folder: Path, platforms: list[str], pythons: list[str], torch_links: st
         read_versioned(folder / MANIFEST, FORMAT_VERSION) if (folder / MANIFEST).exists() else {}
     )
     pins = before.get("pins", {}) if before.get("version") == __version__ else {}
-    manifest = {"format_version": FORMAT_VERSION, "version": __version__, "pins": pins}
-    write_text(folder / MANIFEST, json.dumps(manifest))  # with no files yet: start.py refuses it
+    manifest = {"format_version": FORMAT_VERSION, "version": __version__}
+    if not before:  # this claims the folder. With no files listed yet, start.py refuses it
+        write_text(folder / MANIFEST, json.dumps(manifest))
 
     shared = [item for item in chosen(["laptop"]) if item.may_be_shared]
     try:
@@ -70,14 +72,15 @@ def pack(folder: Path, platforms: list[str], pythons: list[str], torch_links: st
         shutil.copyfile(project / "LICENSE", folder / "LICENSE.txt")
     except OSError as error:
         raise InputError(f"cannot be written ({error.strerror}).", folder) from None
-    _tool(
-        "uv", "build", "--wheel", "--no-create-gitignore", "--out-dir", folder / "wheels", project
-    )
     pins |= {
         f"{platform}-{python}": _wheels(folder, platform, python, torch_links)
         for platform in platforms
         for python in pythons
     }
+    # Last, as only this replaces a file that an earlier manifest lists.
+    _tool(
+        "uv", "build", "--wheel", "--no-create-gitignore", "--out-dir", folder / "wheels", project
+    )
     credits = [
         f"- {item.name}: {item.credit}; {item.licence}. {item.description}." for item in shared
     ]
@@ -87,9 +90,9 @@ def pack(folder: Path, platforms: list[str], pythons: list[str], torch_links: st
         credits="\n".join(credits),
     )
     write_text(folder / "README.txt", readme)
-    files = [p for part in ("data", "wheels") for p in (folder / part).rglob("*") if p.is_file()]
+    files = list_files([folder / "data", folder / "wheels"])  # less hidden ones, such as Finder's
     sums = {path.relative_to(folder).as_posix(): checksum(path) for path in sorted(files)}
-    write_text(folder / MANIFEST, json.dumps(manifest | {"files": sums}, indent=1))
+    write_text(folder / MANIFEST, json.dumps(manifest | {"pins": pins, "files": sums}, indent=1))
     size = sum(path.stat().st_size for path in files) / 1e9
     say(f"Packed {size:.1f} GB in {shown(folder)}, for {', '.join(pins)}.")
 

@@ -12,6 +12,7 @@ import hashlib
 import json
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,8 @@ def pins_for_this_machine(pack: Path) -> tuple[list[str], dict[str, str]]:
     if "files" not in manifest:
         sys.exit("Error: packing this folder did not finish. Run the packing command again.")
     system = f"{platform.system()} {platform.machine()}"
+    if sys.maxsize < 2**32 or int(platform.mac_ver()[0].split(".")[0] or 14) < 14:
+        sys.exit("Error: PyTorch needs a 64-bit Python, and on a Mac, macOS 14 or later.")
     here = f"{SYSTEMS.get(system, system)}-{sys.version_info[0]}.{sys.version_info[1]}"
     if here not in manifest["pins"]:
         sys.exit(
@@ -44,6 +47,22 @@ def pins_for_this_machine(pack: Path) -> tuple[list[str], dict[str, str]]:
             "Run start.py with one of those Pythons, or use Colab."
         )
     return [*manifest["pins"][here], f"spanbert-lite=={manifest['version']}"], manifest["files"]
+
+
+def write_opener(home: Path) -> Path:
+    """A file to double-click next time."""
+    if os.name == "nt":
+        opener = home / "open-lessons.bat"
+        text = (
+            '@cd /d "%~dp0"\nenvironment\\Scripts\\python -m spanbert_lite lab --folder lessons\n'
+        )
+    else:
+        opener = home / ("open-lessons.command" if sys.platform == "darwin" else "open-lessons.sh")
+        text = f"#!/bin/sh\ncd {shlex.quote(str(home))} &&\n"
+        text += 'exec environment/bin/python -m spanbert_lite lab --folder lessons "$@"\n'
+    opener.write_text(text, encoding="utf-8")
+    opener.chmod(0o755)
+    return opener
 
 
 def main() -> None:
@@ -64,11 +83,16 @@ def main() -> None:
     os.chdir(home)  # or the stick would stay busy
     environment = home / "environment"
     python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    no_venv = "Python cannot make an environment. On Debian or Ubuntu, install python3-venv."
+    again = f"Close JupyterLab, delete {environment}, and try again."
+    no_venv = f"Python cannot make an environment. Debian and Ubuntu need python3-venv. {again}"
     run(sys.executable, "-m", "venv", environment, cure=no_venv)
     pip = ["-m", "pip", "--isolated", "install", "-q", "--disable-pip-version-check", "--no-index"]
-    no_pip = "The install failed. Is the disk full? If a path was too long, use a short --folder."
-    run(python, *pip, "--no-deps", "--find-links", pack / "wheels", *pins, cure=no_pip)
+    pip += ["--no-deps", "--find-links", str(pack / "wheels")]
+    no_pip = (
+        f"The install failed. Is the disk full? If a path was too long, give a --folder. {again}"
+    )
+    run(python, *pip, *pins, cure=no_pip)
+    run(python, *pip, "--force-reinstall", pins[-1], cure=no_pip)  # it may be newer than its number
 
     # The package looks for a data folder at the top of its environment.
     for name in (name for name in files if name.startswith("data/")):
@@ -77,14 +101,18 @@ def main() -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(pack / name, target.with_suffix(".partial")).replace(target)
 
+    (home / "lessons").mkdir(exist_ok=True)
+    for lesson in (pack / "lessons").glob("[!.]*.ipynb"):
+        if not (home / "lessons" / lesson.name).exists():
+            shutil.copyfile(lesson, home / "lessons" / lesson.name)
+
+    opener = write_opener(home)
     run(python, "-m", "spanbert_lite", "doctor", cure="Mend what is marked above, then try again.")
-    lab = [str(python), "-m", "spanbert_lite", "lab", "--folder", str(home / "lessons")]
-    typed = " ".join(f'"{word}"' if " " in word else word for word in lab)
-    print(
-        f"\nReady. You can pass the stick on. To open the lessons again:\n\n  {typed}\n", flush=True
-    )
+    print(f"\nReady. You can pass the stick on. Next time, run:\n\n  {opener}\n", flush=True)
+    if options.no_open:
+        return
     try:
-        subprocess.run([*lab, *["--no-open"] * options.no_open])
+        subprocess.run([str(python), "-m", "spanbert_lite", "lab", "--folder", "lessons"])
     except KeyboardInterrupt:
         print("Stopped.")
 

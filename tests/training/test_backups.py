@@ -55,13 +55,31 @@ def test_a_stop_is_backed_up_at_once_and_guarded_like_a_run(backed_up, at_batch,
     assert [path.name for path in list_checkpoints(tmp_path / "drive/run")] == ["step-000000003"]
 
 
+def test_the_later_checkpoint_wins_and_starting_again_spares_it(
+    backed_up, at_batch, tmp_path, capsys
+):
+    elsewhere = backed_up | {"output_dir": tmp_path / "elsewhere" / "run"}
+    for settings in (backed_up, elsewhere):
+        at_batch(2, lambda _: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            sl.pretrain(**settings)
+    at_batch(1, lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        sl.pretrain(**elsewhere, seed=1, overwrite=True)
+    assert "Starting again: since the run in" in capsys.readouterr().err
+    sl.pretrain(**backed_up)
+    assert "Resuming from step 4" in capsys.readouterr().err
+
+
 def test_a_full_drive_does_not_stop_training(backed_up, monkeypatch, capsys):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(backups.shutil, "copyfile", full)
-    assert sl.pretrain(**backed_up).metrics["steps"] == 6
+    with monkeypatch.context() as patch:
+        patch.setattr(backups.shutil, "copyfile", full)
+        assert sl.pretrain(**backed_up).metrics["steps"] == 6
     assert "no new backup could be written (No space" in capsys.readouterr().err
+    assert sl.pretrain(**backed_up).metrics == sl.Run.open(backed_up["backup_dir"] / "run").metrics
 
 
 def test_a_lesson_mounts_drive_only_on_colab_and_when_asked(monkeypatch):

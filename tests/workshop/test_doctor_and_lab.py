@@ -54,7 +54,7 @@ def test_lab_never_replaces_a_learners_work(tmp_path, monkeypatch):
     deleted.unlink()
     opened = []
     ended = SimpleNamespace(poll=lambda: 0, returncode=0)
-    monkeypatch.setattr(lab.subprocess, "Popen", lambda _, cwd: opened.append(cwd) or ended)
+    monkeypatch.setattr(lab.subprocess, "Popen", lambda _, cwd, env: opened.append(cwd) or ended)
     main(["lab", "--folder", str(tmp_path)])
     assert mine.read_text(encoding="utf-8") == "my answers"
     assert deleted.read_bytes() == PATHS[1].read_bytes()

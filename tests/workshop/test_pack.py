@@ -60,7 +60,10 @@ def test_a_pack_sets_a_machine_up(packed):
     assert sorted(path.name for path in (folder / "lessons").iterdir()) == [p.name for p in PATHS]
     assert "set: Some people; MIT" in (folder / "README.txt").read_text(encoding="utf-8")
     output = start(folder)
-    assert output.index("ran doctor") < output.index("Ready") < output.index("ran lab")
+    assert output.index("ran doctor") < output.index("Ready")
+    [opener] = (folder.parent / "home").glob("open-lessons.*")
+    assert b"ran lab" in subprocess.run([opener], capture_output=True).stdout
+    assert len(list((folder.parent / "home/lessons").iterdir())) == len(PATHS)
     data = folder.parent / "home/environment/spanbert-lite-data"
     assert (data / "set/text.gz").exists() and (
         data / "models/maker/model/model.safetensors"
@@ -76,6 +79,15 @@ def test_packing_again_keeps_the_other_platforms(packed):
     packed("windows")
     manifest = json.loads((packed("macos") / "workshop.json").read_text(encoding="utf-8"))
     assert list(manifest["pins"]) == [f"windows-{PYTHON}", f"macos-{PYTHON}"]
+
+
+def test_a_failed_repack_and_hidden_files_do_no_harm(packed, monkeypatch):
+    (packed() / "wheels" / "._finder.whl").touch()
+    before = (manifest := packed() / "workshop.json").read_text(encoding="utf-8")
+    monkeypatch.setattr(module, "_tool", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        packed()
+    assert manifest.read_text(encoding="utf-8") == before and "finder" not in before
 
 
 def test_start_refuses_a_damaged_unfinished_or_foreign_pack(packed, site):
