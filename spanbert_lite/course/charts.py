@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from spanbert_lite.display.picture import (
     GREY,
+    MASKED,
     MLM,
     NEUTRAL,
     PALE,
@@ -104,3 +105,42 @@ def draw_blocks(blocks: Sequence[Sequence[int]], size: int) -> Picture:
     title = f"Whole sentences fill {full:.0%} of the room in blocks of {size}"
     described = f"{len(blocks)} bars, each made of sentences"
     return _finish(figure, ax, title, described, xlabel="pieces", ylabel="block")
+
+
+def draw_padding(panels: Mapping[str, Sequence[Sequence[int]]]) -> Picture:
+    """Each panel is some batches, and each batch the lengths of its rows."""
+    figure, axes = new_figure(7.2, 3.3, columns=len(panels))
+    titles = []
+    for ax, (name, batches) in zip(np.atleast_1d(axes), panels.items(), strict=True):
+        top = 0.0
+        for lengths in batches:
+            edges = top + np.arange(len(lengths) + 1)
+            ax.fill_betweenx(
+                edges[[0, -1]], max(lengths), fc=MASKED, hatch="////", ec="white", lw=0
+            )
+            ax.stairs(lengths, edges, orientation="horizontal", fill=True, color=NEUTRAL[0])
+            top = edges[-1] + 0.12 * len(lengths)
+        padding = 1 - sum(map(sum, batches)) / sum(len(b) * max(b) for b in batches)
+        titles.append(f"{name}: {padding:.0%} padding")
+        ax.set_title(titles[-1], size=10)
+        ax.set(xlabel="tokens", yticks=[], xlim=(0, None), ylim=(top, 0))
+    figure.axes[0].set_ylabel("blocks, batch by batch")
+    figure.suptitle("Text is solid, and padding is hatched", size=11)
+    return Picture(figure, f"Batches as rectangles of text and padding. {'; '.join(titles)}.")
+
+
+def draw_experiments(intervals: Sequence[Sequence[float]], truth: float) -> Picture:
+    """One upright line for each experiment's interval. One that holds zero has a hollow dot."""
+    figure, ax = new_figure(7.2, 3.2)
+    seen = [not low <= 0 <= high for low, high in intervals]
+    for x, ((low, high), found) in enumerate(zip(intervals, seen, strict=True), start=1):
+        colour = NEUTRAL[0] if found else NEUTRAL[1]
+        ax.plot([x, x], [low, high], c=colour, lw=2 if found else 1)
+        ax.plot(x, (low + high) / 2, "o", c=colour, mfc=colour if found else "white", ms=5)
+    ax.axhline(0, c="black", lw=1, label="no difference", zorder=1)
+    ax.axhline(truth, c=GREY, ls="--", lw=1, label="the true gain", zorder=1)
+    ax.set_ylim(truth - 9, truth + 9)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    title = f"{sum(seen)} of {len(seen)} experiments see a difference (filled dots)"
+    described = f"The true gain is {truth:g}"
+    return _finish(figure, ax, title, described, xlabel="experiment", ylabel="measured gain")

@@ -34,3 +34,33 @@ def imports(notebook):
     trees = [ast.parse(cell.source) for cell in notebook.cells if cell.cell_type == "code"]
     kinds = ast.Import | ast.ImportFrom
     return [node for tree in trees for node in tree.body if isinstance(node, kinds)]
+
+
+# Calls each widget's callback on ordinary and hostile values.
+MOVE_EVERY_CONTROL = """
+assert lesson.explorers
+for explorer in lesson.explorers:
+    first = explorer.view.value
+    assert any(sign in first for sign in ("<img", "<table", "(score ", "No answer")), first
+    for name, control in explorer.controls.items():
+        start, views = control.value, set()
+        if hasattr(control, "options"):
+            values = control.options
+        elif hasattr(control, "max"):
+            values = [control.min, control.max]
+        else:
+            values = ["", "<script>x</script> $x$ 灯台 🐑 [SEP] in the lamp a", "long " * 600]
+        for value in values:
+            control.value = value
+            explorer.redraw()  # an observer's errors would only be logged
+            assert "<script>" not in explorer.view.value
+            views.add(explorer.view.value)
+        assert views != {first}, name
+        control.value = start
+        assert explorer.view.value == first, name
+"""
+
+
+def moving_every_control():
+    """A cell to append to a lesson. Its names stay apart from the lesson's own."""
+    return nbformat.v4.new_code_cell(f"exec({MOVE_EVERY_CONTROL!r}, {{'lesson': lesson}})")

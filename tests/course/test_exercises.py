@@ -148,6 +148,46 @@ WRONG = {
         ('("a", "an", "the")', "()", "Drop a, an"),
         ("c not in string.punctuation", "c.isalnum() or c.isspace()", "lacks that dash"),
     ],
+    "choose_entities": [
+        ("e + 1", "e", "inclusive"),
+        ("< budget", "<= budget", "Stop as soon"),
+        ("< 0.5", "< 0.15", "where half"),
+        ("rng.integers(len(entities))", "0", "same entity"),
+        ("entities and ", "", "ValueError"),
+        ("rng.random()", "np.random.random()", "only from it"),
+    ],
+    "fit_probe": [
+        (" * torch.eye(X.shape[1])", "", "diagonal"),
+        ("penalty * ", "0 * ", "penalty is missing"),
+    ],
+    "paired_interval": [
+        ("ddof=1", "ddof=0", "ddof=1"),
+        ("0.975", "0.95", "each side"),
+        (" / np.sqrt(n)", "", "square root"),
+        ("n - 1", "n", "degrees of freedom"),
+        ("subtract(a, b)", "subtract(b, a)", "a - b"),
+    ],
+    "flops_per_token": [
+        ("6 * (", "2 * (", "backward pass"),
+        (" + 2 * T * H", "", "Attention"),
+        ("scored * ", "", "Only the share"),
+    ],
+    "chunked_loss": [
+        ("grad_E +=", "grad_E =", "Every chunk adds"),
+        ("loss +=", "loss =", "to the total"),
+        ("len(y), chunk", "len(y) - chunk, chunk", "last chunk"),
+        (" - F.one_hot(targets[part], len(E))", "", "Subtract 1"),
+        ("(y[part] @ E.T)", "(y @ E.T)[part]", "held at once"),
+    ],
+    "sorted_batches": [
+        ("np.argsort", "np.sort", "not their lengths"),
+        ("rng.shuffle(batches)", "pass", "one order"),
+        ("np.argsort(lengths)", "rng.permutation(len(lengths))", "mixes"),
+    ],
+    "process_loss": [
+        (" * len(counts)", "", "averaged"),
+        ("my_sum /", "my_sum.item() /", "tensor"),
+    ],
     "word_f1": [
         (
             "(Counter(predicted) & Counter(reference)).total()",

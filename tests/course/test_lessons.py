@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 
 import nbformat
 import papermill
@@ -9,35 +10,11 @@ import torch
 from scripts.lessons import repository, synced
 from spanbert_lite import InputError, pretrain
 from spanbert_lite.course.lesson import Lesson
-from spanbert_lite.course.materials import workspace
-from tests.course.notebooks import PATHS, defined, read, solutions, tagged
+from spanbert_lite.storage import workspace
+from tests.course.notebooks import PATHS, defined, moving_every_control, read, solutions, tagged
 from tests.helpers import tiny_stock, without_network
 
 every_lesson = pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
-
-# Appended to a lesson. Calls each widget's callback on ordinary and hostile values.
-MOVE_EVERY_CONTROL = """
-assert lesson.explorers
-for explorer in lesson.explorers:
-    first = explorer.view.value
-    assert any(sign in first for sign in ("<img", "<table", "(score ", "No answer")), first
-    for name, control in explorer.controls.items():
-        start, views = control.value, set()
-        if hasattr(control, "options"):
-            values = control.options
-        elif hasattr(control, "max"):
-            values = [control.min, control.max]
-        else:
-            values = ["", "<script>x</script> $x$ 灯台 🐑 [SEP] in the lamp a", "long " * 600]
-        for value in values:
-            control.value = value
-            explorer.redraw()  # an observer's errors would only be logged
-            assert "<script>" not in explorer.view.value
-            views.add(explorer.view.value)
-        assert views != {first}, name
-        control.value = start
-        assert explorer.view.value == first, name
-"""
 
 
 def execute(notebook, folder, **parameters):
@@ -56,9 +33,10 @@ def execute(notebook, folder, **parameters):
 @every_lesson
 def test_run_all_with_no_exercise_attempted(path, tmp_path):
     notebook = read(path)
-    apart = f"exec({MOVE_EVERY_CONTROL!r}, {{'lesson': lesson}})"  # from the lesson's own names
-    notebook.cells.append(nbformat.v4.new_code_cell(apart))
-    assert f"0 of {len(solutions(notebook))} exercises passed" in execute(notebook, tmp_path)
+    notebook.cells.append(moving_every_control())
+    output = execute(notebook, tmp_path)
+    assert f"0 of {len(solutions(notebook))} exercises passed" in output
+    assert "processes failed" not in output or sys.platform != "linux"
 
 
 @pytest.mark.lesson
