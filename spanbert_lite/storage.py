@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,12 @@ def bundled(*parts: str) -> Path:
     package = Path(__file__).parent
     root = package / "_bundled"
     return (root if root.is_dir() else package.parent).joinpath(*parts)
+
+
+def from_stick(part: str) -> Path | None:
+    """The `data` or the `lessons` that a workshop's start.py left in this environment."""
+    folder = Path(sys.prefix, f"spanbert-lite-{part}")
+    return folder if folder.is_dir() else None
 
 
 def cache_folder() -> Path:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from spanbert_lite.formats.catalogue import data_folder
+from spanbert_lite.formats.catalogue import data_folder, is_offline
 from spanbert_lite.report import InputError, say, shown
 
 
@@ -39,15 +39,18 @@ def data(settings: DataSettings) -> None:
             say(f"{item.name}: {error}")
             failed.append(item.name)
     if failed:
-        raise InputError(f"Could not get {', '.join(failed)}. Running this again gets only those.")
+        retry = "" if is_offline() else " Running this again gets only those."
+        raise InputError(f"Could not get {', '.join(failed)}.{retry}")
     if settings.pack:
         folder = settings.pack.expanduser()
         pack(folder, [*settings.platform], [*settings.python], settings.torch_links)
         return
-    rows = [("Name", "Here", "MB", "Size", "Licence")]
+    rows = [("Name", "Here", "MB", "Needed at", "Licence")]
     for item in items():
         here, size = "yes" if item.is_here() else "no", "laptop" if item.for_laptops else "gpu"
         rows.append((item.name, here, f"{item.megabytes:.0f}", size, item.licence))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
-    print(f"\nDownloads go to {shown(data_folder())}. To get some: --download laptop")
+    ready = all(item.is_here() for item in chosen(["laptop"]))
+    advice = "All for laptop size is here." if ready else "To get some: --download laptop"
+    print(f"\nDownloads go to {shown(data_folder())}. {advice}")

@@ -69,7 +69,9 @@ def _brief(value: Any) -> str:
     if isinstance(value, list | tuple):
         inner = ", ".join(map(_brief, value[:12])) + (", …" if len(value) > 12 else "")
         return f"[{inner}]" if isinstance(value, list) else f"({inner})"
-    return f"{value:.4g}" if isinstance(value, float) else repr(value)
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return repr(value)
 
 
 class FiniteGenerator(np.random.Generator):
@@ -82,7 +84,11 @@ class FiniteGenerator(np.random.Generator):
     def __getattribute__(self, name: str) -> Any:
         if name in ("integers", "random", "choice", "geometric", "uniform"):
             self.draws += 1
-            expect(self.draws < 50_000, "Your loop never ends. Does it count the pieces it masks?")
+            expect(
+                self.draws < 50_000,
+                "Your loop never ends. Can every turn of it still mask something new?",
+            )
+        expect(name != "randint", "A NumPy generator has no `randint`. Use `rng.integers`.")
         return super().__getattribute__(name)
 
 

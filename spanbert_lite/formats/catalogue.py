@@ -3,20 +3,29 @@
 import gzip
 import json
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
 from spanbert_lite.formats.downloads import download
 from spanbert_lite.report import InputError, say
-from spanbert_lite.storage import bundled, cache_folder, make_writable, read_json, scratch_folder
+from spanbert_lite.storage import (
+    bundled,
+    cache_folder,
+    from_stick,
+    make_writable,
+    read_json,
+    scratch_folder,
+)
 
 
 def data_folder() -> Path:
     if named := os.environ.get("SPANBERT_LITE_DATA"):
         return Path(named).expanduser()
-    packed = Path(sys.prefix, "spanbert-lite-data")  # where a workshop's start.py puts it
-    return packed if packed.is_dir() else cache_folder() / "data"
+    return from_stick("data") or cache_folder() / "data"
+
+
+def is_offline() -> bool:
+    return os.environ.get("SPANBERT_LITE_OFFLINE", "") not in ("", "0")
 
 
 def catalogue(kind: str = "data_sets") -> dict[str, Any]:
@@ -29,8 +38,9 @@ def fetch(name: str, may_download: bool = True) -> Path:
     target = data_folder() / entry["file"]
     if target.is_file():
         return target
-    if not may_download or os.environ.get("SPANBERT_LITE_OFFLINE", "") not in ("", "0"):
-        raise InputError(f"{entry['file']} is not in the data folder, and downloads are off.")
+    if not may_download or is_offline():
+        why = " (SPANBERT_LITE_OFFLINE is set)" * may_download
+        raise InputError(f"{entry['file']} is not in the data folder, and downloads are off{why}.")
     make_writable(target.parent, "Set SPANBERT_LITE_DATA to a folder of your own.")
     megabytes = sum(part["bytes"] for part in entry["parts"]) / 1e6
     say(f"Downloading {name} ({megabytes:.0f} MB; {entry['credit']}; {entry['licence']}).")

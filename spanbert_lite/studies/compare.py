@@ -19,7 +19,7 @@ from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.saving import load_model
 from spanbert_lite.pretraining.spanbert import pretrain
 from spanbert_lite.pretraining.weights import tokenizer_for
-from spanbert_lite.report import InputError, briefly, say, shown
+from spanbert_lite.report import InputError, briefly, say, shown, warn
 from spanbert_lite.storage import make_writable, write_text
 from spanbert_lite.studies.comparison import FILE, FORMAT_VERSION, Comparison
 from spanbert_lite.studies.intervals import require_seeds
@@ -70,6 +70,11 @@ def compare(**keywords: Any) -> Comparison:
             except Timeout:
                 continue
 
+    if 0 < study.dev_tokens < 10_000:
+        warn(
+            f"the measures rest on about {0.15 * study.dev_tokens:.0f} hidden pieces, which is too "
+            "few, however narrow the intervals look. Give it more text, or more dev_blocks."
+        )
     seeds = list(range(settings.seeds))
     comparison = Comparison(
         {
@@ -96,6 +101,7 @@ class _Study:
         self.settings, self.plan, shared = settings, plan, plan.shared
         self.device = choose_device(shared.device)
         self.files = corpus_files(shared.corpus, shared.dev_corpus)
+        self.dev_tokens = 0  # once something has been measured
         self.measures = ["span_recovery", "piece_recovery", "boundary_probe"]
         # Data and models count by their content, so their files may move.
         self.shared_recipe: dict[str, Any] = {
@@ -167,6 +173,7 @@ class _Study:
             [part[i]["input_ids"] for i in np.random.default_rng(0).permutation(len(part))[:most]]
             for part, most in ((data.train, 2 * shared.dev_blocks), (data.dev, shared.dev_blocks))
         )
+        self.dev_tokens = sum(map(len, dev))
         model.to(self.device)
         return {
             "span_recovery": recovery(model, tokenizer, dev, "span"),

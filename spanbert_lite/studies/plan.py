@@ -10,20 +10,14 @@ from typing import Any
 
 from spanbert_lite.formats.files import read_lines
 from spanbert_lite.pretraining.settings import PretrainSettings
-from spanbert_lite.report import InputError
+from spanbert_lite.report import InputError, warn
 from spanbert_lite.storage import bundled
 from spanbert_lite.studies.settings import CompareSettings
 from spanbert_lite.tasks.registry import task_settings
 
 START = "start"  # the row that gets no more pre-training
-_OURS = {
-    "output_dir",
-    "backup_dir",
-    "seed",
-    "resume",
-    "overwrite",
-    "dry_run",
-}  # compare sets these in each run
+# compare sets these in each run.
+_OURS = {"output_dir", "backup_dir", "seed", "resume", "overwrite", "dry_run"}
 _BUDGETS = {"epochs", "max_steps", "max_tokens", "minutes"}
 _TEXT_AND_START = {"dev_corpus", "text_field", "model", "from_scratch", "tokenizer", "vocab_size"}
 
@@ -64,7 +58,10 @@ def read_plan(settings: CompareSettings) -> Plan:
             own = _keywords(table, _OURS | _BUDGETS | _TEXT_AND_START | {"corpus", "preset"})
             against[name] = own.pop("against", None)
             if against[name] not in (None, START, *named) or against[name] == name:
-                raise InputError(f"against must name another row, not {against[name]!r}.")
+                others = ", ".join(other for other in named if other != name)
+                raise InputError(
+                    f"against must name another row ({others}), not {against[name]!r}."
+                )
             rows[name] = common | own
             checked(rows[name])
 
@@ -76,6 +73,9 @@ def read_plan(settings: CompareSettings) -> Plan:
         raise InputError(f"--only needs a row besides {START}.")
     # By default a row is compared with the first, and the first with the starting model.
     default = dict.fromkeys(order, order[0]) | {order[0]: START}
+    for name in order:
+        if against.get(name) not in (None, START, *rows):
+            warn(f"--only leaves out {against[name]}, so {name} is compared with {default[name]}.")
     against = {n: against[n] if against[n] in rows else default[n] for n in rows if n != START}
     against = {name: other for name, other in against.items() if other in rows}
     return Plan(shared, rows, against, _finetune(tables.get("finetune", {}), settings, path))
@@ -109,6 +109,7 @@ def _keywords(table: Any, barred: set[str]) -> dict[str, Any]:
         cure = "Remove it."
         if found[0] in {*_BUDGETS, "corpus"} and "corpus" in barred:
             cure = "Every row takes --corpus and --max-tokens from the command."
+            cure += " Fine-tuning's budget goes in [finetune]." * (found[0] != "corpus")
         elif found[0] in {*_TEXT_AND_START, "preset"} and "preset" in barred:
             cure = "Move it to [pretrain]."
         raise InputError(f"{found[0]} is not set here, as the runs must be comparable. {cure}")

@@ -30,7 +30,7 @@ def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> R
     parameters = sum(p.numel() for p in weights)
     trained = sum(p.numel() for p in weights if p.requires_grad)
     state = 4 * parameters + 12 * trained  # + gradients and AdamW's moments
-    at_once = settings.inputs_at_once(accelerator.num_processes)
+    at_once = min(settings.inputs_at_once(accelerator.num_processes), len(chosen))
     one, two = (_kept_bytes(job, job.batch(0, chosen[[-1] * n]), accelerator) for n in (1, 2))
     activations = at_once * (two - one)  # the difference leaves out the weights
 
@@ -48,6 +48,7 @@ def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> R
         "memory_bytes": state + activations,
         "seconds": [round(value, 1) for value in seconds],
     }
+    say("A dry run: nothing is trained, and nothing is saved.")
     say(f"Parameters: {parameters:,}, of which {trained:,} are trained.")
     epochs = [count / schedule.steps_per_epoch for count in steps]
     say(f"Updates: {_between(steps, ',')}, which is {_between(epochs, ',.1f')} epochs.")
@@ -58,7 +59,9 @@ def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> R
         "at once), and 1 or 2 more for PyTorch and its working space."
     )
     unit, size = next((u, s) for u, s in _UNITS.items() if seconds[1] >= 2 * s or s == 1)
-    span = _between([value / size for value in seconds], ",.1f")
+    span = _between(
+        [value / size for value in seconds], ",.0f" if seconds[0] >= 10 * size else ",.1f"
+    )
     say(f"Time on this hardware, estimated: {span} {unit}, without evaluations.")
     return Run(settings.output_dir, figures, {"train": [], "dev": []})
 

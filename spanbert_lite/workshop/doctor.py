@@ -1,5 +1,6 @@
 """`spanbert-lite doctor`: is this machine ready for the lessons? It uses no network."""
 
+import os
 import platform
 import re
 import shutil
@@ -14,8 +15,9 @@ from typing import Literal
 from packaging.requirements import Requirement
 
 from spanbert_lite import __version__
+from spanbert_lite.formats.catalogue import is_offline
 from spanbert_lite.report import InputError, counted, shown
-from spanbert_lite.storage import cache_folder, make_writable, workspace
+from spanbert_lite.storage import cache_folder, from_stick, make_writable, workspace
 
 Finding = tuple[Literal["ok", "note", "FAIL"], str]  # a note does not stop the lessons
 FREE_GB, MEMORY_GB = 2, 7  # for the lessons' runs; and what an 8 GB laptop reports
@@ -110,6 +112,8 @@ def jupyter() -> Iterator[Finding]:
         )
     else:
         yield "ok", versions
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        yield "note", "JupyterLab will not start as root. Open the lessons as an ordinary user."
 
 
 def room() -> Iterator[Finding]:
@@ -131,14 +135,25 @@ def room() -> Iterator[Finding]:
 def materials() -> Iterator[Finding]:
     from spanbert_lite.workshop.stock import chosen
 
-    if missing := [item for item in chosen(["laptop"]) if not item.is_here()]:
+    cure = "run: spanbert-lite data --download laptop"
+    if from_stick("lessons"):
+        cure = "run start.py from the workshop's stick again."
+    items = chosen(["laptop"])
+    missing = [item for item in items if not item.is_here()]
+    damaged = [file for item in items if item not in missing and (file := item.damaged_file())]
+    for file in damaged:
+        whole = "it" if file.suffix == ".gz" else "its folder"
+        yield "FAIL", f"{shown(file)} is damaged. Delete {whole}, then {cure}"
+    if missing:
         size = sum(item.megabytes for item in missing)
-        yield (
-            "note",
-            f"The lessons still have {counted(len(missing), 'download')} to make ({size:.0f} MB). "
-            "Before a class, run: spanbert-lite data --download laptop",
-        )
-    else:
+        lack = f"The lessons still have {counted(len(missing), 'download')} to make ({size:.0f} MB)"
+        if from_stick("lessons"):
+            yield "FAIL", f"{lack}. To mend that, {cure}"
+        elif is_offline():
+            yield "note", f"{lack}, and use stand-ins. Unset SPANBERT_LITE_OFFLINE, and {cure}"
+        else:
+            yield "note", f"{lack}. Before a class, {cure}"
+    elif not damaged:
         yield "ok", "The lessons' data and models are here, so they need no network"
 
 
@@ -146,7 +161,7 @@ CHECKS: list[Callable[[], Iterator[Finding]]] = [packages, training, jupyter, ro
 
 
 def doctor(_: DoctorSettings) -> None:
-    failures = 0
+    failures = []
     for check in CHECKS:
         try:
             findings = list(check())
@@ -157,10 +172,12 @@ def doctor(_: DoctorSettings) -> None:
             findings = [("FAIL", f"Cannot check {check.__name__} ({problem}). Install again.")]
         for level, message in findings:
             print(f"{level:<5} {message}", flush=True)
-            failures += level == "FAIL"
+            failures += [message] * (level == "FAIL")
     if failures:
         scripts = Path(sys.executable).parent
-        if Path(shutil.which("pip") or "").parent != scripts:
+        if "Run: " in str(failures) and Path(shutil.which("pip") or "").parent != scripts:
             print(f"This environment is not activated. Its commands are in {shown(scripts)}.")
-        raise InputError(f"{counted(failures, 'problem')} to mend before the lessons will run.")
+        raise InputError(
+            f"{counted(len(failures), 'problem')} to mend before the lessons will run."
+        )
     print("This machine is ready.")

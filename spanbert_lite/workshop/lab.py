@@ -10,14 +10,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from spanbert_lite.report import InputError, counted, say, shown
-from spanbert_lite.storage import bundled, make_writable, scratch_folder
+from spanbert_lite.storage import bundled, from_stick, make_writable, scratch_folder
 
 
 @dataclass
 class LabSettings:
     """Copy the lessons to a folder of your own, and open them in JupyterLab."""
 
-    folder: Path = Path("~/spanbert-lite-lessons")
+    folder: Path = (
+        Path(sys.prefix).with_name("lessons")
+        if from_stick("lessons")
+        else Path("~/spanbert-lite-lessons")
+    )
     """A lesson that is already there is never replaced."""
     no_open: bool = False
     """Only copy them."""
@@ -26,14 +30,15 @@ class LabSettings:
 def lab(settings: LabSettings) -> None:
     folder = settings.folder.expanduser()
     make_writable(folder, "Choose another --folder.")
-    lessons = sorted(bundled("notebooks").glob("*.ipynb"))
+    lessons = sorted((from_stick("lessons") or bundled("notebooks")).glob("*.ipynb"))
     new = [lesson for lesson in lessons if not (folder / lesson.name).exists()]
     with scratch_folder(folder) as scratch:
         for lesson in new:
             shutil.copyfile(lesson, scratch / lesson.name).rename(folder / lesson.name)
-    say(f"Copied {counted(len(new), 'lesson')} to {shown(folder)}.")
-    if kept := len(lessons) - len(new):
-        say(f"Kept the {kept} already there. For a fresh copy, rename yours and run this again.")
+    copied = f" Copied {counted(len(new), 'lesson')} there." if new else ""
+    say(f"Your lessons are in {shown(folder.resolve())}.{copied}")
+    if len(new) < len(lessons):
+        say("For a fresh copy of one, rename yours and run this again.")
     if settings.no_open:
         return
     if not (find_spec("jupyterlab") and find_spec("ipywidgets")):

@@ -28,13 +28,18 @@ PLATFORMS = {  # uv's name, for resolving, and the wheel tags that pip may then 
 README = """\
 spanbert-lite {version}: a course on span-based language models
 
-You need one of: {systems}.
-You need 4 GB of free disk, and no network. Open a terminal in this folder, and run:
+This folder is for: {systems}.
+You need 4 GB of free disk, and no network. Windows needs the Visual C++ Redistributable, and Debian
+and Ubuntu need python3-venv. Open a terminal in this folder, and run:
 
-    python start.py          (on Windows: py start.py; on macOS and Linux: python3 start.py)
+    python3 start.py          (on Windows: py start.py)
 
 That installs the course on your own disk, checks your machine, and opens the lessons. You can then
-pass the stick on. Next time, run open-lessons in the folder spanbert-lite-workshop, in your home.
+pass the stick on. To stop, choose File > Shut Down. Next time, run the file whose name starts with
+open-lessons, in the folder spanbert-lite-workshop in your home.
+
+If your machine will not do, use colab.research.google.com. Upload a lesson, put the spanbert_lite
+file from wheels/ in its Files pane, and run the lesson from the top.
 
 The course is under the MIT licence. Each wheel holds its own. The data and models are other
 people's work, and stay under their terms:

@@ -1,10 +1,7 @@
-"""Install spanbert-lite from this folder, with no network, and open the lessons.
-
-python start.py [--folder FOLDER] [--no-open]
-"""
+"""Install spanbert-lite from this folder, with no network, and open the lessons."""
 
 # This is copied to the top of a packed workshop, and runs before anything is installed. So it uses
-# only the standard library, and an old Python must get as far as being told so.
+# only the standard library, and Python 3.7 must get as far as being told so.
 from __future__ import annotations
 
 import argparse
@@ -17,6 +14,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any, NoReturn
 
 SYSTEMS = {"Windows AMD64": "windows", "Darwin arm64": "macos", "Linux x86_64": "linux"}
 
@@ -33,8 +31,19 @@ def is_whole(path: Path, sha256: str) -> bool:
         return hashlib.file_digest(file, "sha256").hexdigest() == sha256
 
 
+def refuse(name: str) -> NoReturn:
+    sys.exit(f"Error: {name} is missing or damaged. Copy the workshop's folder again.")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        refuse(path.name)
+
+
 def pins_for_this_machine(pack: Path) -> tuple[list[str], dict[str, str]]:
-    manifest = json.loads((pack / "workshop.json").read_text(encoding="utf-8"))
+    manifest = read_json(pack / "workshop.json")
     if "files" not in manifest:
         sys.exit("Error: packing this folder did not finish. Run the packing command again.")
     system = f"{platform.system()} {platform.machine()}"
@@ -44,7 +53,7 @@ def pins_for_this_machine(pack: Path) -> tuple[list[str], dict[str, str]]:
     if here not in manifest["pins"]:
         sys.exit(
             f"Error: this is {here}, and the folder has wheels for {', '.join(manifest['pins'])}. "
-            "Run start.py with one of those Pythons, or use Colab."
+            "Run start.py with one of those Pythons, or see README.txt for Colab."
         )
     return [*manifest["pins"][here], f"spanbert-lite=={manifest['version']}"], manifest["files"]
 
@@ -67,7 +76,9 @@ def write_opener(home: Path) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folder", type=Path, default=Path.home() / "spanbert-lite-workshop")
+    parser.add_argument(
+        "--folder", type=Path, default="~/spanbert-lite-workshop", help="default: %(default)s"
+    )
     parser.add_argument("--no-open", action="store_true", help="only install and check")
     options, pack = parser.parse_args(), Path(__file__).resolve().parent
     pins, files = pins_for_this_machine(pack)
@@ -75,7 +86,10 @@ def main() -> None:
     print("Checking the files.", flush=True)
     for name, sha256 in files.items():
         if not is_whole(pack / name, sha256):
-            sys.exit(f"Error: {name} is missing or damaged. Copy the workshop's folder again.")
+            refuse(name)
+    lessons = sorted((pack / "lessons").glob("[!.]*.ipynb")) or refuse("lessons")
+    for lesson in lessons:  # they have no hashes, so that an instructor can edit them
+        read_json(lesson)
 
     print("Installing. This takes a few minutes.", flush=True)
     home = options.folder.expanduser().resolve()
@@ -101,8 +115,11 @@ def main() -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(pack / name, target.with_suffix(".partial")).replace(target)
 
-    (home / "lessons").mkdir(exist_ok=True)
-    for lesson in (pack / "lessons").glob("[!.]*.ipynb"):
+    clean = environment / "spanbert-lite-lessons"  # `lab` takes fresh copies from here
+    for folder in (clean, home / "lessons"):
+        folder.mkdir(exist_ok=True)
+    for lesson in lessons:
+        shutil.copyfile(lesson, clean / lesson.name)
         if not (home / "lessons" / lesson.name).exists():
             shutil.copyfile(lesson, home / "lessons" / lesson.name)
 

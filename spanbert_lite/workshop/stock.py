@@ -1,7 +1,12 @@
 """The data sets and models that the lessons use: which are here, and getting the rest."""
 
+import gzip
+import json
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from spanbert_lite.formats.catalogue import catalogue, data_folder, fetch
 from spanbert_lite.report import InputError
@@ -37,6 +42,19 @@ class Item:
         if self.is_model:
             return local_model(self.hub_name, self.weights) is not None
         return self.place(data_folder()).is_file()
+
+    def damaged_file(self) -> Path | None:
+        """The first of its files that does not open, as when a copy was cut short."""
+        folder = local_model(self.hub_name, self.weights) if self.is_model else None
+        for file in sorted(folder.iterdir()) if folder else [self.place(data_folder())]:
+            try:
+                if file.suffix == ".safetensors":
+                    safe_open(file, "numpy")
+                elif file.suffix in (".gz", ".json"):
+                    (gzip.decompress if file.suffix == ".gz" else json.loads)(file.read_bytes())
+            except (OSError, EOFError, ValueError, zlib.error, SafetensorError):
+                return file
+        return None
 
     def download(self) -> None:
         if self.is_model:

@@ -38,12 +38,32 @@ def test_each_fault_comes_with_its_cure(monkeypatch, tmp_path, capsys):
     assert re.search("^note .*data --download laptop", output, re.MULTILINE)
 
 
+def test_damaged_materials_are_named(site, tmp_path):
+    main(["data", "--download", "laptop"])  # the site's weights are no safetensors file
+    data = tmp_path / "data/set/text.gz"
+    data.write_bytes(data.read_bytes()[:-9])
+    found = str(list(doctor.materials()))
+    assert (
+        "text.gz is damaged" in found and "safetensors is damaged" in found and "'ok'" not in found
+    )
+
+
+def test_an_install_from_a_stick_goes_back_to_it(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.prefix", str(tmp_path))
+    (clean := tmp_path / "spanbert-lite-lessons").mkdir()
+    (clean / "00.ipynb").write_text("the instructor's", encoding="utf-8")
+    main(["lab", "--folder", str(tmp_path / "mine"), "--no-open"])
+    assert [file.name for file in (tmp_path / "mine").iterdir()] == ["00.ipynb"]
+    [(level, message)] = doctor.materials()
+    assert level == "FAIL" and "start.py" in message
+
+
 def test_a_kernel_of_another_environment_is_found(monkeypatch, tmp_path):
     (folder := tmp_path / "kernels" / "python3").mkdir(parents=True)
     program = (tmp_path / "other" / "python").as_posix()
     (folder / "kernel.json").write_text(f'{{"argv": ["{program}"]}}', encoding="utf-8")
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
-    [(level, message)] = doctor.jupyter()
+    level, message = next(doctor.jupyter())
     assert level == "FAIL" and "ipykernel install" in message
 
 

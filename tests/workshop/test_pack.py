@@ -64,6 +64,7 @@ def test_a_pack_sets_a_machine_up(packed):
     [opener] = (folder.parent / "home").glob("open-lessons.*")
     assert b"ran lab" in subprocess.run([opener], capture_output=True).stdout
     assert len(list((folder.parent / "home/lessons").iterdir())) == len(PATHS)
+    assert len(list(folder.parent.glob("home/environment/spanbert-lite-lessons/*"))) == len(PATHS)
     data = folder.parent / "home/environment/spanbert-lite-data"
     assert (data / "set/text.gz").exists() and (
         data / "models/maker/model/model.safetensors"
@@ -97,10 +98,14 @@ def test_start_refuses_a_damaged_unfinished_or_foreign_pack(packed, site):
     other = "macos" if SYSTEM == "windows" else "windows"
     folder = packed(other)
     assert f"has wheels for {other}-{PYTHON}" in start(folder)
+    (packed() / "lessons" / PATHS[0].name).write_bytes(b"{")
+    assert f"{PATHS[0].name} is missing or damaged" in start(folder)
     (packed() / "data/set/text.gz").write_bytes(b"")
     assert "data/set/text.gz is missing or damaged" in start(folder)
     (folder / "workshop.json").write_text('{"format_version": 1}', encoding="utf-8")
     assert "did not finish" in start(folder)
+    (folder / "workshop.json").write_bytes(b"{")
+    assert "workshop.json is missing or damaged" in start(folder)
     assert not (folder.parent / "home").exists()
 
 

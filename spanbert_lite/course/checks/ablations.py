@@ -22,7 +22,9 @@ def choose_entities(answer: Any) -> None:
         result = answer(20, given, budget, rng)
         expect(isinstance(result, set | list), "Return a set of word positions.")
         expect(given == entities, "It changed the list of entities. Draw from it, or copy it.")
-        expect(all(0 <= i < 20 for i in result), f"With 20 words, it gave {sorted(result)}.")
+        expect(
+            all(0 <= i < 20 for i in result), f"20 words are 0 to 19, but it gave {sorted(result)}."
+        )
         return sorted(set(result))
 
     entities = [(2, 4), (10, 12)]
@@ -30,6 +32,7 @@ def choose_entities(answer: Any) -> None:
     first = [draw(entities, 1, FiniteGenerator(seed)) for seed in range(600)]
     expect(all(first), "With a budget of 1 it masked nothing. A draw may pass the budget.")
     expect(first.count([2, 3]) < 50, "An entity lost its last word. Both ends are inclusive.")
+    expect(first.count([2, 4]) < 50, "An entity is every word from s to e, not only those two.")
     whole = [masked for masked in first if len(masked) > 1]
     expect(
         all(masked in ([2, 3, 4], [10, 11, 12]) for masked in whole),
@@ -83,6 +86,7 @@ def paired_interval(answer: Any) -> None:
             "Divide the deviation by the square root of n.": t * d.std(ddof=1),
             "A 95% interval leaves 2.5% on each side: take 0.975.": stats.t.ppf(0.95, n - 1) * sem,
             "The t distribution has n - 1 degrees of freedom.": stats.t.ppf(0.975, n) * sem,
+            "4.3 is for three seeds alone. Get t from `stats.t.ppf`.": 4.3 * sem,
             "1.96 is for many runs. With a few, use t.": 1.96 * sem,
         }
         mistakes = {text: (d.mean() - half, d.mean() + half) for text, half in halves.items()}

@@ -53,6 +53,7 @@ def chunked_loss(answer: Any) -> None:
         "Add each chunk's loss to the total.": losses[8:].sum(),
         "The loss is -log p: a minus is missing.": -losses.sum(),
         "Return the sum, not the mean.": losses.mean(),
+        'Each chunk\'s loss needs `reduction="sum"`.': sum(part.mean() for part in losses.split(4)),
     }
     compare(result[0], losses.sum(), "With 11 rows in chunks of 4, the loss", mistakes)
     mistakes = {
@@ -61,7 +62,11 @@ def chunked_loss(answer: Any) -> None:
     }
     compare(result[1], grad_y, "grad_y", mistakes)
     compare(result[2], grad_E, "grad_E", {"Every chunk adds to grad_E.": last_E})
-    expect(largest.size < 11 * 40, "The values are right, but all the logits were held at once.")
+    expect(
+        largest.size < 11 * 40,
+        f"The values are right, but {largest.size} numbers were held at once, in one "
+        "tensor. A chunk of logits has only 4 × 40.",
+    )
 
 
 def batches_by_length(lengths: Any, size: int, rng: np.random.Generator) -> list[np.ndarray]:
@@ -73,7 +78,9 @@ def sorted_batches(answer: Any) -> None:
     lengths = np.random.default_rng(0).permutation(np.arange(100, 126))
 
     def draw(rng: np.random.Generator) -> list[list[int]]:
-        return [list(map(int, batch)) for batch in answer(lengths.copy(), 4, rng)]
+        batches = answer(lengths.copy(), 4, rng)
+        expect(batches is not None, "It gave None, as `rng.shuffle` does. Return the list itself.")
+        return [list(map(int, batch)) for batch in batches]
 
     expect_repeatable(draw)
     draws = [draw(np.random.default_rng(seed)) for seed in range(5)]
