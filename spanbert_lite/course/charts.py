@@ -63,10 +63,14 @@ def column_chart(
     slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(range(len(x)), [str(label) for label in x], parse_math=False, **slanted)
     if len(series) > 1:
-        ax.legend(frameon=False)
-    described = "; ".join(
-        f"{name} is highest at {x[int(np.argmax(y))]}" for name, y in series.items()
-    )
+        figure.legend(loc="outside lower center", ncols=min(3, len(series)), frameon=False)
+
+    def summary(y: Any) -> str:
+        if len(x) > 5:
+            return f"is highest at {x[int(np.argmax(y))]}"
+        return "has " + ", ".join(f"{digits % v} for {k}" for k, v in zip(x, y, strict=True))
+
+    described = "; ".join(f"{name} {summary(y)}" for name, y in series.items())
     return _finish(figure, ax, title, described, xlabel=xlabel, ylabel=ylabel)
 
 
@@ -83,7 +87,7 @@ def line_chart(
     if all(float(value).is_integer() for value in x):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if len(series) > 1:
-        ax.legend(frameon=False)
+        figure.legend(loc="outside lower center", ncols=min(3, len(series)), frameon=False)
     described = "; ".join(
         f"{name} starts at {y[0]:.3g}, peaks at {np.nanmax(y):.3g} and ends at {y[-1]:.3g}"
         for name, y in series.items()

@@ -46,8 +46,8 @@ def _control(widgets: Any, name: str, kind: Any, value: Any) -> Any:
     shared = {
         "value": value,
         "description": name.replace("_", " "),
-        "style": {"description_width": "7em"},
-        "layout": {"width": "95%" if kind is str else "32em", "max_width": "60em"},
+        "style": {"description_width": "9em"},
+        "layout": {"width": "95%" if kind is str else "34em", "max_width": "60em"},
     }
     if kind is str:
         if name == "passage":  # it redraws when the learner clicks outside it

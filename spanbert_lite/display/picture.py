@@ -9,6 +9,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 # From the Okabe-Ito palette, which colour-blind readers can tell apart.
 MLM = "#0072b2"
@@ -24,7 +25,8 @@ _DPI = 130
 
 def new_figure(width: float = 7.5, height: float = 3.0, columns: int = 1) -> tuple[Figure, Any]:
     """A figure that pyplot does not know about, so it needs no screen and is never shown twice."""
-    figure = Figure(figsize=(width, height), layout="constrained", facecolor="white")
+    margins = ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1)  # inches
+    figure = Figure(figsize=(width, height), layout=margins, facecolor="white")
     axes = figure.subplots(1, columns, squeeze=False)[0]
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
