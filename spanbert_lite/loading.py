@@ -34,6 +34,9 @@ def load(
 
     load("runs/mine")("The ferry leaves the harbour at dawn.", "the harbour")
     load("runs/qa")(question="When does it leave?", context="The ferry leaves at dawn.")
+    load("runs/relation")("The storm caused a flood.", (4, 9), (19, 24))
+    load("runs/classify")("A fine crossing.")
+    load("runs/coref")("Oda built a tower, and she lit it.")
     """
     name = model.path if isinstance(model, Run) else model
     if not (isinstance(batch_size, int) and batch_size > 0):
@@ -55,20 +58,34 @@ def load(
 
 def load_task(name: str | Path, device: str | torch.device, dtype: str | torch.dtype) -> Task:
     """A fine-tuned model. One from elsewhere gets its task's default settings."""
-    placement, folder = _placement(device, dtype), model_folder(name)
+    folder = model_folder(name)
     kind, manifest = _task_name(folder), read_manifest(folder)
-    untrained = InputError(
-        "is not fine-tuned for a task. Run `spanbert-lite finetune` first.", name
-    )
     if kind == "pretrain":
-        raise untrained
+        raise InputError("is not fine-tuned for a task. Run `spanbert-lite finetune` first.", name)
     warn_if_superseded(folder)
+    task = new_task(kind, name, manifest.get("settings", {}), manifest.get("learned", {}))
+    return with_weights(task, name, device, dtype)
+
+
+def new_task(
+    kind: str, tokenizer: str | Path, settings: dict[str, Any], learned: dict[str, Any]
+) -> Task:
     options = {f.name: f.default for f in fields(task_settings(kind)) if f.default is not MISSING}
-    options |= manifest.get("settings", {})
-    task = task_class(kind)(load_tokenizer(name), options, manifest.get("learned", {}))
-    if not task.load_model(folder):
-        raise untrained
-    options["max_seq_length"] = min(options["max_seq_length"], max_positions(task.model.encoder))
+    return task_class(kind)(load_tokenizer(tokenizer), options | settings, learned)
+
+
+def with_weights(
+    task: Task, name: str | Path, device: str | torch.device, dtype: str | torch.dtype
+) -> Task:
+    placement = _placement(device, dtype)
+    if not task.load_model(model_folder(name)):
+        raise InputError(
+            f"is not fine-tuned for this {task.name} task: it has no head that fits. "
+            "Run `spanbert-lite finetune` first.",
+            name,
+        )
+    longest = max_positions(task.model.encoder)
+    task.options["max_seq_length"] = min(task.options["max_seq_length"], longest)
     task.model.to(*placement).eval()
     return task
 
@@ -77,7 +94,8 @@ def _task_name(folder: Path) -> str:
     if manifest := read_manifest(folder):
         return manifest.get("task", "pretrain")
     config = read_json(folder / "config.json") if (folder / "config.json").is_file() else {}
-    return "qa" if "ForQuestionAnswering" in str(config.get("architectures")) else "pretrain"
+    kinds = {"ForQuestionAnswering": "qa", "ForSequenceClassification": "classify"}
+    return next((v for k, v in kinds.items() if k in str(config.get("architectures"))), "pretrain")
 
 
 def _placement(device: str | torch.device, dtype: str | torch.dtype) -> tuple[str, torch.dtype]:

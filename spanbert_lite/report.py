@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TextIO
 
+IN_MEMORY = "the data set"  # stands for the path of examples that came from no file
 _BRIEF = ContextVar("brief", default=False)
 
 
@@ -21,7 +22,11 @@ class InputError(ValueError):
 def located(message: str, path: str | Path | None, line: int | None = None) -> str:
     if path is None:
         return message
-    return f"{shown(path)}{f', line {line}' if line else ''}: {message}"
+    return f"{shown(path)}{f', {position(path, line)}' if line else ''}: {message}"
+
+
+def position(path: str | Path, line: int) -> str:
+    return f"{'row' if path == IN_MEMORY else 'line'} {line}"
 
 
 def shown(path: str | Path) -> str:

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -6,17 +7,20 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
+from spanbert_lite.cli.main import main
+from spanbert_lite.formats.documents import checked_documents
 from spanbert_lite.storage import bundled
 
 ROOT = Path(__file__).parent.parent
+SAMPLES = bundled("data", "samples")
 ARTICLES = bundled("data", "samples", "articles.txt")
 QUESTIONS = bundled("data", "samples", "questions.squad.json")
 LINES = [line for line in ARTICLES.read_text(encoding="utf-8").splitlines() if line]
 FAMILIES = ["bert", "roberta", "distilbert", "albert", "electra"]
 
 
-def tiny_stock(family, tokenizer, head="AutoModelForMaskedLM", dropout=0.1, positions=130):
-    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+def tiny_stock(family, tokenizer, head="AutoModelForMaskedLM", dropout=0.1, positions=130, **sizes):
+    sizes |= {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     if family == "distilbert":
         sizes |= {"hidden_dim": 64, "dropout": dropout, "attention_dropout": dropout}
     else:
@@ -74,3 +78,64 @@ def qa_row(context, answer, start="found", id="q", question="Which?"):
     starts = [context.index(answer) if start == "found" else start] if answer else []
     answers = {"text": [answer] if answer else [], "answer_start": starts}
     return {"id": id, "context": context, "question": question, "answers": answers}
+
+
+def written(folder, text):
+    """A new file, whose name says nothing of its format."""
+    path = folder / f"file-{len(list(folder.iterdir()))}"
+    path.write_bytes(text.encode())
+    return path
+
+
+def command(capsys, *words, errors=False):
+    """Run the program, and return the JSON that it prints; with `errors`, its stderr too."""
+    capsys.readouterr()
+    exact = ["--precision", "fp32"] if words[0] in ("evaluate", "predict") else []  # on any CPU
+    main([*map(str, words), *exact])
+    out, err = capsys.readouterr()
+    return (json.loads(out or "null"), err) if errors else json.loads(out or "null")
+
+
+_NLI = ["entailment", "not_entailment"]
+GLUE = {  # each task's header, a row, and its labels
+    "CoLA": ("", "src\t{y}\t\t{a}", "01"),
+    "SST-2": ("sentence\tlabel", "{a}\t{y}", "01"),
+    "MRPC": ("Quality\t#1 ID\t#2 ID\t#1 String\t#2 String", "{y}\t1\t2\t{a}\t{b}", "01"),
+    "QQP": ("id\tqid1\tqid2\tquestion1\tquestion2\tis_duplicate", "{n}\t1\t2\t{a}\t{b}\t{y}", "01"),
+    "STS-B": (
+        "index\tgenre\tfilename\tyear\told_index\tsource1\tsource2\tsentence1\tsentence2\tscore",
+        "{n}\tg\tf\t2012\t1\tnone\tnone\t{a}\t{b}\t{y}",
+        ["0", "1.25", "2"],
+    ),
+    "MNLI": (
+        "index\tpromptID\tpairID\tgenre\tb1\tb2\tp1\tp2\tsentence1\tsentence2\tlabel1\tgold_label",
+        "{n}\t1\t1n\tg\t(\t(\t(\t(\t{a}\t{b}\tother\t{y}",
+        ["contradiction", "entailment", "neutral"],
+    ),
+    "QNLI": ("index\tquestion\tsentence\tlabel", "{n}\t{a}\t{b}\t{y}", _NLI),
+    "RTE": ("index\tsentence1\tsentence2\tlabel", "{n}\t{a}\t{b}\t{y}", _NLI),
+    "WNLI": ("index\tsentence1\tsentence2\tlabel", "{n}\t{a}\t{b}\t{y}", "01"),
+}
+
+
+def glue_file(task):
+    """The first text gives the label away."""
+    header, row, labels = GLUE[task]
+    pairs = list(zip(["the sea", "a bridge", "in Skerrow"], labels, strict=False)) * 2
+    rows = [row.format(n=n, a=a, b="It is.", y=y) for n, (a, y) in enumerate(pairs)]
+    return "\n".join([header, *rows]).strip("\n")
+
+
+def random_document(rng):
+    """Its mentions nest but do not cross, as in every corpus."""
+    sentences = [
+        rng.choices(LINES[0].split(), k=rng.randint(1, 14)) for _ in range(rng.randint(2, 6))
+    ]
+    clusters, first = [[], [], []], 0
+    for sentence in sentences:
+        s, e = first, first + len(sentence) - 1
+        while s <= e and rng.random() < 0.8:
+            rng.choice(clusters).append([s, e])
+            s, e = rng.choice([(s + 1, e), (s, e - 1), (s + 2, e - 2)])
+        first += len(sentence)
+    return checked_documents([{"sentences": sentences, "clusters": clusters}])[0]

@@ -7,11 +7,11 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from spanbert_lite.formats.catalogue import data_folder, fetch
+from spanbert_lite.formats.catalogue import catalogue, data_folder, fetch
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.words import WordStarts
-from tests.helpers import LINES, unavailable
+from tests.helpers import LINES, command, unavailable
 
 pytestmark = pytest.mark.real
 
@@ -70,3 +70,32 @@ def test_published_predictions_get_their_scores(gold, predictions, expected, cap
     main(["score", "squad", *map(str, files)])
     figures = json.loads(capsys.readouterr().out)
     assert (figures["exact_match"], figures["f1"]) == pytest.approx(expected, abs=0.001)
+
+
+def test_the_coreference_scorer_matches_the_reference_scorers_cases(capsys):
+    folder = data_folder() / "coref_scorer_cases"
+    if not folder.is_dir():
+        unavailable("the reference scorer's test cases are not in the data folder")
+    cases = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    assert len(cases) == 36
+    for case in cases:
+        found = command(capsys, "score", "conll", folder / case["key"], folder / case["response"])
+        for theirs, ours in {"muc": "muc", "bcub": "b_cubed", "ceafe": "ceaf_e"}.items():
+            for name, value in case["expected"].get(theirs, {}).items():
+                assert found[f"{ours}_{name}"] == pytest.approx(100 * value, abs=0.01), case["id"]
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("semeval-train", {"format": "semeval", "records": 6500}),
+        ("semeval-test", {"format": "semeval", "records": 2717}),
+        ("sst2-dev", {"format": "glue", "labels": {"0": 428, "1": 444}}),
+        ("litbank", {"format": "conll", "records": 80, "mentions": 23150}),
+    ],
+)
+def test_real_files_are_read_whole(capsys, name, wanted):
+    file = data_folder() / catalogue()[name]["file"]
+    if not file.is_file():
+        unavailable(f"{name} is not in the data folder")
+    assert command(capsys, "check", file, "--json").items() >= wanted.items()

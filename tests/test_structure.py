@@ -10,10 +10,12 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.cli.apply import PredictSettings
+from spanbert_lite.cli.check import CheckSettings
 from spanbert_lite.cli.main import COMMANDS, main
+from spanbert_lite.cli.score import ScoreSettings
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.studies.settings import CompareSettings
-from spanbert_lite.tasks.qa.settings import QaSettings
+from spanbert_lite.tasks.registry import TASKS, task_settings
 from spanbert_lite.training.settings import flag
 from tests.course.notebooks import PATHS, imports, read
 from tests.helpers import ARTICLES, QUESTIONS, ROOT
@@ -80,9 +82,19 @@ def test_the_documented_surface_is_the_real_one():
 def test_every_flag_is_documented():
     documented = set(re.findall(r"^\| `(--[\w-]+)", page("pretraining.md"), re.MULTILINE))
     assert documented == {flag(field.name) for field in fields(PretrainSettings)}
-    for settings in (QaSettings, PredictSettings):
-        for field in fields(settings):
-            assert flag(field.name) in documented or f"`{flag(field.name)}" in page("qa.md")
+    pages = {"qa": "qa.md", "relation": "classifying.md", "classify": "classifying.md"}
+    pages |= {"coref": "coreference.md"}
+    shared = page("finetuning.md")
+    for task in TASKS:
+        for name in (flag(field.name) for field in fields(task_settings(task))):
+            assert name in documented or f"`{name}" in shared + page(pages[task])
+    every = shared + page("formats.md") + "".join(map(page, pages.values()))
+    for field in (*fields(PredictSettings), *fields(ScoreSettings), *fields(CheckSettings)):
+        is_positional = field.name in ("metric", "gold", "predictions", "file")
+        assert is_positional or f"`{flag(field.name)}" in every
+    for command in (name for name in COMMANDS if name.startswith("run_")):
+        for field in fields(COMMANDS[command][0]):
+            assert f"`--{field.name}`" in page("authors.md")
     for field in fields(CompareSettings):
         assert f"`{flag(field.name)}" in page("comparing.md")
 
@@ -107,6 +119,8 @@ def test_the_python_examples_run(bert, tmp_path, monkeypatch):
     (tmp_path / "my_text.txt").write_bytes(ARTICLES.read_bytes())
     for name in ("train.json", "dev.json"):
         (tmp_path / name).write_bytes(QUESTIONS.read_bytes())
+    for name in ("relations.csv", "stories.conll"):
+        (tmp_path / name).write_bytes((ROOT / "data/samples" / name).read_bytes())
     namespace = {}
     for example in re.findall(r"```python\n(.*?)```", page("api.md"), re.DOTALL):
         example = example.replace('"google/bert_uncased_L-2_H-128_A-2"', repr(str(bert)))

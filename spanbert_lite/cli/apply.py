@@ -7,19 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_lite.formats.files import list_files, read_lines
+from spanbert_lite.formats.recognise import task_of
+from spanbert_lite.formats.texts import COLUMN_SETTINGS
 from spanbert_lite.report import InputError, say, shown
 from spanbert_lite.storage import claim_file, write_text
-from spanbert_lite.training.settings import Device, Precision
+from spanbert_lite.tasks.classify.settings import ColumnSettings
+from spanbert_lite.training.settings import Device, Precision, flag
+
+_ONLY_FOR = {"threshold": "qa", "question": "qa", **dict.fromkeys(COLUMN_SETTINGS, "classify")}
 
 
 @dataclass(kw_only=True)
-class EvaluateSettings:
+class EvaluateSettings(ColumnSettings):
     """Score a fine-tuned model on a labelled file."""
 
     model: str
     """A run, a folder or a hub name."""
     input: Path
-    """The file of examples."""
+    """The file of examples. To predict coreference, also a text file or a folder of .txt files."""
     threshold: float | None = None
     """Abstain above this null margin. None is the model's own, if it has one."""
     batch_size: int = 16
@@ -48,44 +53,57 @@ def _task(settings: EvaluateSettings) -> Any:
     if settings.batch_size < 1:
         raise InputError(f"--batch-size must be above 0, not {settings.batch_size}.")
     task = load_task(settings.model, settings.device, settings.precision)
+    for name, kind in _ONLY_FOR.items():
+        if getattr(settings, name, None) is not None and task.name != kind:
+            raise InputError(f"{flag(name)} is for a {kind} model, and this one is {task.name}.")
+    task.options |= {name: value for name in COLUMN_SETTINGS if (value := getattr(settings, name))}
     if settings.threshold is not None:
         task.learned["threshold"] = None if settings.threshold == inf else settings.threshold
     return task
 
 
-def _apply(settings: EvaluateSettings, labelled: bool) -> tuple[Any, list[Any], list[Any]]:
+def _apply(task: Any, settings: EvaluateSettings, labelled: bool) -> tuple[list[Any], list[Any]]:
     from spanbert_lite.tasks.inference import infer
 
-    task = _task(settings)
-    examples = task.read(settings.input, labelled)
+    examples = task.read(settings.input, labelled, task.options)
     task.report(examples)
-    return task, examples, infer(task, examples, settings.batch_size).predictions
+    return examples, infer(task, examples, settings.batch_size).predictions
 
 
 def evaluate(settings: EvaluateSettings) -> None:
-    task, examples, predictions = _apply(settings, labelled=True)
-    print(json.dumps(task.score(examples, predictions)))
+    task = _task(settings)
+    print(json.dumps(task.score(*_apply(task, settings, labelled=True))))
 
 
 def predict(settings: PredictSettings) -> None:
     from spanbert_lite.training.runs import RUN_FILES
 
-    if settings.question is None and (settings.input.is_dir() or settings.input.suffix == ".txt"):
+    task = _task(settings)
+    is_text = settings.question is not None or _is_plain_text(settings.input, task.name)
+    if is_text and task.name == "qa" and settings.question is None:
         raise InputError("holds text, not questions. Ask one with --question.", settings.input)
-    files = [settings.input] if settings.question is None else _text_files(settings.input)
+    files = _text_files(settings.input) if is_text else [settings.input]
     if settings.output:
         own = [Path(settings.model).expanduser() / name for name in RUN_FILES]
         claim_file(settings.output, inputs=files + own)
-    if settings.question is None:
-        task, examples, predictions = _apply(settings, labelled=False)
-        text = task.official(examples, predictions)
+    if is_text:
+        texts = ["\n".join(line for _, line in read_lines(file)) for file in files]
+        use = _ask if task.name == "qa" else _resolve
+        found = use(task.predictor(settings.batch_size), settings, files, texts)
+        text = json.dumps(found, ensure_ascii=False, indent=1) + "\n"
     else:
-        text = json.dumps(_ask(settings, files), ensure_ascii=False, indent=1) + "\n"
+        text = task.official(*_apply(task, settings, labelled=False))
     if settings.output:
         write_text(settings.output, text)
         say(f"Wrote {shown(settings.output)}.")
     else:
         print(text, end="")
+
+
+def _is_plain_text(path: Path, task: str) -> bool:
+    if task not in ("qa", "coref") or not (path.is_dir() or ".txt" in path.name.lower()):
+        return False
+    return task == "qa" or path.is_dir() or task_of(path) != "coref"
 
 
 def _text_files(path: Path) -> list[Path]:
@@ -95,11 +113,24 @@ def _text_files(path: Path) -> list[Path]:
     return files
 
 
-def _ask(settings: PredictSettings, files: list[Path]) -> list[dict[str, Any]]:
+def _resolve(resolver: Any, _: Any, files: list[Path], texts: list[str]) -> list[dict[str, Any]]:
+    return [
+        {
+            "file": str(file),
+            "clusters": [
+                [{"text": text[start:end], "start": start, "end": end} for start, end in cluster]
+                for cluster in resolver(text)
+            ],
+        }
+        for file, text in zip(files, texts, strict=True)
+    ]
+
+
+def _ask(
+    reader: Any, settings: PredictSettings, files: list[Path], texts: list[str]
+) -> list[dict[str, Any]]:
     """The best answers over all files. `score` is a share within one file, so it cannot rank
     files against each other; the margin over giving no answer can."""
-    texts = ["\n".join(line for _, line in read_lines(file)) for file in files]
-    reader = _task(settings).predictor(settings.batch_size)
     found = []
     for file, answers in zip(files, reader(settings.question, texts, settings.top_k), strict=True):
         for answer in answers:

@@ -45,10 +45,10 @@ def data(settings: DataSettings) -> None:
         folder = settings.pack.expanduser()
         pack(folder, [*settings.platform], [*settings.python], settings.torch_links)
         return
-    rows = [("Name", "Here", "MB", "Needed at", "Licence")]
+    rows = [("Name", "Here", "MB", "Group", "Licence")]
     for item in items():
-        here, size = "yes" if item.is_here() else "no", "laptop" if item.for_laptops else "gpu"
-        rows.append((item.name, here, f"{item.megabytes:.0f}", size, item.licence))
+        here, group = "yes" if item.is_here() else "no", "laptop" if item.for_laptops else "all"
+        rows.append((item.name, here, f"{item.megabytes:.1f}", group, item.licence))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
     ready = all(item.is_here() for item in chosen(["laptop"]))

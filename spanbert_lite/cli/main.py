@@ -10,10 +10,13 @@ import tyro
 
 import spanbert_lite
 from spanbert_lite.cli.apply import EvaluateSettings, PredictSettings, evaluate, predict
+from spanbert_lite.cli.authors.flags import GlueFlags, MrqaFlags, SquadFlags, TacredFlags
+from spanbert_lite.cli.authors.run import run as run_authors_command
+from spanbert_lite.cli.check import CheckSettings, check
 from spanbert_lite.cli.data import DataSettings, data
 from spanbert_lite.cli.demo import DemoSettings, demo
-from spanbert_lite.cli.labels import CheckSettings, ScoreSettings, check, score
 from spanbert_lite.cli.prepare import PrepareSettings, prepare
+from spanbert_lite.cli.score import ScoreSettings, score
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, is_main_process, say
 from spanbert_lite.studies.settings import CompareSettings, CrfStudySettings
@@ -58,6 +61,10 @@ COMMANDS: dict[str, tuple[Any, Callable[[Any], None]]] = {
     "lab": (LabSettings, lab),
     "data": (DataSettings, data),
     "doctor": (DoctorSettings, doctor),
+    "run_squad": (SquadFlags, run_authors_command),
+    "run_mrqa": (MrqaFlags, run_authors_command),
+    "run_tacred": (TacredFlags, run_authors_command),
+    "run_glue": (GlueFlags, run_authors_command),
 }
 
 
@@ -76,8 +83,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise InputError(f"There is no command {name!r}.\n\n{_usage()}")
         settings, command = COMMANDS[name]
         flags = _preset_flags(settings, flags) + flags  # of two, the later flag wins
-        config = (tyro.conf.FlagCreatePairsOff,)
-        command(tyro.cli(settings, args=flags, prog=f"spanbert-lite {name}", config=config))
+        style: Any = {"prog": f"spanbert-lite {name}", "use_underscores": name.startswith("run_")}
+        command(tyro.cli(settings, args=flags, config=(tyro.conf.FlagCreatePairsOff,), **style))
     except InputError as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt as stop:
@@ -93,5 +100,5 @@ def _preset_flags(settings: Any, flags: list[str]) -> list[str]:
 
 
 def _usage() -> str:
-    lines = [f"  {name:<13}{settings.__doc__}" for name, (settings, _) in COMMANDS.items()]
+    lines = [f"  {name:<19}{settings.__doc__}" for name, (settings, _) in COMMANDS.items()]
     return "\n".join(["usage: spanbert-lite COMMAND [--help]", "", *lines])

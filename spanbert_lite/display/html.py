@@ -35,3 +35,23 @@ def table(rows: Sequence[Sequence[str]], note: str = "") -> str:
     body = "".join(line(row, "td") for row in rows[1:])
     grid = f"<table {_PLAIN}><thead>{line(rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
     return grid + (paragraph(note) if note else "")
+
+
+_FILLS = ("#f5cf7a", "#a6d8f5", "#9fdcc9", "#ecc0d9", "#f8f2a6", "#f5b799", "#c9c2e8", "#d9d9d9")
+
+
+def coloured_clusters(text: str, clusters: Sequence[Sequence[tuple[int, int]]]) -> str:
+    """Each mention in its cluster's colour, and with its number. Mentions may nest, not cross."""
+    tags = []  # by position: inner mentions close first, and outer ones open first
+    for k, cluster in enumerate(clusters):
+        style = f"background: {_FILLS[k % len(_FILLS)]}; color: black; padding: 1px 2px"
+        opening = f'<mark style="{style}; border: 1px solid #666; border-radius: 3px">'
+        for start, end in cluster:
+            tags += [(start, 1, -end, opening), (end, 0, -start, f"<sub>{k + 1}</sub></mark>")]
+    parts, done = [], 0
+    for position, _, _, tag in sorted(tags):
+        parts += [escaped(text[done:position]), tag]
+        done = position
+    body = "".join([*parts, escaped(text[done:])])
+    marked = f'<p {_PLAIN} style="white-space: pre-wrap; line-height: 2">{body}</p>'
+    return marked if clusters else marked + paragraph("No two mentions were linked.")

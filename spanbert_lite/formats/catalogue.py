@@ -33,7 +33,7 @@ def catalogue(kind: str = "data_sets") -> dict[str, Any]:
 
 
 def fetch(name: str, may_download: bool = True) -> Path:
-    """The local file of a data set: its published parts, joined and gzipped."""
+    """The local file of a data set: its published parts, joined, and gzipped if so named."""
     entry = catalogue()[name]
     target = data_folder() / entry["file"]
     if target.is_file():
@@ -45,11 +45,12 @@ def fetch(name: str, may_download: bool = True) -> Path:
     megabytes = sum(part["bytes"] for part in entry["parts"]) / 1e6
     say(f"Downloading {name} ({megabytes:.0f} MB; {entry['credit']}; {entry['licence']}).")
     with scratch_folder(target.parent) as folder:
-        with gzip.open(folder / target.name, "wb") as file:
+        with (gzip.open if target.suffix == ".gz" else open)(folder / target.name, "wb") as file:
             for part in entry["parts"]:
                 piece = folder / "parts" / part["url"].rpartition("/")[2]
                 download(part["url"], piece, part["bytes"], part["sha256"])
-                content = piece.read_bytes()
+                lines = piece.read_bytes().splitlines(keepends=True)
+                content = b"".join(lines[: entry.get("first_lines")])
                 file.write(_without_articles(content, entry.get("without_articles", [])))
         (folder / target.name).replace(target)
     return target

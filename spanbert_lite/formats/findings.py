@@ -4,7 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from spanbert_lite.report import InputError, counted, warn
+from spanbert_lite.report import IN_MEMORY, InputError, counted, position, warn
+
+
+class UnreadableError(Exception):
+    """Why one record cannot be read. The rest of its file still is."""
 
 
 @dataclass(frozen=True)
@@ -16,8 +20,9 @@ class Finding:
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None}
 
-    def __str__(self) -> str:
-        places = [f"line {self.line}"] * bool(self.line) + [f"id {self.id}"] * (self.id is not None)
+    def described(self, source: str | Path) -> str:
+        places = [position(source, self.line)] if self.line else []
+        places += [f"id {self.id}"] * (self.id is not None)
         return f"{', '.join(places)}: {self.reason}"
 
 
@@ -32,13 +37,17 @@ class Findings:
     def announce(self) -> None:
         """Refuse a file with unreadable records, so that no score is silently over fewer."""
         cure = "`spanbert-lite check FILE --fixed OUT` lists them all and writes a repaired copy."
+        if self.source == IN_MEMORY:
+            cure = f"If you save it as JSONL, {cure}"
         if self.unreadable:
             number = counted(len(self.unreadable), "record")
-            raise InputError(f"{self.unreadable[0]} ({number} cannot be read). {cure}", self.source)
+            first = self.unreadable[0].described(self.source)
+            raise InputError(f"{first} ({number} cannot be read). {cure}", self.source)
         for findings, what in [
             (self.repaired, "repaired {}"),
             (self.untrainable, "{} can be scored, but not trained on"),
         ]:
             if findings:
                 summary = what.format(counted(len(findings), "record"))
-                warn(f"{summary} (the first is {findings[0]}). {cure}", self.source)
+                first = findings[0].described(self.source)
+                warn(f"{summary} (the first is {first}). {cure}", self.source)

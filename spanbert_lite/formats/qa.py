@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.formats.files import SURROGATE, read_lines
-from spanbert_lite.formats.findings import Finding, Findings
-from spanbert_lite.formats.qa_answers import UnreadableError, mrqa_answers, squad_answers
+from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
+from spanbert_lite.formats.qa_answers import mrqa_answers, squad_answers
 from spanbert_lite.formats.qa_layouts import Entry, open_questions
+from spanbert_lite.formats.records import already_read, findings_for, fresh_id, is_file
 from spanbert_lite.report import InputError
 
 
@@ -38,18 +39,13 @@ class QaFile:
 
 def read_questions(source: Any) -> QaFile:
     """`source` is a file, a `datasets.Dataset`, or any rows in that layout."""
-    is_file = isinstance(source, str | Path)
-    findings = Findings(source if is_file else "the data set")
-    whole, entries = open_questions(source if is_file else copy.deepcopy(source), findings)
+    findings = findings_for(source)
+    whole, entries = open_questions(source if is_file(source) else copy.deepcopy(source), findings)
     taken = {_given_id(entry) for entry in entries}
     examples: dict[str, Question] = {}
     for number, entry in enumerate(entries, start=1):
         given = _given_id(entry)
-        key = base = given or f"question-{number}"
-        copies = 1
-        while key in examples or (key != given and key in taken):
-            copies += 1
-            key = f"{base}#{copies}"
+        key = fresh_id(given, f"question-{number}", examples, taken)
         try:
             examples[key] = _question(entry, key, findings)
         except UnreadableError as error:
@@ -125,8 +121,8 @@ def split_by_article(
 
 def checked_questions(source: Any, labelled: bool = True) -> list[Question]:
     """Read a file for use: warn of its repairs, and refuse it if any question would be lost."""
-    if isinstance(source, list) and source and all(isinstance(q, Question) for q in source):
-        return source  # already read
+    if already_read(source, Question):
+        return source
     file = read_questions(source)
     file.findings.announce()
     unlabelled = [example.id for example in file.examples if example.answers is None]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from spanbert_lite.formats.files import SURROGATE
+from spanbert_lite.formats.findings import UnreadableError
 from spanbert_lite.formats.offsets import Found, find_answer
 from spanbert_lite.formats.qa_layouts import parse_cell
 from spanbert_lite.metrics.squad import normalise
@@ -10,10 +11,6 @@ from spanbert_lite.metrics.squad import normalise
 _TEXT_COLUMNS = ("answers_text", "answer_text", "answer")
 _START_COLUMNS = ("answers_answer_start", "answer_start")
 Label = tuple[str, int | None]  # an answer's text, and its offset if it has one
-
-
-class UnreadableError(Exception):
-    """Why one record cannot be read. The rest of its file still is."""
 
 
 def squad_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Found]]:

@@ -2,14 +2,13 @@
 
 import ast
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spanbert_lite.formats.files import Line, read_lines
 from spanbert_lite.formats.findings import Finding, Findings
+from spanbert_lite.formats.records import file_lines, is_file, is_json, json_values
 from spanbert_lite.formats.tables import column_name, read_table
 from spanbert_lite.report import InputError
 
@@ -28,53 +27,20 @@ class Entry:
 
 def open_questions(source: Any, findings: Findings) -> tuple[Any, list[Entry]]:
     """The parsed whole (a dict for SQuAD, else a list of rows) and its questions."""
-    if not isinstance(source, str | Path):
-        if isinstance(source, Mapping) or not isinstance(source, Iterable):
-            raise InputError(
-                "Give a file, one split of a data set, or a list of questions as dicts."
-            )
-        findings.format = "rows"
+    if not is_file(source):
         return _rows(enumerate(source, start=1), findings)
-    path = Path(source).expanduser()
-    if not path.is_file():
-        raise InputError("there is no such file. Check the path.", path)
-    lines = list(read_lines(path))
-    filled = [(number, text) for number, text in lines if text.strip()]
-    if not filled:
-        raise InputError("is empty.", path)
-    if not filled[0][1].lstrip().startswith(("{", "[")):
+    path, lines = file_lines(source)
+    if not is_json(lines):
         findings.format = "csv"
-        return _rows(read_table(path, lines, {"question", "context"}, findings), findings)
-    try:
-        whole = json.loads("\n".join(text for _, text in lines), strict=False)
-    except (ValueError, RecursionError) as error:
-        if (
-            not any(re.fullmatch(r'\{\s*".*\}\s*', text) for _, text in filled[:2])
-            or not filled[1:]
-        ):
-            reason = getattr(error, "msg", "too deep")
-            line = getattr(error, "lineno", None)
-            raise InputError(f"is not valid JSON ({reason}). Mend it there.", path, line) from None
-    else:
-        if isinstance(whole, dict) and isinstance(whole.get("data"), list):
-            if any(isinstance(item, dict) and "paragraphs" in item for item in whole["data"]):
-                findings.format = "squad"
-                return whole, list(_squad(path, whole))
-            whole = whole["data"]
-        findings.format = "jsonl"
-        rows = whole if isinstance(whole, list) else [whole]
-        return _rows(((None, row) for row in rows), findings)
-    findings.format = "jsonl"
-    return _rows(_json_lines(filled, findings), findings)
-
-
-def _json_lines(lines: list[Line], findings: Findings) -> Iterator[tuple[int, Any]]:
-    for number, text in lines:
-        try:
-            yield number, json.loads(text, strict=False)
-        except (ValueError, RecursionError) as error:
-            reason = f"is not a whole JSON object ({getattr(error, 'msg', 'too deep')})"
-            findings.unreadable.append(Finding(reason, line=number))
+        return _rows(read_table(path, lines, [["context"], ["question"]], findings), findings)
+    findings.format, values = "jsonl", list(json_values(path, lines, findings))
+    whole = values[0][1] if len(values) == 1 else None
+    if isinstance(whole, dict) and isinstance(whole.get("data"), list):
+        if any(isinstance(item, dict) and "paragraphs" in item for item in whole["data"]):
+            findings.format = "squad"
+            return whole, list(_squad(path, whole))
+        values = [(None, row) for row in whole["data"]]
+    return _rows(values, findings)
 
 
 def _squad(path: Path, whole: dict[str, Any]) -> Iterator[Entry]:

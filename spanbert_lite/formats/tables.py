@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from spanbert_lite.formats.files import Line
@@ -16,14 +16,21 @@ def column_name(heading: str) -> str:
 
 
 def read_table(
-    path: Path, lines: Sequence[Line], required: set[str], findings: Findings
+    path: Path,
+    lines: Sequence[Line],
+    required: Sequence[Collection[str]],
+    findings: Findings,
+    cure: str = "",
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's first line, and its cells. The header is the first row with `required` in it."""
+    """Each row's first line, and its cells. The header has a name from each of `required`."""
     csv.field_size_limit(2**31 - 1)
-    start, delimiter, header = _find_header(path, lines, required)
+    start, delimiter, header = _find_header(path, lines, required, cure)
     spaced = f"{delimiter} " in lines[start][1]  # "id, question": the space belongs to no cell
+    body = [text for _, text in lines[start + 1 :]]
+    if delimiter == "\t" and all(t.count("\t") == len(header) - 1 for t in body if t.strip()):
+        body = list(map(_quoted, body))  # each line is a row, so no quotation mark may join two
     rows = csv.reader(
-        (text + "\n" for _, text in lines[start + 1 :]),
+        (text + "\n" for text in body),
         delimiter=delimiter,
         strict=True,
         skipinitialspace=spaced,
@@ -51,16 +58,25 @@ def read_table(
 
 
 def _find_header(
-    path: Path, lines: Sequence[Line], required: set[str]
+    path: Path, lines: Sequence[Line], required: Sequence[Collection[str]], cure: str
 ) -> tuple[int, str, list[str]]:
     for index, (number, text) in enumerate(lines[:20]):
-        for delimiter in ",;\t|":
+        for delimiter in sorted(",;\t|", key=text.count, reverse=True):
             cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
             header = list(map(column_name, cells))
-            if required <= set(header):
+            if all(set(names) & set(header) for names in required):
                 if twice := [name for name in header if name and header.count(name) > 1]:
                     raise InputError(f"has two columns named {twice[0]}. Remove one.", path, number)
                 return index, delimiter, header
+    wanted = " and ".join(" or ".join(list(names)[:2]) for names in required)
     raise InputError(
-        f"is neither JSON nor a table whose header names {' and '.join(sorted(required))}.", path
+        f"is neither JSON nor a table whose header names {wanted}. {cure}".strip(), path
+    )
+
+
+def _quoted(line: str) -> str:
+    """A line of TSV as the csv module needs it. A cell that is not wholly quoted is plain text."""
+    return "\t".join(
+        cell if re.fullmatch('"([^"]|"")*"|[^"]*', cell) else '"' + cell.replace('"', '""') + '"'
+        for cell in line.split("\t")
     )

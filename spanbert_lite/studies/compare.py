@@ -118,10 +118,11 @@ class _Study:
                     raise InputError(f"{row}: this model's max_seq_length is at most {limit}.")
         if plan.finetune:
             task, sources = task_class(settings.task), (settings.train_file, settings.dev_file)
-            train, dev = (task.read(source, labelled=True) for source in sources)
+            train, dev = (task.read(source, True, plan.finetune) for source in sources)
             plan.finetune.update(train_file=train, dev_file=dev)
             self.examples_key = digest(ascii([train, dev]), [])
-            self.measures.append(f"{settings.task}_{task.main_metric}")
+            self.metric = task.main_metric(train, plan.finetune)
+            self.measures.append(f"{settings.task}_{self.metric}")
 
     def figures(self, row: str, seed: int) -> Figures:
         """Fine-tuning lies inside its pre-training's folder, so that it goes when that does."""
@@ -150,7 +151,7 @@ class _Study:
         def finetuned() -> Figures:
             with _explained(row):
                 run = finetune(task, **flags, resume=True)
-            return {self.measures[-1]: run.metrics[task_class(task).main_metric]}
+            return {self.measures[-1]: run.metrics[self.metric]}
 
         tuning = task_settings(task).from_keywords(flags)
         # Its evaluations choose its weights, so here their number matters.

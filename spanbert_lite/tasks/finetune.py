@@ -23,7 +23,8 @@ def finetune(task: str, **keywords: Any) -> Run:
     run = finetune("qa", model="runs/mine", train_file=…, dev_file=…, output_dir="runs/qa")
     """
     settings, kind = task_settings(task).from_keywords(keywords), task_class(task)
-    examples = [kind.read(file, labelled=True) for file in (settings.train_file, settings.dev_file)]
+    files = settings.train_file, settings.dev_file
+    examples = [kind.read(file, labelled=True, options=vars(settings)) for file in files]
     accelerator = begin(settings)
 
     torch.manual_seed(settings.seed)
@@ -33,9 +34,11 @@ def finetune(task: str, **keywords: Any) -> Run:
     had_head = learner.load_model(folder)
     say(f"Model: {shown(settings.model)}; {settings.head} head {'loaded' if had_head else 'new'}.")
     if not had_head and (manifest := read_manifest(folder)).get("task") == task:
-        warn(
-            f"its trained head is not used. To keep it, add --head {manifest['heads'][0]}.", folder
+        [head] = manifest["heads"]
+        why = (
+            "it has other labels or sizes" if head == settings.head else f"add --head {head} for it"
         )
+        warn(f"its trained head is not used: {why}.", folder)
     encoder = learner.model.encoder
     if settings.max_seq_length > (limit := max_positions(encoder)):
         settings.refuse("max_seq_length", f"at most {limit} for this model")
@@ -50,7 +53,7 @@ def finetune(task: str, **keywords: Any) -> Run:
     if isinstance(start, Run):
         return start
     progress = train(job, settings, accelerator, checkpoint=start)
-    best = max(reversed(progress.dev[1:]), key=lambda point: point[learner.main_metric])
+    best = max(reversed(progress.dev[1:]), key=lambda point: point[job.metric])
     figures = job.finish(accelerator)
     headline = describe({name: figures[name] for name in best if name in figures})
     say(f"Kept the weights of step {best['step']:,}. On all dev examples: {headline}")

@@ -12,7 +12,7 @@ from spanbert_lite.report import is_main_process, progress_stream
 from spanbert_lite.tasks.task import Feature, Task
 from spanbert_lite.training.memory import explaining_memory
 
-POOL = 2048  # features sorted together: enough for little padding, few enough to hold
+POOL = 2**19  # tokens sorted together: enough for little padding, few enough to hold
 
 
 @dataclass
@@ -44,7 +44,7 @@ def infer(task: Task, examples: Sequence[Any], batch_size: int, **decoding: Any)
                 returned = task.model(**batch.on(device))
                 result.sums.update({name: returned[name].item() for name in batch.counts})
                 result.counts.update(batch.counts)
-                arrays = [tensor.float().cpu().numpy() for tensor in returned["outputs"]]
+                arrays = [_as_arrays(output) for output in returned["outputs"]]
                 for row, i in enumerate(chosen):
                     outputs[i] = [array[row] for array in arrays]
                 bar.update(len(pool) * len(chosen) / len(features) * (1 - 1e-9))
@@ -55,6 +55,12 @@ def infer(task: Task, examples: Sequence[Any], batch_size: int, **decoding: Any)
             ]
             bar.n = len(result.predictions)
     return result
+
+
+def _as_arrays(output: Any) -> Any:
+    if isinstance(output, list):
+        return list(map(_as_arrays, output))
+    return output.float().cpu().numpy()
 
 
 def _batches(lengths: list[int], batch_size: int) -> Iterator[list[int]]:
@@ -69,7 +75,7 @@ def _pools(task: Task, examples: Sequence[Any]) -> Iterator[list[tuple[Any, list
     pool, size = [], 0
     for example in examples:
         pool.append((example, task.features(example)))
-        size += len(pool[-1][1])
+        size += sum(map(task.padded_length, pool[-1][1]))
         if size >= POOL:
             yield pool
             pool, size = [], 0

@@ -19,7 +19,7 @@ from spanbert_lite.tasks.settings import FinetuneSettings
 from spanbert_lite.tasks.task import Task
 from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.encoders import weights_digest
-from spanbert_lite.training.job import Batch, decay_groups
+from spanbert_lite.training.job import Batch
 from spanbert_lite.training.loop import mean_losses
 from spanbert_lite.training.processes import total
 from spanbert_lite.training.runs import write_manifest, write_model_card
@@ -36,10 +36,13 @@ class FinetuningJob:
     ):
         self.task, self.model, self.dev = task, task.model, dev
         self.settings, self.origin = settings, origin
+        self.metric = task.main_metric(train, task.options)
         self.features = [f for e in train for f in task.features(e) if any(f.counts.values())]
         if not self.features:
             raise InputError("No training example has a usable label. Run `spanbert-lite check`.")
-        self.lengths = np.array([len(feature.inputs["input_ids"]) for feature in self.features])
+        rng = np.random.default_rng(0)
+        seen = (task.for_training(feature, rng) for feature in self.features)
+        self.lengths = np.array([len(feature.inputs["input_ids"]) for feature in seen])
         say(f"Training: {counted(len(train), 'example')}, {counted(len(self.features), 'input')}.")
         chosen = np.random.default_rng(0).permutation(len(dev))[: settings.dev_examples]
         self.dev_sample = [dev[index] for index in sorted(chosen)]
@@ -56,7 +59,9 @@ class FinetuningJob:
         self.best: dict[str, Tensor] = {}
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
-        return self.task.collate([self.features[index] for index in indices])
+        rngs = (np.random.default_rng([self.settings.seed, epoch, index]) for index in indices)
+        chosen = (self.features[index] for index in indices)
+        return self.task.collate(list(map(self.task.for_training, chosen, rngs)))
 
     def loss(self, sums: Mapping[str, Tensor], counts: Mapping[str, float]) -> Tensor:
         return torch.stack([sums[name] / max(count, 1) for name, count in counts.items()]).sum()
@@ -64,15 +69,17 @@ class FinetuningJob:
     def parameter_groups(self) -> list[dict[str, Any]]:
         rate = self.settings.learning_rate
         assert rate is not None
-        trained = (p for p in self.model.parameters() if p.requires_grad)
-        return decay_groups(trained, rate, self.settings.weight_decay)
+        return self.task.parameter_groups(rate, self.settings.weight_decay)
 
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
         figures = self.measure(self.dev_sample, accelerator)
-        self.scores.append(figures[self.task.main_metric])
+        if self.metric not in figures or self.metric.endswith("_loss"):
+            scores = ", ".join(name for name in figures if not name.endswith("_loss"))
+            self.settings.refuse("select_by", f"one of {scores}")
+        self.scores.append(figures[self.metric])
         if len(self.scores) > 1 and self.scores[-1] >= max(self.scores[1:]):  # [0] is untrained
             self.best = {key: t.to("cpu", copy=True) for key, t in self.model.state_dict().items()}
-        wanted = self.task.shown_metrics
+        wanted = (*self.task.shown_metrics, self.metric)
         return {k: v for k, v in figures.items() if k.endswith("_loss") or k in wanted}
 
     def measure(self, examples: Sequence[Any], accelerator: Accelerator) -> dict[str, float]:

@@ -4,10 +4,18 @@ from importlib import import_module
 from typing import Any
 
 from spanbert_lite.report import InputError
+from spanbert_lite.tasks.classify.settings import ClassifySettings
+from spanbert_lite.tasks.coref.settings import CorefSettings
 from spanbert_lite.tasks.qa.settings import QaSettings
+from spanbert_lite.tasks.relation.settings import RelationSettings
 
 # Each task's settings, and its Task class. That is named, not imported, because it needs torch.
-TASKS = {"qa": (QaSettings, "spanbert_lite.tasks.qa.task:QaTask")}
+TASKS = {
+    "qa": (QaSettings, "spanbert_lite.tasks.qa.task:QaTask"),
+    "relation": (RelationSettings, "spanbert_lite.tasks.relation.task:RelationTask"),
+    "classify": (ClassifySettings, "spanbert_lite.tasks.classify.task:ClassifyTask"),
+    "coref": (CorefSettings, "spanbert_lite.tasks.coref.task:CorefTask"),
+}
 
 
 def task_settings(name: str) -> Any:

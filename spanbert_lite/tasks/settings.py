@@ -6,6 +6,16 @@ from typing import Any, Literal
 
 from spanbert_lite.training.settings import Dropout, TrainingSettings
 
+CLS_PRESETS = {  # TACRED and GLUE
+    "spanbert": {
+        "epochs": 10,
+        "batch_size": 32,
+        "learning_rate": 2e-5,
+        "dropout": "always",
+        "word_embeddings": "trained",
+    }
+}
+
 
 @dataclass(kw_only=True)
 class FinetuneSettings(TrainingSettings):
@@ -17,6 +27,10 @@ class FinetuneSettings(TrainingSettings):
     """The examples that choose the checkpoint and any threshold, and give the final figures."""
     dev_examples: int = 1000
     """The most dev examples to measure during the run. The final figures use them all."""
+    select_by: str | None = None
+    """The dev figure that chooses the checkpoint. None is the task's official one."""
+    max_seq_length: int = 128
+    """The most tokens in an input."""
     batch_size: int = 16
     """Inputs in one update, over all processes."""
     warmup: float = 0.1
@@ -34,6 +48,8 @@ class FinetuneSettings(TrainingSettings):
         super().__post_init__()
         self.train_file, self.dev_file = sources
         self.require_positive("dev_examples")
+        if self.max_seq_length < 16:
+            self.refuse("max_seq_length", "16 or more")
 
     def identity(self) -> dict[str, Any]:
         # The examples are compared by content instead, so their files may move.

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from spanbert_lite.text.padding import pad_rows
-from spanbert_lite.training.job import Batch
+from spanbert_lite.training.job import Batch, decay_groups
 
 
 @dataclass
@@ -28,12 +28,11 @@ class Task(ABC):
     """A task, its model and its tokenizer.
 
     `model(**batch.inputs)` returns the sum of each loss term, and under "outputs" a tuple of
-    tensors with one row for each feature.
+    tensors, or lists of tensors, with one row for each feature.
     """
 
     name: ClassVar[str]
-    main_metric: ClassVar[str]  # picks the best checkpoint; higher is better
-    shown_metrics: ClassVar[tuple[str, ...]]  # logged at each evaluation, the main one among them
+    shown_metrics: ClassVar[tuple[str, ...]] = ()  # logged at each evaluation, with the main one
     per_token: ClassVar[tuple[str, ...]] = ("input_ids",)  # inputs with an entry for each token
     model: nn.Module
 
@@ -42,9 +41,18 @@ class Task(ABC):
         self.options = options  # the run's settings
         self.learned = learned  # JSON from the data, saved with the model: labels, thresholds
 
+    @classmethod
+    def main_metric(cls, train: Sequence[Any], options: Mapping[str, Any]) -> str:
+        """The dev figure that picks the best checkpoint. Higher is better."""
+        return options.get("select_by") or cls.official_metric(train, options)
+
+    @staticmethod
+    def official_metric(train: Sequence[Any], options: Mapping[str, Any]) -> str:
+        return "f1"
+
     @staticmethod
     @abstractmethod
-    def read(source: Any, labelled: bool) -> list[Any]:
+    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Any]:
         """Examples as dataclasses. Reports repairs, and refuses a file that would lose any."""
 
     @abstractmethod
@@ -61,6 +69,14 @@ class Task(ABC):
     @abstractmethod
     def features(self, example: Any) -> list[Feature]:
         """One or more. Those with no targets are left out of training."""
+
+    def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
+        """What one epoch sees of a feature."""
+        return feature
+
+    def parameter_groups(self, rate: float, weight_decay: float) -> list[dict[str, Any]]:
+        trained = (p for p in self.model.parameters() if p.requires_grad)
+        return decay_groups(trained, rate, weight_decay)
 
     def report(self, examples: Sequence[Any]) -> None:  # noqa: B027 (optional)
         """Warn of anything that `features` will have to cut from these examples."""

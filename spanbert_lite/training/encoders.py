@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import BertConfig
+from transformers import AutoConfig, AutoModelForQuestionAnswering, BertConfig
 from transformers.utils import logging
 
 from spanbert_lite.report import InputError
+from spanbert_lite.storage import read_json
 
 SIZES = {"tiny": (2, 128), "base": (12, 768), "large": (24, 1024)}  # layers, hidden size
 
@@ -56,12 +57,34 @@ def from_folder(loader: Any, folder: Path, **options: Any) -> Any:
         raise InputError(f"cannot be loaded as a BERT-family model ({reason})", folder) from None
 
 
-def load_stock_model(auto_class: Any, folder: Path) -> tuple[Any, set[str]]:
-    """A transformers model in fp32, and the keys of the head weights that its files lack."""
-    model, info = from_folder(auto_class, folder, dtype=torch.float32, output_loading_info=True)
-    missing = set(info["missing_keys"])
+def read_config(folder: Path) -> Any:
+    """The authors' fine-tuned folders are older than `model_type`. They hold BERTs."""
+    file = folder / "config.json"
+    is_old = file.is_file() and "model_type" not in str(read_json(file))
+    return from_folder(BertConfig if is_old else AutoConfig, folder)
+
+
+def load_stock_model(auto_class: Any, folder: Path, config: Any = None) -> tuple[Any, set[str]]:
+    """A transformers model in fp32, and the keys of the head weights that its files lack.
+
+    With a `config` of the caller's, a weight of another shape counts as lacking.
+    """
+    model, info = from_folder(
+        auto_class,
+        folder,
+        config=config or read_config(folder),
+        ignore_mismatched_sizes=config is not None,
+        dtype=torch.float32,
+        output_loading_info=True,
+    )
+    missing = {*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])}
     require_encoder(model, missing, folder)
     return model, missing
+
+
+def load_encoder(folder: Path) -> Any:
+    """With no pooler, which is how every family builds its reader."""
+    return load_stock_model(AutoModelForQuestionAnswering, folder)[0].base_model
 
 
 def require_encoder(model: Any, missing: set[str], source: Path) -> None:

@@ -34,7 +34,11 @@ class Job(Protocol):
         """Weigh one batch's sums by the counts of the whole update. Linear in the sums."""
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """AdamW's groups, each with its peak rate. A "delay" is a share of the run to wait."""
+        """AdamW's groups, each with its peak rate.
+
+        A group may have a "delay" (a share of the run to wait), "warm_up" False, and a name under
+        "clip_with": gradients are clipped together with those of the same name.
+        """
 
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
         """Dev figures. Called on every process, in eval mode and without gradients."""

@@ -64,8 +64,8 @@ def _train(
         while spent < 1:
             update_started = time.perf_counter()
             for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
-                delay = group.get("delay", 0)
-                group["lr"] = peak * schedule.rate_factor(progress.step, progress.seconds, delay)
+                shape = group.get("delay", 0), group.get("warm_up", True)
+                group["lr"] = peak * schedule.rate_factor(progress.step, progress.seconds, *shape)
             seeds = np.random.SeedSequence(
                 [settings.seed, progress.step, accelerator.process_index]
             )
@@ -74,7 +74,7 @@ def _train(
             update = next(updates)
             set_dropout(model, update.epoch > 0 or settings.dropout == "always")
             tokens = accumulate_gradients(job, model, accelerator, update, sums, counts)
-            accelerator.clip_grad_norm_(model.parameters(), settings.max_grad_norm)
+            clip_gradients(accelerator, optimizer.param_groups, settings.max_grad_norm)
             optimizer.step()
             optimizer.zero_grad()
 
@@ -154,6 +154,13 @@ def accumulate_gradients(
         sums.update({name: batch_sums[name].detach() * weight for name in batch.counts})
     counts.update(update_counts)
     return tokens
+
+
+def clip_gradients(accelerator: Accelerator, groups: list[dict[str, Any]], norm: float) -> None:
+    accelerator.unscale_gradients()  # fp16's loss scale
+    for name in dict.fromkeys(group.get("clip_with") for group in groups):
+        together = [p for g in groups if g.get("clip_with") == name for p in g["params"]]
+        torch.nn.utils.clip_grad_norm_(together, norm)
 
 
 def evaluate(job: Job, accelerator: Accelerator, progress: Progress) -> dict[str, float]:

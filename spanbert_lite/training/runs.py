@@ -62,7 +62,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def read_heads(folder: Path) -> dict[str, Tensor]:
     """The weights of the heads that transformers has no place for."""
-    expected = {"sbo", "crf"}.intersection(read_manifest(folder).get("heads", []))
+    expected = {"sbo", "crf", "span-ranking"}.intersection(read_manifest(folder).get("heads", []))
     if not expected and not (folder / HEADS_FILE).exists():
         return {}
     try:

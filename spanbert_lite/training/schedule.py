@@ -44,11 +44,14 @@ class Schedule:
         """From 0 to 1. With two budgets, the one that is further gone."""
         return min(1.0, max(step / self.steps, seconds / self.seconds))
 
-    def rate_factor(self, step: int, seconds: float, delay: float = 0) -> float:
+    def rate_factor(
+        self, step: int, seconds: float, delay: float = 0, warm_up: bool = True
+    ) -> float:
         """The rate is 0 for the share `delay` of the run, and the schedule fills the rest."""
         # Taken a little way into the update, so that neither the first nor the last is wasted.
         spent = self.spent(step + 0.5, seconds + min(0.05, self.seconds / 2))
-        return rate_factor(max(0, spent - delay) / (1 - delay), self.warmup) * (spent >= delay)
+        warmup = self.warmup * warm_up
+        return rate_factor(max(0, spent - delay) / (1 - delay), warmup) * (spent >= delay)
 
     def examples(self, step: int) -> tuple[int, np.ndarray]:
         """The epoch and examples of an update. They depend only on the seed and the step."""

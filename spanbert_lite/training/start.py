@@ -27,9 +27,9 @@ from spanbert_lite.training.settings import TrainingSettings, flag
 def begin(settings: TrainingSettings) -> Accelerator:
     """The checks that need neither the model nor the data."""
     if not settings.dry_run:
-        _claim(settings.output_dir, "--output-dir", settings)
+        claim(settings.output_dir, "--output-dir", settings)
         if settings.backup:
-            _claim(settings.backup, "--backup-dir", settings)
+            claim(settings.backup, "--backup-dir", settings)
     accelerator = start_accelerator(settings.device, settings.precision)
     flags = settings.identity() | {
         name: getattr(settings, name) for name in ("evaluations", "save_steps", "dry_run")
@@ -75,7 +75,7 @@ def starting_point(
     return start
 
 
-def _claim(folder: Path, flag: str, settings: TrainingSettings) -> None:
+def claim(folder: Path, flag: str, settings: TrainingSettings) -> None:
     """Before any long work, make sure that the run can be written and will destroy nothing."""
     make_writable(folder, f"Choose another {flag}.")
     unfinished, finished = list_checkpoints(folder), (folder / MANIFEST).exists()

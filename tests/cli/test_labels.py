@@ -3,7 +3,7 @@ import json
 import pytest
 
 from spanbert_lite.cli.main import main
-from tests.helpers import QUESTIONS
+from tests.helpers import QUESTIONS, SAMPLES, command, written
 
 
 def test_check_reports_and_writes_a_repaired_copy_with_nothing_else_changed(tmp_path, capsys):
@@ -34,3 +34,29 @@ def test_score_refuses_predictions_that_cannot_be_meant(tmp_path, content, messa
     (tmp_path / "p.json").write_text(content, encoding="utf-8")
     with pytest.raises(SystemExit, match=message):
         main(["score", "squad", str(QUESTIONS), str(tmp_path / "p.json")])
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("relations.tacred.json", {"format": "tacred", "records": 32}),
+        ("relations.csv", {"format": "csv", "records": 32}),
+        ("relations.semeval.txt", {"format": "semeval", "records": 24}),
+        ("reviews.csv", {"format": "csv", "labels": {"good": 10, "bad": 10}}),
+        ("pairs.tsv", {"format": "glue", "records": 16}),
+        ("stories.conll", {"format": "conll", "records": 8}),
+        ("stories.jsonl", {"format": "coref-jsonl", "records": 8}),
+    ],
+)
+def test_check_tells_each_format_and_its_copy_holds_the_same(capsys, tmp_path, name, wanted):
+    found = command(capsys, "check", SAMPLES / name, "--json", "--fixed", tmp_path / "copy")
+    assert found.items() >= wanted.items()
+    assert command(capsys, "check", tmp_path / "copy", "--json") | wanted == found
+
+
+def test_singletons_count_unless_they_are_dropped(capsys, tmp_path):
+    row = '{{"sentences": [["a", "b", "c"]], "clusters": [[[0, 0], [1, 1]]{}]}}'
+    files = [written(tmp_path, row.format(more)) for more in (", [[2, 2]]", "")]
+    found, errors = command(capsys, "score", "conll", *files, errors=True)
+    assert found["ceaf_e_recall"] == 50 and "--drop-singletons" in errors
+    assert command(capsys, "score", "conll", *files, "--drop-singletons")["f1"] == 100

@@ -115,7 +115,7 @@ def test_a_question_over_a_folder_names_the_file(run, tmp_path, capsys):
 def test_an_export_gives_the_same_logits_in_plain_transformers(brief, family_folder, family):
     run = sl.finetune("qa", **brief | {"model": family_folder(family), "max_steps": 1})
     task = sl.load(run, device="cpu").task
-    [example] = task.read([qa_row(LINES[0][:90], "five")], labelled=True)
+    [example] = task.read([qa_row(LINES[0][:90], "five")], labelled=True, options={})
     ours = task.model(**task.collate(task.features(example)).inputs)["outputs"]
     inputs = AutoTokenizer.from_pretrained(run.path)("Which?", example.context, return_tensors="pt")
     theirs = AutoModelForQuestionAnswering.from_pretrained(run.path)(**inputs)

@@ -14,7 +14,7 @@ import torch
 import spanbert_lite as sl
 from spanbert_lite.pretraining.job import PretrainingJob
 from spanbert_lite.training.settings import flag
-from tests.helpers import QUESTIONS, as_flags
+from tests.helpers import QUESTIONS, SAMPLES, as_flags
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested on Linux only")
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"]
@@ -86,6 +86,16 @@ def test_accelerate_fine_tunes_as_one_process(no_dropout, launch, port, updates,
     log, seen = launch([*launcher, WATCHED, "finetune", "qa", *as_flags(settings)])
     one = sl.finetune("qa", **settings | {"output_dir": tmp_path / "one"})
     assert_same_training(log, seen, updates, one, ("tokens", "qa_loss", "f1", "total"))
+
+
+def test_a_process_may_have_no_document(no_dropout, launch, port, tmp_path):
+    """Coreference takes one document in an update, so one of the two waits."""
+    stories, flags = SAMPLES / "stories.conll", ["--nproc-per-node=2", f"--master-port={port}"]
+    settings = {key: no_dropout[key] for key in ("model", "output_dir", "device", "precision")}
+    settings |= {"train_file": stories, "dev_file": stories, "max_steps": 3, "max_seq_length": 64}
+    log, seen = launch([*TORCHRUN, *flags, WATCHED, "finetune", "coref", *as_flags(settings)])
+    assert len(seen) == 2, log
+    torch.testing.assert_close(seen[0]["gradients"], seen[1]["gradients"])
 
 
 @pytest.mark.parametrize("name", ["output_dir", "evaluations"])

@@ -62,6 +62,12 @@ def test_an_entry_may_be_a_subset_of_articles(site):
     assert gzip.decompress(fetch("set").read_bytes()) == b'{"data": ["a", "c"]}'
 
 
+def test_an_entry_may_be_a_file_s_first_lines_and_not_gzipped(site):
+    site.files["a"] = b"one\r\n\r\ntwo\r\nthree\r\n"
+    site.entry.update(parts=[site.part("a")], first_lines=3, file="text.txt")
+    assert fetch("set").read_bytes() == b"one\r\n\r\ntwo\r\n"
+
+
 def test_offline_forbids_downloads(site, monkeypatch):
     monkeypatch.setenv("SPANBERT_LITE_OFFLINE", "1")
     with pytest.raises(InputError, match="downloads are off"):

@@ -1,15 +1,15 @@
 """What `sl.load` returns for a question-answering model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from spanbert_lite.display.html import highlighted, paragraph
-from spanbert_lite.formats.files import SURROGATE
 from spanbert_lite.formats.qa import Question
 from spanbert_lite.report import InputError
+from spanbert_lite.tasks.arguments import strings
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.qa.decoding import Candidates
 from spanbert_lite.tasks.task import Task
@@ -50,7 +50,7 @@ class Reader:
         """An `Answer`, or with `top_k` a list. Lists of questions or contexts give one for each."""
         if top_k is not None and not (isinstance(top_k, int) and top_k > 0):
             raise InputError(f"top_k must be a whole number above 0, not {top_k!r}.")
-        questions, contexts = _texts("question", question), _texts("context", context)
+        questions, contexts = strings("question", question), strings("context", context)
         if isinstance(question, str):
             questions *= len(contexts)
         elif isinstance(context, str):
@@ -78,14 +78,3 @@ class Reader:
             Answer(context[a:b], a, b, float(np.exp(score - log_total)), found.null_margin, context)
             for a, b, score in sorted(options, key=lambda option: -option[2])
         ]
-
-
-def _texts(name: str, given: Any) -> list[str]:
-    single = isinstance(given, str | bytes | Mapping) or not hasattr(given, "__iter__")
-    texts = [given] if single else list(given)
-    for text in texts:
-        if not isinstance(text, str):
-            raise InputError(f"Each {name} must be a string, not a {type(text).__name__}.")
-        if SURROGATE.search(text):
-            raise InputError(f"A {name} holds half of a surrogate pair. Remove it.")
-    return texts

@@ -56,5 +56,3 @@ class QaSettings(FinetuneSettings):
         self.require_positive("doc_stride", "max_query_length", "max_answer_length")
         if self.overlap is not None and not 0 <= self.overlap < self.max_seq_length // 2 - 2:
             self.refuse("overlap", "0 or more, and well under half of --max-seq-length")
-        if self.max_seq_length < 16:
-            self.refuse("max_seq_length", "16 or more")

@@ -1,7 +1,7 @@
 """Extractive QA as a task: windows in, a slice of the context out."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,6 @@ DEFAULT_THRESHOLDS = {"start-end": 1.0, "crf": 0.0}
 
 class QaTask(Task):
     name = "qa"
-    main_metric = "f1"
     shown_metrics = ("exact_match", "f1")
     model: QaModel
 
@@ -35,7 +34,7 @@ class QaTask(Task):
         self.pieces_of = lru_cache(maxsize=4)(self.encoder.with_offsets)  # questions share contexts
 
     @staticmethod
-    def read(source: Any, labelled: bool) -> list[Question]:
+    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Question]:
         return checked_questions(source, labelled)
 
     def learn(self, train: Sequence[Question], dev: Sequence[Question]) -> None:

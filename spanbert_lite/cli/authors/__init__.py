@@ -1,0 +1,1 @@
+"""The commands of the SpanBERT authors, translated to our settings."""

@@ -1,0 +1,84 @@
+"""`check`: the faults in a labelled file, and a repaired copy. It never loads torch."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from tyro.conf import Positional
+
+from spanbert_lite.formats.documents import read_documents
+from spanbert_lite.formats.qa import read_questions
+from spanbert_lite.formats.recognise import task_of
+from spanbert_lite.formats.relations import read_relations
+from spanbert_lite.formats.texts import are_numbers, read_texts
+from spanbert_lite.report import InputError, counted, say, shown
+from spanbert_lite.storage import claim_file, write_text
+from spanbert_lite.tasks.classify.settings import ColumnSettings
+
+
+@dataclass
+class CheckSettings(ColumnSettings):
+    """Find and repair faults in a labelled file. Exits with 1 if any record is rejected."""
+
+    file: Positional[Path]
+    json: bool = False
+    """Print one JSON object instead of a report."""
+    fixed: Path | None = None
+    """Write a repaired copy here, in the same layout. A table is written as JSONL."""
+    task: Literal["qa", "relation", "classify", "coref"] | None = None
+    """What the file is for. None tells from its content."""
+
+
+def check(settings: CheckSettings) -> None:
+    task = settings.task or ("classify" if settings.text_column else task_of(settings.file))
+    readers: Any = {"qa": read_questions, "relation": read_relations, "coref": read_documents}
+    file: Any = readers.get(task, partial(read_texts, options=vars(settings)))(settings.file)
+    findings = file.findings
+    rejected = sorted(findings.unreadable + findings.untrainable, key=lambda f: f.line or 0)
+    lists = {"repaired": findings.repaired, "rejected": rejected}
+    if settings.fixed:
+        claim_file(settings.fixed, inputs=[settings.file])
+        if settings.fixed.exists():
+            raise InputError("already exists. Name a new file for the copy.", settings.fixed)
+        if findings.format == "csv" and settings.fixed.suffix.lower() in (".csv", ".tsv"):
+            raise InputError(
+                "a repaired table is written as JSONL. Name it .jsonl.", settings.fixed
+            )
+        write_text(settings.fixed, file.repaired_text())
+        left_out = counted(len(findings.unreadable), "unreadable record")
+        say(f"Wrote {shown(settings.fixed)}, leaving out {left_out}.")
+        if findings.untrainable:
+            say("Questions whose answer is not in the context are kept, for you to mend by hand.")
+    summary = {"format": findings.format, "records": len(file.examples)}
+    summary |= _contents(task, file.examples)
+    if settings.json:
+        entries = {name: [finding.as_json() for finding in found] for name, found in lists.items()}
+        print(json.dumps(summary | entries))
+    else:
+        print(", ".join(f"{name}: {value}" for name, value in summary.items()))
+        for name, found in lists.items():
+            lines = [f"  {finding.described(findings.source)}" for finding in found]
+            print(f"{name}: {len(found)}", *lines, sep="\n")
+    if lists["rejected"]:
+        raise SystemExit(1)
+
+
+def _contents(task: str, examples: list[Any]) -> dict[str, Any]:
+    field = {"qa": "answers", "coref": "clusters"}.get(task, "label")
+    labels = [getattr(example, field) for example in examples]
+    unlabelled = {"unlabelled": labels.count(None)}
+    if task == "qa":
+        return {"unanswerable": labels.count(()), **unlabelled}
+    if task == "coref":
+        sizes = [len(cluster) for clusters in labels for cluster in clusters or ()]
+        return {
+            "mentions": sum(sizes),
+            "clusters": len(sizes),
+            "singletons": sizes.count(1),
+        } | unlabelled
+    if task == "classify" and examples and are_numbers(examples):
+        return unlabelled
+    return {"labels": dict(Counter(filter(None, labels)).most_common(50)), **unlabelled}

@@ -1,0 +1,115 @@
+"""`score`: a prediction file against its gold file. It never loads torch."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tyro.conf import Positional
+
+from spanbert_lite.formats.documents import checked_documents
+from spanbert_lite.formats.label_lists import read_label_list
+from spanbert_lite.formats.qa import checked_questions, read_predictions, references
+from spanbert_lite.formats.relations import checked_relations, negative_label
+from spanbert_lite.formats.texts import are_numbers, as_number, checked_texts, require_numbers
+from spanbert_lite.metrics import coreference, labels, relations, squad
+from spanbert_lite.report import InputError, counted, shown, warn
+from spanbert_lite.tasks.classify.settings import ColumnSettings
+
+Figures = dict[str, float]
+
+
+@dataclass
+class ScoreSettings(ColumnSettings):
+    """Score a prediction file by the benchmark's official rules."""
+
+    metric: Positional[Literal["squad", "mrqa", "tacred", "glue", "conll"]]
+    gold: Positional[Path]
+    predictions: Positional[Path]
+    negative_label: str | None = None
+    """For tacred, the label that means no relation. None looks for no_relation, then Other."""
+    drop_singletons: bool = False
+    """For conll, leave clusters of one mention out of both files."""
+
+
+def score(settings: ScoreSettings) -> None:
+    scorers = {"tacred": _relations, "glue": _texts, "conll": _clusters}
+    print(json.dumps(scorers.get(settings.metric, _answers)(settings)))
+
+
+def _answers(settings: ScoreSettings) -> Figures:
+    predictions = read_predictions(settings.predictions)
+    gold = references(checked_questions(settings.gold))
+    _report_missing(
+        [key for key in gold if key not in predictions], len(gold), "question", settings
+    )
+    raw = squad.raw_exact_match(gold, predictions)
+    return {**squad.score(gold, predictions), "raw_exact_match": raw}
+
+
+def _report_missing(missing: list[str], total: int, noun: str, settings: ScoreSettings) -> None:
+    if len(missing) == total:
+        raise InputError(f"has none of the ids in {shown(settings.gold)}.", settings.predictions)
+    if missing:
+        number = counted(len(missing), noun)
+        warn(f"lacks {number}, scored as 0 (the first is id {missing[0]}).", settings.predictions)
+
+
+def _relations(settings: ScoreSettings) -> Figures:
+    examples = checked_relations(settings.gold)
+    gold, ids = [str(e.label) for e in examples], [e.id for e in examples]
+    predicted = read_label_list(settings.predictions, ids)
+    negative = negative_label({*gold, *predicted}, settings.negative_label)
+    if negative not in {*gold, *predicted}:
+        warn(f"no label is {negative or 'no_relation or Other'}, so every label counts.")
+    _report_strangers(gold, predicted, ids, settings.predictions)
+    return relations.score(gold, predicted, negative)
+
+
+def _texts(settings: ScoreSettings) -> Figures:
+    examples = checked_texts(settings.gold, options=vars(settings))
+    gold, ids = [str(e.label) for e in examples], [e.id for e in examples]
+    predicted = read_label_list(settings.predictions, ids)
+    numbers = [as_number(label) for label in predicted]
+    if not (are_numbers(examples) or any(x and not x.is_integer() for x in numbers)):
+        _report_strangers(gold, predicted, ids, settings.predictions)
+        return labels.score_classes(gold, predicted)
+    require_numbers(examples)
+    if None in numbers:
+        raise InputError(f"id {ids[numbers.index(None)]} has no number.", settings.predictions)
+    return labels.score_numbers(list(map(float, gold)), list(map(float, predicted)))
+
+
+def _report_strangers(gold: list[str], predicted: list[str], ids: list[str], path: Path) -> None:
+    known = set(gold)
+    if strangers := [k for k, label in enumerate(predicted) if label not in known]:
+        warn(
+            f"id {ids[strangers[0]]} has the label {predicted[strangers[0]]!r}, which the gold "
+            f"file never uses ({counted(len(strangers), 'prediction')} in all, scored as wrong).",
+            path,
+        )
+
+
+def _clusters(settings: ScoreSettings) -> Figures:
+    gold = checked_documents(settings.gold)
+    predicted = {document.id: document for document in checked_documents(settings.predictions)}
+    _report_missing([d.id for d in gold if d.id not in predicted], len(gold), "document", settings)
+    keys, responses = [], []
+    for document in gold:
+        other = predicted.pop(document.id, None)
+        if other and len(other.words) != len(document.words):
+            raise InputError(
+                f"{other.place} has {len(other.words):,} words, and its key has "
+                f"{len(document.words):,}. Mentions are compared by position."
+            )
+        keys.append(document.clusters or ())
+        responses.append((other and other.clusters) or ())
+    if predicted:
+        number = counted(len(predicted), "document")
+        warn(f"has {number} that the key lacks, which are not scored.", settings.predictions)
+    kept = [[coreference.without_singletons(c) for c in side] for side in (keys, responses)]
+    if settings.drop_singletons:
+        return coreference.score(*kept)
+    if [*map(len, kept[0])] != [*map(len, keys)] and [*map(len, kept[1])] == [*map(len, responses)]:
+        warn("only the key has singletons. `evaluate` scores as --drop-singletons does.")
+    return coreference.score(keys, responses)

@@ -1,0 +1,148 @@
+"""Documents with clusters of mentions, from CoNLL files or JSONL. See docs/formats.md."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+from spanbert_lite.formats import conll, records
+from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
+from spanbert_lite.formats.records import LabelledFile, Record
+from spanbert_lite.report import InputError
+
+Mention = tuple[int, int]  # (s, e) in words, inclusive, counted through the document
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    words: tuple[str, ...]
+    sentence_starts: tuple[int, ...]
+    speakers: tuple[str, ...]  # one for each word
+    clusters: tuple[tuple[Mention, ...], ...] | None = None  # None is unlabelled
+    title: str = ""  # what follows "#begin document"
+    place: str = field(default="", repr=False, compare=False)  # where it is, for messages
+
+    @property
+    def sentences(self) -> list[tuple[int, int]]:
+        """Each one's [start, end) in words."""
+        return list(pairwise([*self.sentence_starts, len(self.words)]))
+
+
+def read_documents(source: Any) -> LabelledFile:
+    findings = records.findings_for(source)
+    if not records.is_file(source):
+        found = records.as_records(enumerate(source, start=1), findings)
+    else:
+        path, lines = records.file_lines(source)
+        if records.is_json(lines):
+            findings.format = "coref-jsonl"
+            found = records.as_records(records.json_values(path, lines, findings), findings)
+        else:
+            findings.format, found = "conll", conll.read_conll(path, lines, findings)
+    named = (r._replace(fields={"id": r.fields.get("doc_key"), **r.fields}) for r in found)
+    return records.collect(named, partial(_document, findings), findings)
+
+
+def checked_documents(source: Any, labelled: bool = True) -> list[Document]:
+    if records.already_read(source, Document):
+        return source
+    file = read_documents(source)
+    file.findings.announce()
+    for document in file.examples if labelled else []:
+        if document.clusters is None:
+            raise InputError(f"{document.place} has no field named clusters. It may be [].")
+    return file.examples
+
+
+def as_conll(document: Document, clusters: Sequence[Sequence[Mention]]) -> str:
+    name, part = re.findall(r"(.*?)(?:_(\d{1,3}))?$", document.id)[0]
+    title = document.title or f"({name}); part {int(part or 0):03d}"
+    return conll.write_conll(title, document.words, document.sentences, document.speakers, clusters)
+
+
+def _document(findings: Findings, record: Record, key: str, place: str) -> Document:
+    fields = record.fields
+    sentences = fields.get("sentences")
+    if not (_is_nested(sentences, str) and any(sentences or [])):
+        raise UnreadableError("has no sentences, each a list of words")
+    assert sentences is not None
+    words = [word for sentence in sentences for word in sentence]
+    starts = sorted(set(accumulate([0, *map(len, sentences)])) - {len(words)})
+    speakers = fields.get("speakers") or [[""] * len(sentence) for sentence in sentences]
+    if not _is_nested(speakers, object) or [*map(len, speakers)] != [*map(len, sentences)]:
+        raise UnreadableError("its speakers do not line up with its words")
+    speakers = [str(speaker) for sentence in speakers for speaker in sentence]
+    clusters = _mentions(fields.get("clusters"), len(words))
+    if "subtoken_map" in fields:
+        words, starts, speakers, clusters = _from_pieces(fields, words, speakers, clusters)
+
+    seen: set[Mention] = set()
+    for cluster in clusters or []:
+        for mention in list(cluster):
+            if mention in seen:
+                cluster.remove(mention)
+                reason = f"words {mention[0]} to {mention[1]} are marked twice; the first is kept"
+                findings.repaired.append(Finding(reason, key, record.line))
+            seen.add(mention)
+    if len(starts) == 1:
+        starts = _sentence_starts(words, seen)
+    kept = None if clusters is None else tuple(sorted(tuple(sorted(c)) for c in clusters if c))
+    title = str(fields.get("conll_title", ""))
+    return Document(key, tuple(words), tuple(starts), tuple(speakers), kept, title, place)
+
+
+def _is_nested(value: Any, kind: type) -> bool:
+    return isinstance(value, list | tuple) and all(
+        isinstance(inner, list | tuple) and all(isinstance(item, kind) for item in inner)
+        for inner in value
+    )
+
+
+def _mentions(clusters: Any, length: int) -> list[list[Mention]] | None:
+    if clusters is None:
+        return None
+    if not (isinstance(clusters, list | tuple) and all(_is_nested(c, int) for c in clusters)):
+        raise UnreadableError("its clusters are not lists of [first, last] word numbers")
+    for mention in (mention for cluster in clusters for mention in cluster):
+        if len(mention) != 2 or not 0 <= mention[0] <= mention[1] < length:
+            raise UnreadableError(
+                f"the mention {list(mention)} is not a span of its {length} words (both ends "
+                "count from 0, and the last is inclusive)"
+            )
+    return [[(s, e) for s, e in cluster] for cluster in clusters]
+
+
+def _from_pieces(
+    fields: dict[str, Any], pieces: list[str], speakers: list[str], clusters: Any
+) -> tuple[list[str], list[int], list[str], Any]:
+    """The authors' JSONL holds segments of WordPieces. Go back to words, to suit any tokenizer."""
+    maps: Any = [fields["subtoken_map"], fields.get("sentence_map")]
+    if not _is_nested(maps, int) or {*map(len, maps)} != {len(pieces)}:
+        raise UnreadableError("its subtoken_map and sentence_map lack a number for each piece")
+    words: list[str] = []
+    starts: list[int] = []
+    word_speakers, word_of = [], []
+    before: Any = [None, None]
+    for piece, speaker, *numbers in zip(pieces, speakers, *maps, strict=True):
+        if piece not in ("[CLS]", "[SEP]"):
+            if numbers[0] != before[0]:
+                starts += [len(words)] * (numbers[1] != before[1])
+                words.append("")
+                word_speakers.append(speaker)
+            words[-1] += piece.removeprefix("##") if words[-1] else piece
+            before = numbers
+        word_of.append(max(0, len(words) - 1))
+    if not words:
+        raise UnreadableError("has no words")
+    clusters = clusters and [[(word_of[s], word_of[e]) for s, e in c] for c in clusters]
+    return words, starts, word_speakers, clusters
+
+
+def _sentence_starts(words: list[str], mentions: set[Mention]) -> list[int]:
+    """For a document that marks no sentences: after each full stop that is outside a mention."""
+    inside = {word for s, e in mentions for word in range(s + 1, e + 1)}
+    after_stop = (k for k in range(1, len(words)) if words[k - 1] in (".", "!", "?"))
+    return [0, *(k for k in after_stop if k not in inside)]

@@ -1,0 +1,31 @@
+"""Tell from its content which task a labelled file is for."""
+
+import re
+from pathlib import Path
+
+from spanbert_lite.formats import conll, records
+from spanbert_lite.formats.relations import SEMEVAL_LINE
+from spanbert_lite.formats.texts import TEXT_COLUMNS, glue_layout
+
+
+def task_of(source: str | Path) -> str:
+    lines = records.file_lines(source)[1]
+    if any(conll.BEGIN.fullmatch(text) for _, text in lines[:20]):
+        return "coref"
+    if SEMEVAL_LINE.fullmatch(records.first_line(lines)):
+        return "relation"
+    if glue_layout(lines):
+        return "classify"
+    whole = "\n".join(text for _, text in lines)
+    if records.is_json(lines):
+        found = re.findall(r'(?<!\\)"([\w #]{1,30})"\s*:', whole)
+    else:
+        found = re.split(r"[,;\t|\n]", "\n".join(text for _, text in lines[:20]))
+    names = {name.strip(' "').lower().replace(" ", "_") for name in set(found)}
+    if names & {"context", "paragraphs", "qas"}:
+        return "qa"
+    if "subj_start" in names or "<e1>" in whole:
+        return "relation"
+    if "sentences" in names:
+        return "coref"
+    return "classify" if names & (TEXT_COLUMNS.keys() - {"question"} | {"label"}) else "qa"

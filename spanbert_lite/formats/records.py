@@ -1,0 +1,174 @@
+"""What the readers of labelled files share: finding the records, and giving each its own id."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spanbert_lite.formats.files import SURROGATE, Line, read_lines
+from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
+from spanbert_lite.formats.tables import column_name, read_table
+from spanbert_lite.report import IN_MEMORY, InputError, located
+
+
+class Record(NamedTuple):
+    line: int | None
+    fields: dict[str, Any]
+    text: str | None = None  # as it stands in its file. Without it, a copy is written as JSONL
+
+
+@dataclass
+class LabelledFile:
+    examples: list[Any]
+    findings: Findings
+    kept: list[str] = field(default_factory=list)  # the lines of a copy with no unreadable record
+
+    def repaired_text(self) -> str:
+        return "".join(f"{text}\n" for text in self.kept)
+
+
+def is_file(source: Any) -> bool:
+    return isinstance(source, str | Path)
+
+
+def findings_for(source: Any) -> Findings:
+    if is_file(source):
+        return Findings(source)
+    if isinstance(source, Mapping) or not isinstance(source, Iterable):
+        raise InputError("Give a file, one split of a data set, or a list of examples as dicts.")
+    return Findings(IN_MEMORY, "rows")
+
+
+def file_lines(source: str | Path) -> tuple[Path, list[Line]]:
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError("there is no such file. Check the path.", path)
+    lines = list(read_lines(path))
+    if not first_line(lines):
+        raise InputError("is empty.", path)
+    return path, lines
+
+
+def first_line(lines: Sequence[Line]) -> str:
+    return next((text for _, text in lines if text.strip()), "")
+
+
+def is_json(lines: Sequence[Line]) -> bool:
+    return first_line(lines).lstrip().startswith(("{", "["))
+
+
+def json_values(
+    path: Path, lines: Sequence[Line], findings: Findings
+) -> Iterator[tuple[int | None, Any]]:
+    """The items of one JSON list, or a file's one object, or each line of JSONL with its number."""
+    filled = [(number, text) for number, text in lines if text.strip()]
+    try:
+        whole = json.loads("\n".join(text for _, text in lines), strict=False)
+    except (ValueError, RecursionError) as error:
+        if len(filled) < 2 or not any(re.fullmatch(r'\{\s*".*\}\s*', t) for _, t in filled[:2]):
+            reason, line = getattr(error, "msg", "too deep"), getattr(error, "lineno", None)
+            raise InputError(f"is not valid JSON ({reason}). Mend it there.", path, line) from None
+    else:
+        yield from ((None, item) for item in (whole if isinstance(whole, list) else [whole]))
+        return
+    for number, text in filled:
+        try:
+            yield number, json.loads(text, strict=False)
+        except (ValueError, RecursionError) as error:
+            reason = f"is not a whole JSON object ({getattr(error, 'msg', 'too deep')})"
+            findings.unreadable.append(Finding(reason, line=number))
+
+
+def as_records(values: Iterable[tuple[int | None, Any]], findings: Findings) -> Iterator[Record]:
+    for number, (line, value) in enumerate(values, start=1):
+        if isinstance(value, Mapping):
+            yield Record(line, {column_name(str(key)): item for key, item in value.items()})
+        else:
+            findings.unreadable.append(Finding(f"record {number} is not an object", line=line))
+
+
+def file_records(
+    path: Path,
+    lines: Sequence[Line],
+    columns: Sequence[Collection[str]],
+    findings: Findings,
+    cure: str = "",
+) -> Iterator[Record]:
+    """JSON, JSONL, or a table whose header has a name from each of `columns`."""
+    findings.format = "jsonl" if is_json(lines) else "csv"
+    if is_json(lines):
+        return as_records(json_values(path, lines, findings), findings)
+    return as_records(read_table(path, lines, columns, findings, cure), findings)
+
+
+def fresh_id(given: str, default: str, used: Collection[str], taken: Collection[str]) -> str:
+    """`given`, or else `default`. A second of the same name gets #2, unless that too is `taken`."""
+    key = base = given or default
+    copies = 1
+    while key in used or (key != given and key in taken):
+        copies += 1
+        key = f"{base}#{copies}"
+    return key
+
+
+def one_line(value: Any) -> str:
+    """An id, label or type as text. 1, 1.0 and "1" are the same, and NaN is nothing."""
+    if isinstance(value, list | dict):
+        raise UnreadableError(f"has {str(value)[:40]} where one value should be")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None or value != value else " ".join(str(value).split())
+
+
+def collect(
+    records: Iterable[Record], parse: Callable[[Record, str, str], Any], findings: Findings
+) -> LabelledFile:
+    """`parse(record, id, place)` makes an example. A record with no id gets its number from 0."""
+    records = list(records)
+    ids = [_given_id(record.fields) for record in records]
+    file, taken = LabelledFile([], findings), set(ids)
+    used: set[str] = set()
+    for number, (record, given) in enumerate(zip(records, ids, strict=True)):
+        key = fresh_id(given, str(number), used, taken)
+        place = located(f"id {key}", findings.source, record.line)
+        try:
+            example = parse(record, key, place)
+            text = record.text or json.dumps(
+                record.fields | {"id": key}, ensure_ascii=False, default=str
+            )
+            if SURROGATE.search(text):
+                raise UnreadableError("holds half of a \\u surrogate pair")
+        except UnreadableError as error:
+            findings.unreadable.append(Finding(str(error), given or key, record.line))
+            continue
+        if given and key != given:
+            findings.repaired.append(Finding(f"duplicate id, now {key}", given, record.line))
+        used.add(key)
+        file.examples.append(example)
+        file.kept.append(text)
+    if not (file.examples or findings.unreadable):
+        raise InputError("holds no examples.", findings.source)
+    return file
+
+
+def _given_id(fields: dict[str, Any]) -> str:
+    value = next((fields[name] for name in ("id", "index", "idx") if name in fields), None)
+    return "" if isinstance(value, list | dict) else one_line(value)
+
+
+def already_read(source: Any, kind: type) -> bool:
+    return isinstance(source, list) and bool(source) and all(isinstance(e, kind) for e in source)
+
+
+def with_labels(file: LabelledFile, labelled: bool, cure: str) -> list[Any]:
+    """Warn of the file's repairs, and refuse it if an example would be lost or lacks a label."""
+    file.findings.announce()
+    bare = [example for example in file.examples if example.label is None]
+    if labelled and bare:
+        count = f"{len(bare):,} of {len(file.examples):,} have none"
+        raise InputError(f"{bare[0].place} has no label ({count}). {cure}")
+    return file.examples

@@ -1,0 +1,151 @@
+"""Labelled texts and pairs of texts: GLUE's files, and a user's own table. See docs/formats.md."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from spanbert_lite.formats import records
+from spanbert_lite.formats.files import Line
+from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
+from spanbert_lite.formats.records import LabelledFile, Record, one_line
+from spanbert_lite.formats.tables import column_name
+from spanbert_lite.report import InputError
+
+COLUMN_SETTINGS = ("text_column", "pair_column", "label_column")
+# Each usual name of the text's column, and then that of its partner.
+TEXT_COLUMNS = {
+    "sentence1": "sentence2",
+    "question1": "question2",
+    "#1_string": "#2_string",
+    "premise": "hypothesis",
+    "text1": "text2",
+    "text_a": "text_b",
+    "text": "text_pair",
+    "question": "sentence",
+    "sentence": "",
+}
+_LABELS = ("gold_label", "label", "is_duplicate", "quality", "score")
+# A GLUE file is known by its header. Test files, and RTE and WNLI, may share one.
+_GLUE = {
+    "SST-2": r"sentence\tlabel",
+    "MRPC": r"(Quality|index)\t#1 ID\t.*",
+    "QQP": r"id\t(qid1\tqid2\t)?question1\tquestion2(\tis_duplicate)?",
+    "STS-B": r"index\tgenre\tfilename\tyear\told_index\t.*",
+    "MNLI": r"index\tpromptID\tpairID\t.*",
+    "QNLI": r"index\tquestion\tsentence(\tlabel)?",
+    "GLUE": r"index\t(sentence|sentence1\tsentence2(\tlabel)?)",
+}
+_COLA_ROW = re.compile(r"[^\t]+\t[01]\t[*?]*\t[^\t]+")
+
+
+@dataclass(frozen=True)
+class Text:
+    id: str
+    text: str
+    pair: str | None = None
+    label: str | None = None
+    benchmark: str = ""  # the GLUE task whose layout it came in
+    place: str = field(default="", repr=False, compare=False)  # where it is, for messages
+
+
+def as_number(label: str | None) -> float | None:
+    try:
+        return number if math.isfinite(number := float(label or "")) else None
+    except ValueError:
+        return None
+
+
+def are_numbers(examples: Sequence[Text]) -> bool:
+    """Whether the labels are quantities, not classes: STS-B's, or any with a fraction."""
+    numbers = [as_number(example.label) for example in examples]
+    return examples[0].benchmark == "STS-B" or (
+        None not in numbers and not all(number.is_integer() for number in numbers if number)
+    )
+
+
+def require_numbers(examples: Sequence[Text]) -> None:
+    for example in examples:
+        if example.label is not None and as_number(example.label) is None:
+            raise InputError(f"{example.place} has the label {example.label!r}, not a number.")
+
+
+def glue_layout(lines: Sequence[Line]) -> str:
+    head = records.first_line(lines).rstrip()
+    if _COLA_ROW.fullmatch(head):
+        return "CoLA"
+    return next((name for name, header in _GLUE.items() if re.fullmatch(header, head)), "")
+
+
+def read_texts(source: Any, options: Mapping[str, Any] | None = None) -> LabelledFile:
+    """`options` may name the columns: see COLUMN_SETTINGS."""
+    named = [column_name((options or {}).get(name) or "") for name in COLUMN_SETTINGS]
+    findings, layout, header = records.findings_for(source), "", []
+    if not records.is_file(source):
+        found = list(records.as_records(enumerate(source, start=1), findings))
+    else:
+        path, lines = records.file_lines(source)
+        if layout := glue_layout(lines):
+            findings.format, found = "glue", list(_glue(lines, layout, findings))
+            header = [] if layout == "CoLA" else [records.first_line(lines)]
+        else:
+            wanted = [named[0]] if named[0] else ["text", "sentence", *TEXT_COLUMNS]
+            cure = "Name the text's column with --text-column."
+            found = list(records.file_records(path, lines, [wanted], findings, cure))
+    columns = _columns(found, named, findings) if found else ("", "", "")
+    file = records.collect(found, partial(_text, columns, layout), findings)
+    file.kept[:0] = header
+    return file
+
+
+def checked_texts(
+    source: Any, labelled: bool = True, options: Mapping[str, Any] | None = None
+) -> list[Text]:
+    if records.already_read(source, Text):
+        return source
+    cure = "Put it in a column named label, or name its column with --label-column."
+    return records.with_labels(read_texts(source, options), labelled, cure)
+
+
+def _glue(lines: Sequence[Line], layout: str, findings: Findings) -> Iterator[Record]:
+    """Tabs divide the cells, and a quotation mark is only text."""
+    rows = [(number, text) for number, text in lines if text.strip()]
+    header = ["source", "label", "mark", "sentence"]
+    if layout != "CoLA":
+        header = list(map(column_name, rows.pop(0)[1].rstrip().split("\t")))
+    for number, text in rows:
+        cells = text.split("\t")
+        if list(map(column_name, cells)) == header:  # two files were joined
+            continue
+        if len(cells) < len(header) or any(cells[len(header) :]):
+            reason = f"has {len(cells)} cells, not {len(header)}"
+            findings.unreadable.append(Finding(reason, line=number))
+        else:
+            yield Record(number, dict(zip(header, cells, strict=False)), text)
+
+
+def _columns(found: list[Record], named: list[str], findings: Findings) -> tuple[str, str, str]:
+    present = dict.fromkeys(name for record in found for name in record.fields)
+    text = named[0] or next((name for name in TEXT_COLUMNS if name in present), "text")
+    partner = "" if named[0] else TEXT_COLUMNS[text]
+    pair = named[1] or (partner if partner in present else "")
+    for name, flag in [(text, "--text-column"), (pair, "--pair-column")]:
+        if name and name not in present:
+            raise InputError(
+                f"has no column {name!r}, only {', '.join(present)}. Name one with {flag}.",
+                findings.source,
+            )
+    return text, pair, named[2] or next((name for name in _LABELS if name in present), "")
+
+
+def _text(columns: tuple[str, ...], layout: str, record: Record, key: str, place: str) -> Text:
+    text, pair, label = (record.fields.get(name) if name else None for name in columns)
+    for name, value in zip(columns, (text, pair), strict=False):
+        if name and not isinstance(value, str):
+            raise UnreadableError(f"has no text in {name}")
+    if not f"{text}{pair or ''}".strip():
+        raise UnreadableError(f"has no text in {columns[0]}")
+    label = re.sub(r"^(-?\d+)\.0+$", r"\1", one_line(label))  # as a spreadsheet may write a class
+    return Text(key, str(text).strip(), pair and pair.strip(), label or None, layout, place)

@@ -1,0 +1,1 @@
+"""A class or a quantity for a text, or for a pair of texts."""

@@ -1,0 +1,155 @@
+"""One label for a whole input, read from [CLS]. Relations and texts share this much."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AutoModelForSequenceClassification
+
+from spanbert_lite.display.html import table
+from spanbert_lite.report import InputError, counted, warn
+from spanbert_lite.storage import read_json
+from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.text.tokenizer import Frame, TextEncoder
+from spanbert_lite.training.checkpoints import save_tensors
+from spanbert_lite.training.encoders import load_stock_model, read_config, segment_inputs
+
+
+@dataclass(frozen=True)
+class Label:
+    """The likeliest label and its probability. `scores` has every label's, best first."""
+
+    label: str
+    score: float
+    scores: dict[str, float] = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        rows = [[label, f"{score:.1%}"] for label, score in self.scores.items()]
+        return table([["label", "probability"], *rows[:5]])
+
+
+class ClsModel(nn.Module):
+    """The head is the family's own in transformers. BERT's is a tanh pooler, then a linear layer.
+
+    With a single label, its output is a quantity, and the loss is the squared error.
+    """
+
+    def __init__(self, folder: Path, labels: list[str], keep_head: bool):
+        super().__init__()
+        config = read_config(folder)
+        config.id2label = dict(enumerate(labels))
+        config.label2id = {label: index for index, label in enumerate(labels)}
+        config.problem_type = "regression" if len(labels) == 1 else "single_label_classification"
+        self.stock, missing = load_stock_model(AutoModelForSequenceClassification, folder, config)
+        self.had_head = keep_head and not any("classifier" in key for key in missing)
+        if not self.had_head:  # it may have been trained for as many other labels
+            last = [module for module in self.stock.modules() if isinstance(module, nn.Linear)][-1]
+            nn.init.normal_(last.weight, std=0.02)
+            nn.init.zeros_(last.bias)
+
+    @property
+    def encoder(self) -> Any:
+        return self.stock.base_model
+
+    def forward(
+        self,
+        input_ids: Tensor,  # (B, T)
+        attention_mask: Tensor,  # (B, T)
+        target: Tensor,  # (B, 1): a label's index or a quantity; NaN if there is none
+        token_type_ids: Tensor | None = None,
+    ) -> dict[str, Any]:
+        segments = segment_inputs(self.encoder, token_type_ids)
+        logits = self.stock(input_ids, attention_mask=attention_mask, **segments).logits.float()
+        known, y = ~target[:, 0].isnan(), target[:, 0].nan_to_num()
+        if logits.shape[1] == 1:
+            losses = (logits[:, 0] - y) ** 2
+        else:
+            losses = functional.cross_entropy(logits, y.long(), reduction="none")
+        return {"label": torch.where(known, losses, 0).sum(), "outputs": (logits,)}
+
+
+class ClsTask(Task):
+    """`learned["labels"]` names the model's outputs, in order."""
+
+    per_token = ("input_ids", "token_type_ids")
+    model: ClsModel
+
+    def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
+        super().__init__(tokenizer, options, learned)
+        self.encoder, self.frame = TextEncoder(tokenizer), Frame(tokenizer)
+
+    @property
+    def labels(self) -> list[str]:
+        return self.learned["labels"]
+
+    def load_model(self, folder: Path) -> bool:
+        config = read_config(folder)
+        stored = [str(label).removeprefix("LABEL_") for _, label in sorted(config.id2label.items())]
+        is_named = "id2label" in read_json(folder / "config.json")  # the authors' folders are not
+        ours = self.learned.setdefault("labels", stored)
+        if is_named and set(ours) <= set(stored):
+            self.learned["labels"] = stored
+        self.model = ClsModel(folder, self.labels, keep_head=not is_named or self.labels == stored)
+        return self.model.had_head
+
+    def save_model(self, folder: Path) -> None:
+        stock = self.model.stock
+        save_tensors(stock.state_dict(), folder / "model.safetensors")
+        stock.config.architectures = [type(stock).__name__]
+        stock.config.save_pretrained(folder)
+
+    def learn_labels(self, labels: list[str], train: Sequence[Any]) -> None:
+        if len(labels) < 2:
+            raise InputError(
+                f"{train[0].place} has the label {labels[0]!r}, like every training example. "
+                "Learning needs two or more."
+            )
+        self.learned["labels"] = labels
+        seen: dict[str, Any] = {}
+        for example in {example.label: example for example in reversed(train)}.values():
+            twin = seen.setdefault(normalize("NFKC", example.label).casefold().rstrip("."), example)
+            if twin is not example:
+                warn(
+                    f"{example.label!r} ({example.place}) and {twin.label!r} ({twin.place}) count "
+                    "as two labels. If they are one, spell them alike."
+                )
+
+    def labelled(self, inputs: dict[str, np.ndarray], label: str | None, cut: bool) -> Feature:
+        target = np.nan
+        if label is not None and len(self.labels) == 1:
+            target = float(label)
+        elif label in self.labels:
+            target = self.labels.index(label)
+        counts = {"label": int(not np.isnan(target))}
+        return Feature(inputs | {"target": np.array([target], np.float32)}, counts, notes=cut)
+
+    def report(self, examples: Sequence[Any]) -> None:
+        if cut := [e for e in examples if self.features(e)[0].notes]:
+            warn(
+                f"shortened {counted(len(cut), 'input')} to {self.options['max_seq_length']} "
+                f"tokens (the first is {cut[0].place}). A larger --max-seq-length keeps more."
+            )
+        if len(self.labels) > 1 and (
+            unseen := [e for e in examples if e.label is not None and e.label not in self.labels]
+        ):
+            known = ", ".join(self.labels[:6]) + ", …" * (len(self.labels) > 6)
+            warn(
+                f"{unseen[0].place} has the label {unseen[0].label!r}, which the model does not "
+                f"know ({counted(len(unseen), 'example')} in all, scored as mistakes). "
+                f"Its labels are {known}."
+            )
+
+    def decode(self, example: Any, features: list[Feature], outputs: list[Any]) -> Label | float:
+        [[logits]] = outputs
+        if len(logits) == 1:
+            return float(logits[0])
+        probabilities = softmax(logits.astype(float))
+        scores = {self.labels[k]: float(probabilities[k]) for k in np.argsort(-logits, stable=True)}
+        return Label(*next(iter(scores.items())), scores)

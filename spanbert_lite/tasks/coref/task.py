@@ -1,0 +1,147 @@
+"""Coreference as a task: a whole document in, clusters of mentions out."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spanbert_lite.formats.documents import Document, as_conll, checked_documents
+from spanbert_lite.heads.span_ranking import GENRES, link
+from spanbert_lite.metrics import coreference
+from spanbert_lite.metrics.coreference import without_singletons
+from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.tasks.coref.model import CorefModel
+from spanbert_lite.tasks.coref.resolver import Resolution, Resolver
+from spanbert_lite.tasks.coref.segments import candidate_spans, segmented
+from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.text.tokenizer import Frame, TextEncoder
+from spanbert_lite.training.job import decay_groups
+
+_PER_TOKEN, _PER_SPAN = ("input_ids", "segment", "speaker"), ("starts", "ends", "cluster")
+
+
+class CorefTask(Task):
+    name = "coref"
+    model: CorefModel
+
+    def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
+        super().__init__(tokenizer, options, learned)
+        self.encoder, self.frame = TextEncoder(tokenizer), Frame(tokenizer)
+
+    @staticmethod
+    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Document]:
+        return checked_documents(source, labelled)
+
+    def learn(self, train: Sequence[Document], dev: Sequence[Document]) -> None:
+        for documents in (train, dev):
+            if not any(without_singletons(document.clusters or ()) for document in documents):
+                raise InputError(
+                    f"{documents[0].place} has no cluster of two mentions, and nor has any other "
+                    "document there. Is it still to be labelled?"
+                )
+        sizes = [len(cluster) for document in train for cluster in document.clusters or ()]
+        say(f"Mentions: {sum(sizes):,} in training, of which {sizes.count(1):,} are singletons.")
+
+    def load_model(self, folder: Path) -> bool:
+        self.model = CorefModel(folder, self.options)
+        return self.model.had_head
+
+    def save_model(self, folder: Path) -> None:
+        self.model.save(folder)
+
+    def parameter_groups(self, rate: float, weight_decay: float) -> list[dict[str, Any]]:
+        encoder = (p for p in self.model.encoder.parameters() if p.requires_grad)
+        head = {
+            "params": list(self.model.span_ranking.parameters()),
+            "lr": self.options["head_learning_rate"],
+            "weight_decay": 0.0,
+            "warm_up": False,
+            "clip_with": "head",
+        }
+        return [*decay_groups(encoder, rate, weight_decay), head]
+
+    def features(self, example: Document) -> list[Feature]:
+        # A word has a space before it, as byte-level vocabularies expect, and at least one piece.
+        unknown, width = np.array([self.tokenizer.unk_token_id]), self.options["max_span_width"]
+        pieces = self.encoder.ids([f" {word}" for word in example.words])
+        pieces = [ids if len(ids) else unknown for ids in pieces]
+        text = segmented(example, pieces, self.frame, self.options["max_seq_length"])
+        mentions = candidate_spans(example, text.word_spans, width)
+        number = {m: k for k, c in enumerate(example.clusters or (), start=1) for m in c}
+        genre = example.id[:2] if example.id[:2] in GENRES and example.id[2:3] == "/" else "nw"
+        inputs = {
+            "input_ids": text.input_ids,
+            "segment": text.segment,
+            "speaker": np.unique(example.speakers, return_inverse=True)[1][text.word],
+            "starts": text.word_spans[mentions[:, 0], 0],
+            "ends": text.word_spans[mentions[:, 1], 1],
+            "cluster": np.array([number.get((s, e), 0) for s, e in mentions.tolist()]),
+            "genre": np.array([GENRES.index(genre)]),
+        }
+        labelled = int(example.clusters is not None)
+        counts = {
+            "antecedent": labelled,
+            "mention": labelled * bool(self.options["mention_weight"]),
+        }
+        return [Feature(self._sized(inputs), counts, notes=mentions)]
+
+    def _sized(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """K is the paper's share of the pieces, but a very short text keeps up to 16 spans."""
+        T, N = len(inputs["input_ids"]), len(inputs["starts"])
+        K = max(16, int(self.options["spans_per_piece"] * T))
+        return inputs | {"sizes": np.array([T, N, K])}
+
+    def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
+        """A few consecutive segments, and the candidates that lie wholly in them."""
+        inputs, wanted = feature.inputs, self.options["train_segments"]
+        first = rng.integers(max(1, inputs["segment"][-1] + 2 - wanted))
+        start, end = np.searchsorted(inputs["segment"], [first, first + wanted])
+        inside = (inputs["starts"] >= start) & (inputs["ends"] < end)
+        if not inside.any():  # those segments are the middle of one very long word
+            return feature
+        cropped = {name: inputs[name][start:end] for name in _PER_TOKEN}
+        cropped |= {name: inputs[name][inside] for name in _PER_SPAN}
+        for name, origin in [("segment", first), ("starts", start), ("ends", start)]:
+            cropped[name] = cropped[name] - origin
+        return Feature(self._sized(inputs | cropped), feature.counts)
+
+    def padded_length(self, feature: Feature) -> int:
+        return len(feature.inputs["input_ids"])
+
+    def report(self, examples: Sequence[Document]) -> None:
+        lost = [
+            document.place
+            for document in examples
+            if document.clusters
+            for found in [np.count_nonzero(self.features(document)[0].inputs["cluster"])]
+            for _ in range(sum(map(len, document.clusters)) - found)
+        ]
+        if lost:
+            warn(
+                f"{counted(len(lost), 'mention')} cannot be found, being longer than "
+                f"--max-span-width or than a sentence (the first is in {lost[0]})."
+            )
+
+    def decode(self, example: Document, features: list[Feature], outputs: list[Any]) -> Resolution:
+        [(kept, mention_scores, antecedents, scores)] = outputs
+        spans = [(s, e) for s, e in features[0].notes[kept.astype(int)].tolist()]
+        clusters = [[spans[i] for i in cluster] for cluster in link(antecedents, scores)]
+        return Resolution(spans, mention_scores, antecedents.astype(int), scores, clusters)
+
+    def official(self, examples: Sequence[Document], predictions: Sequence[Resolution]) -> str:
+        return "".join(as_conll(e, p.clusters) for e, p in zip(examples, predictions, strict=True))
+
+    def score(
+        self, examples: Sequence[Document], predictions: Sequence[Resolution]
+    ) -> dict[str, float]:
+        """The model predicts no singletons, so `f1` is against a key that has none."""
+        keys = [document.clusters or () for document in examples]
+        responses = [prediction.clusters for prediction in predictions]
+        figures = coreference.score([without_singletons(key) for key in keys], responses)
+        if any(len(cluster) == 1 for key in keys for cluster in key):
+            figures["f1_with_singletons"] = coreference.score(keys, responses)["f1"]
+        return figures
+
+    def predictor(self, batch_size: int) -> Resolver:
+        return Resolver(self)

@@ -1,0 +1,135 @@
+"""Relation classification as a task: a marked sentence in, a label out."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spanbert_lite.formats.findings import UnreadableError
+from spanbert_lite.formats.label_lists import label_list
+from spanbert_lite.formats.relations import Relation, Span, checked_relations, negative_label
+from spanbert_lite.metrics import relations
+from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.tasks.arguments import strings
+from spanbert_lite.tasks.cls import ClsTask, Label
+from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.relation.markers import assign_markers, mark, marker_ids, type_markers
+from spanbert_lite.tasks.task import Feature
+from spanbert_lite.training.runs import read_manifest
+
+
+class RelationTask(ClsTask):
+    name = "relation"
+
+    @staticmethod
+    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Relation]:
+        return checked_relations(source, labelled)
+
+    @staticmethod
+    def official_metric(train: Sequence[Relation], options: Mapping[str, Any]) -> str:
+        directed = any(relations.undirected(str(e.label)) != e.label for e in train)
+        return "macro_f1" if directed else "f1"
+
+    def learn(self, train: Sequence[Relation], dev: Sequence[Relation]) -> None:
+        counts = Counter(str(example.label) for example in train)
+        negative = negative_label(counts, self.options["negative_label"])
+        if negative is None:
+            warn("no label is no_relation or Other, so all count. Name one with --negative-label.")
+        elif negative not in counts:
+            raise InputError(f"No training example has the --negative-label, {negative!r}.")
+        self.learn_labels(sorted(counts, key=lambda x: (x != negative, -counts[x], x)), train)
+
+        typed = any(example.subject_type or example.object_type for example in train)
+        mode = self.options["feature_mode"] or ("ner" if typed else "text")
+        if mode == "ner" and not typed:
+            warn("these entities have no types, so the mode ner shows only where they are.")
+        names = {name for example in (*train, *dev) for name in type_markers(example).values()}
+        self.learned |= {
+            "negative_label": negative,
+            "feature_mode": mode,
+            "markers": assign_markers(sorted(names) if mode != "text" else [], {}),
+        }
+        say(f"Labels: {len(counts):,}, the negative one being {negative}. Feature mode: {mode}.")
+
+    def load_model(self, folder: Path) -> bool:
+        had_head = super().load_model(folder)
+        if known := read_manifest(folder).get("learned", {}).get("markers"):  # keep their meanings
+            self.learned["markers"] = assign_markers(self.learned["markers"], known)
+        self.ids = marker_ids(self.learned["markers"], self.tokenizer, self.model.encoder)
+        return had_head
+
+    def features(self, example: Relation) -> list[Feature]:
+        mode = self.learned["feature_mode"]
+        for role, name in type_markers(example).items() if mode != "text" else []:
+            if name not in self.ids:
+                known = [other.partition("=")[2] for other in self.ids if f"{role}=" in other]
+                raise InputError(
+                    f"{example.place}: the model does not know the {role.lower()}ect type "
+                    f"{name.partition('=')[2]!r}. It knows {', '.join(map(repr, known))}."
+                )
+        room = self.options["max_seq_length"] - self.frame.size(1)
+        ids, cut = mark(example, mode, self.encoder, self.ids, self.tokenizer.sep_token_id, room)
+        return [self.labelled(self.frame.single(np.array(ids)), example.label, cut)]
+
+    def official(self, examples: Sequence[Relation], predictions: Sequence[Label]) -> str:
+        return label_list((e.id, p.label) for e, p in zip(examples, predictions, strict=True))
+
+    def score(self, examples: Sequence[Relation], predictions: Sequence[Label]) -> dict[str, float]:
+        gold, predicted = ([str(x.label) for x in side] for side in (examples, predictions))
+        return relations.score(gold, predicted, self.learned["negative_label"])
+
+    def predictor(self, batch_size: int) -> "RelationClassifier":
+        return RelationClassifier(self, batch_size)
+
+
+class RelationClassifier:
+    def __init__(self, task: RelationTask, batch_size: int):
+        self.task, self.batch_size, self.labels = task, batch_size, task.labels
+
+    def __call__(
+        self,
+        text: str,
+        subject: Span | str,
+        object: Span | str,
+        subject_type: str = "",
+        object_type: str = "",
+    ) -> Label:
+        """Each entity is [start, end) in characters, or a string that occurs once in the text."""
+        if not isinstance(text, str):
+            raise InputError("Give one sentence as a string. For many, use `.many`.")
+        return self.many([(text, subject, object, subject_type, object_type)])[0]
+
+    def many(self, calls: Sequence[Any]) -> list[Label]:
+        """In batches. Each item is a tuple of the arguments of one call."""
+        examples = []
+        for k, call in enumerate(calls):
+            place = f"Input {k}"
+            if isinstance(call, Relation):
+                examples.append(call)
+                continue
+            if not (isinstance(call, tuple | list) and len(call) in (3, 5)):
+                raise InputError(f"{place} is not (text, subject, object), with two types or none.")
+            text = strings("text", [call[0]])[0]
+            try:
+                spans = _span(text, call[1]), _span(text, call[2])
+                types = dict(zip(("subject_type", "object_type"), call[3:], strict=False))
+                examples.append(Relation(str(k), text, *spans, **types, place=place))
+            except UnreadableError as error:
+                raise InputError(f"{place}: {error}.") from None
+        self.task.report(examples)
+        return infer(self.task, examples, self.batch_size).predictions
+
+
+def _span(text: str, entity: Any) -> Span:
+    if isinstance(entity, str):
+        if text.count(entity) != 1:
+            raise UnreadableError(
+                f"{entity!r} occurs {text.count(entity)} times in the text. Give its (start, end)"
+            )
+        return text.index(entity), text.index(entity) + len(entity)
+    if isinstance(entity, Sequence) and [isinstance(k, Integral) for k in entity] == [True, True]:
+        return int(entity[0]), int(entity[1])
+    raise UnreadableError(f"an entity is (start, end) in characters, not {entity!r:.40}")
