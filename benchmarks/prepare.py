@@ -6,14 +6,12 @@ The text is repeated to each size, in one file, and tokenised into an empty cach
 """
 
 import json
-import os
-import re
-import subprocess
 import sys
 import tempfile
-import time
 from itertools import cycle
 from pathlib import Path
+
+from process import measure_command
 
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.storage import write_json
@@ -32,19 +30,7 @@ def measure(source: Path, words: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         text = Path(folder) / "text.txt"
         write_corpus(source, text, words)
-        started, peak = time.perf_counter(), 0
-        process = subprocess.Popen(
-            [sys.executable, "-m", "spanbert_lite", "prepare", "--corpus", text],
-            env=os.environ | {"SPANBERT_LITE_CACHE": folder},
-            stdout=subprocess.DEVNULL,
-        )
-        while process.poll() is None:
-            status = Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
-            peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
-            time.sleep(0.05)
-    if process.returncode:
-        sys.exit("prepare failed.")
-    return {"seconds": round(time.perf_counter() - started, 1), "peak_private_mb": peak // 1024}
+        return measure_command("prepare", "--corpus", text, SPANBERT_LITE_CACHE=folder)
 
 
 def main(source: str, record: str | None = None) -> None:
