@@ -15,7 +15,9 @@ from spanbert_lite.course.materials import (
     is_available,
     sample_questions,
     teaching_corpus,
+    teaching_documents,
     teaching_questions,
+    teaching_relations,
     teaching_unanswerable,
 )
 from spanbert_lite.course.widgets import Explorer
@@ -133,6 +135,16 @@ class Lesson:
         train, tune, report = teaching_unanswerable()
         train = self.pick(smoke=train[:200], laptop=train, gpu=train)
         return train, _some(tune, each), _some(report, each)
+
+    def semeval(self) -> list[list[Any]]:
+        """SemEval-2010 Task 8: sentences to train on, to tune on and to report on."""
+        return [
+            part[: self.pick(smoke=100, laptop=None, gpu=None)] for part in teaching_relations()
+        ]
+
+    def litbank(self) -> list[list[Any]]:
+        """LitBank: documents to train on, to tune on and to report on."""
+        return [part[: self.pick(smoke=1, laptop=None, gpu=None)] for part in teaching_documents()]
 
     def tokenizers(self, *names: str) -> dict[str, Any]:
         """The lesson's own tokenizer, then those of the named models that can be had."""

@@ -7,7 +7,9 @@ import re
 from pathlib import Path
 
 from spanbert_lite.formats.catalogue import catalogue, fetch
+from spanbert_lite.formats.documents import Document, checked_documents
 from spanbert_lite.formats.qa import Question, checked_questions, split_by_article
+from spanbert_lite.formats.relations import Relation, checked_relations
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import bundled, workspace
 from spanbert_lite.text.hub import model_folder
@@ -53,6 +55,35 @@ def teaching_unanswerable() -> list[list[Question]]:
         say(f"Questions: SQuAD 2.0 ({entry['credit']}; {entry['licence']}).")
         questions = checked_questions(file)
     return list(split_by_article(questions, {"train": 0.5, "tune": 0.25, "report": 0.25}).values())
+
+
+def teaching_relations() -> list[list[Relation]]:
+    """Sentences to train on, to tune on and to report on."""
+    try:
+        train, test = (checked_relations(fetch(name)) for name in ("semeval-train", "semeval-test"))
+    except InputError as error:
+        say(f"No SemEval sentences: {error}")
+        say("Sentences: the 24 samples, which are far too few to learn from.")
+        samples = checked_relations(bundled("data", "samples", "relations.semeval.txt"))
+        return [samples[0::4] + samples[1::4], samples[2::4], samples[3::4]]
+    entry = catalogue()["semeval-test"]
+    say(f"Sentences: SemEval-2010 Task 8 ({entry['credit']}; {entry['licence']}).")
+    return [[e for k, e in enumerate(train) if k % 13], train[::13], test]
+
+
+def teaching_documents() -> list[list[Document]]:
+    """Documents to train on, to tune on and to report on: six, one and one of every eight."""
+    try:
+        file = fetch("litbank")
+    except InputError as error:
+        say(f"No LitBank documents: {error}")
+        say("Documents: the 8 sample stories, which are far too few to learn from.")
+        file = bundled("data", "samples", "stories.conll")
+    else:
+        entry = catalogue()["litbank"]
+        say(f"Documents: LitBank ({entry['credit']}; {entry['licence']}).")
+    documents = checked_documents(file)
+    return [[d for k, d in enumerate(documents) if k % 4 != 3], documents[3::8], documents[7::8]]
 
 
 def sample_questions() -> list[Question]:

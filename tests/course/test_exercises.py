@@ -227,6 +227,50 @@ WRONG = {
         ("gain_b - C", "-C", "gain of B"),
         ("-math.inf", "0", "put -inf"),
     ],
+    "mark_entities": [
+        (
+            "    marked = []",
+            "    marked, (subject, object_) = [], sorted([subject, object_])",
+            "second",
+        ),
+        ("[1])", "[1] - 1)", "inclusive"),
+    ],
+    "micro_f1": [
+        ("g == p != negative", "g == p", "no hit"),
+        ("2 * precision * recall / (precision + recall)", "(precision + recall) / 2", "harmonic"),
+        ("hits == 0", "False", "ZeroDivisionError"),
+    ],
+    "confusion": [("return counts", "return counts.T", "Rows are gold"), ("+= 1", "= 1", "twice")],
+    "pair_input": [
+        (" - 3", "", "count towards"),
+        ("(len(a) + 2) + [1] * (len(b) + 1)", "(len(a) + 1) + [1] * (len(b) + 2)", "first [SEP]"),
+        ("(a if len(a) > len(b) else b)", "(b or a)", "longer text"),
+        ("a, b = list(a), list(b)", "pass", "changed an arg"),
+    ],
+    "prune": [
+        ("return sorted(kept)", "return kept", "order of position"),
+        ("reverse=True", "reverse=False", "highest"),
+        ("s < a <= e < b or a < s <= b < e", "s <= b and a <= e", "inside another"),
+        (" or a < s <= b < e", "", "cross"),
+        ("s < a <= e < b", "s < a < e < b", "cross"),
+    ],
+    "antecedent_loss": [
+        ("logsumexp(0)", "sum()", "not their logarithms"),
+        ("logsumexp(0)", "max()", "best alone"),
+        ("j + 1", "j", "comes first"),
+        (" or [0]", "", "dummy is the right"),
+        ("logsumexp(0)", "exp().sum().log()", "logsumexp"),
+    ],
+    "link": [
+        (" if len(cluster) > 1", "", "linked to nothing"),
+        ("j is None", "not j", "is None"),
+        ("else first[j]", "else j", "chain"),
+    ],
+    "b_cubed_recall": [
+        (" ** 2", "", "squared"),
+        ("sum(len(K) for K in key)", "len(key)", "not of clusters"),
+        ("(key, response)", "(response, key)", "precision"),
+    ],
 }
 EXERCISES = [(int(p.name[:2]), read(p), name) for p in PATHS for name in solutions(read(p))]
 

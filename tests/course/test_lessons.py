@@ -54,7 +54,7 @@ def test_run_all_with_the_solutions_and_no_network(path, tmp_path, monkeypatch):
     count = len(solutions(notebook))
     assert f"{count} of {count} exercises passed" in output
     assert "hub cannot be reached" in output
-    assert re.search("No Wikipedia text|No SQuAD questions", output)
+    assert re.search("No (Wikipedia text|SQuAD questions|LitBank documents)", output)
     assert "ready-made" not in output
 
 
@@ -106,5 +106,5 @@ def test_the_saved_notebook_is_fit_to_publish(path):
     figures = [o for o in outputs if "image/png" in o.get("data", {})]
     assert figures and all(figure.metadata["image/png"]["alt"] for figure in figures)
     text = json.dumps([[o.get("text"), o.get("data", {}).get("text/plain")] for o in outputs])
-    assert "at laptop size" in text and "CC BY-SA" in text
+    assert "at laptop size" in text and "CC BY" in text
     assert not re.search(r"(?<![\w~])/\w+/|[A-Z]:\\\\", text), "a path of the machine that ran it"
