@@ -54,10 +54,13 @@ def read_only(answer: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(*arguments: Any) -> Any:
         copies = copy.deepcopy(arguments)
         result = answer(*copies)
-        expect(
-            same(copies, arguments),
-            "It changed an argument. `x += y` writes into x's memory, so write `x = x + y`.",
-        )
+        for after, before in zip(copies, arguments, strict=True):
+            cure = (
+                "Work on a copy of the list, such as `list(x)`."
+                if isinstance(before, list)
+                else "`x += y` writes into x's memory, so write `x = x + y`."
+            )
+            expect(same(after, before), f"It changed an argument. {cure}")
         return result
 
     return guarded

@@ -69,7 +69,8 @@ def draw_spans(
 
     def write(start: int, end: int, row: float, colour: str) -> None:
         for k in range(start, end):  # a character at a time, so that the rows line up
-            shown = text[k] if drawable(text[k]) == text[k] else "?"
+            shown = " " if text[k].isspace() else text[k]
+            shown = shown if drawable(shown) == shown else "?"
             ax.text(k + 0.5, row + 0.2, shown, ha="center", color=colour, **font)
 
     write(0, len(text), -1.3, "black")

@@ -22,6 +22,7 @@ def prune(answer: Any) -> None:
         ([(0, 3), (1, 1), (0, 1), (2, 3)], [4.0, 3.0, 2.0, 1.0], 4),
         ([(0, 1), (1, 2), (3, 3)], [3.0, 2.0, 1.0], 2),
         ([(0, 2), (2, 3), (4, 4)], [2.0, 3.0, 1.0], 3),
+        ([(0, 0), (1, 1), (2, 2)], [1.0, -1.0, -2.0], 2),
     ]
     for spans, scores, k in cases:
         best_first = [span for _, span in sorted(zip(scores, spans, strict=True), reverse=True)]
@@ -36,6 +37,9 @@ def prune(answer: Any) -> None:
             "Two of those cross. Ends are inclusive, and either may come first.": sorted(
                 best_first[:k]
             ),
+            "A span with a negative score is kept too, while there is room.": [
+                span for span in wanted if scores[spans.index(span)] > 0
+            ],
             "A rejected span does not count: go on until k are kept.": [
                 span for span in wanted if span in best_first[:k]
             ],
@@ -57,6 +61,7 @@ def antecedent_loss(answer: Any) -> None:
         mistakes = {
             "Add the probabilities, not their logarithms: any one will do.": -chosen.sum(),
             "Add up all the gold antecedents, not the best alone.": -chosen.max(),
+            "The loss is minus the logarithm.": chosen.logsumexp(0),
             "The dummy, with a score of 0, is in the softmax too.": (
                 scores.logsumexp(0) - scores[gold].logsumexp(0)
             ),
@@ -66,8 +71,10 @@ def antecedent_loss(answer: Any) -> None:
         }
         call, got = f"antecedent_loss({values}, {gold})", read_only(answer)(scores, gold)
         expect(gold or got != torch.inf, "With no gold antecedent, the dummy is the right choice.")
-        expect(got is None or np.isfinite(float(got)), f"{call} overflows. Use `logsumexp`.")
+        expect(got is None or np.isfinite(float(got)), f"{call} is not finite. Use `logsumexp`.")
         compare(got, span_loss(scores, gold), call, mistakes)
+    loss = answer(torch.tensor([1.0, 2.0], requires_grad=True), [0])
+    expect(getattr(loss, "requires_grad", False), "Return a tensor: training needs its gradient.")
 
 
 def clusters_from(best: list[int | None]) -> list[list[int]]:
@@ -105,6 +112,9 @@ def b_cubed_recall(answer: Any) -> None:
             "That is precision: the roles are swapped.": b_cubed_of(response, key),
             "Each of the shared mentions earns the share, so the count is squared.": (
                 (shared.sum(1) / sizes).sum() / sizes.sum()
+            ),
+            "A mention that the response lacks earns 0, but still counts in the mean.": (
+                b_cubed_of(key, response) * sizes.sum() / shared.sum()
             ),
             "Divide by the number of key mentions, not of clusters.": (
                 b_cubed_of(key, response) * sizes.sum() / len(key)

@@ -83,6 +83,8 @@ def pair_input(answer: Any) -> None:
                 a, b[: max(0, length - 3 - len(a))], length
             ),
         }
+        kept_b, kept_a = trimmed_lengths(len(b), len(a), length - 3)
+        mistakes["At a tie, take the piece from `b`."] = framed(a[:kept_a], b[:kept_b], length)
         call = f"pair_input({a}, {b}, {length})"
         compare(read_only(answer)(a, b, length), wanted, call, mistakes)
 

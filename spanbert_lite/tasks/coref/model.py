@@ -72,7 +72,7 @@ class CorefModel(nn.Module):
     def mention_loss(self, x: Tensor, spans: Tensor, gold: Tensor, ranking: Ranking) -> Tensor:
         """Binary cross-entropy on the kept spans, and on the gold mentions that pruning lost.
 
-        The antecedent loss alone cannot reach those, so on little data it starts very slowly.
+        The antecedent loss cannot reach those, and gives the sign of m no meaning.
         """
         head, lost = self.span_ranking, spans[gold.index_fill(0, ranking.kept, False)]
         m = torch.cat([ranking.mention_scores, head.mention_scores(head.represent(x, lost), lost)])
