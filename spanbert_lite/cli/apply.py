@@ -67,6 +67,7 @@ def _apply(task: Any, settings: EvaluateSettings, labelled: bool) -> tuple[list[
 
     examples = task.read(settings.input, labelled, task.options)
     task.report(examples)
+    task.report_unknown(examples)
     return examples, infer(task, examples, settings.batch_size).predictions
 
 

@@ -13,8 +13,8 @@ from spanbert_lite.formats.documents import read_documents
 from spanbert_lite.formats.qa import read_questions
 from spanbert_lite.formats.recognise import task_of
 from spanbert_lite.formats.relations import read_relations
-from spanbert_lite.formats.texts import are_numbers, read_texts
-from spanbert_lite.report import InputError, counted, say, shown
+from spanbert_lite.formats.texts import are_numbers, read_texts, require_numbers
+from spanbert_lite.report import InputError, counted, say, shown, warn
 from spanbert_lite.storage import claim_file, write_text
 from spanbert_lite.tasks.classify.settings import ColumnSettings
 
@@ -35,8 +35,16 @@ class CheckSettings(ColumnSettings):
 def check(settings: CheckSettings) -> None:
     task = settings.task or ("classify" if settings.text_column else task_of(settings.file))
     readers: Any = {"qa": read_questions, "relation": read_relations, "coref": read_documents}
-    file: Any = readers.get(task, partial(read_texts, options=vars(settings)))(settings.file)
+    try:
+        file: Any = readers.get(task, partial(read_texts, options=vars(settings)))(settings.file)
+    except InputError as error:
+        if task != "qa" or settings.task:
+            raise
+        cure = "If it holds no questions, say what it is for with --task, or give --text-column."
+        raise InputError(f"{error} {cure}") from None
     findings = file.findings
+    if task == "classify" and file.examples:
+        _check_labels(file.examples, settings)
     rejected = sorted(findings.unreadable + findings.untrainable, key=lambda f: f.line or 0)
     lists = {"repaired": findings.repaired, "rejected": rejected}
     if settings.fixed:
@@ -64,6 +72,17 @@ def check(settings: CheckSettings) -> None:
             print(f"{name}: {len(found)}", *lines, sep="\n")
     if lists["rejected"]:
         raise SystemExit(1)
+
+
+def _check_labels(examples: list[Any], settings: CheckSettings) -> None:
+    if settings.label_column and not any(example.label for example in examples):
+        problem = f"has no labels in a column named {settings.label_column!r}. Check its spelling."
+        raise InputError(problem, settings.file)
+    if are_numbers(examples):
+        try:
+            require_numbers(examples)
+        except InputError as error:  # no fault of the file, if they are classes
+            warn(str(error))
 
 
 def _contents(task: str, examples: list[Any]) -> dict[str, Any]:

@@ -84,7 +84,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         settings, command = COMMANDS[name]
         flags = _preset_flags(settings, flags) + flags  # of two, the later flag wins
         style: Any = {"prog": f"spanbert-lite {name}", "use_underscores": name.startswith("run_")}
-        command(tyro.cli(settings, args=flags, config=(tyro.conf.FlagCreatePairsOff,), **style))
+        config = tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone  # a label may be "None"
+        command(tyro.cli(settings, args=flags, config=config, **style))
     except InputError as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt as stop:

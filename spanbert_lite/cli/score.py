@@ -8,7 +8,7 @@ from typing import Literal
 from tyro.conf import Positional
 
 from spanbert_lite.formats.documents import checked_documents
-from spanbert_lite.formats.label_lists import read_label_list
+from spanbert_lite.formats.label_lists import read_label_list, report_extra
 from spanbert_lite.formats.qa import checked_questions, read_predictions, references
 from spanbert_lite.formats.relations import checked_relations, negative_label
 from spanbert_lite.formats.texts import are_numbers, as_number, checked_texts, require_numbers
@@ -28,6 +28,8 @@ class ScoreSettings(ColumnSettings):
     predictions: Positional[Path]
     negative_label: str | None = None
     """For tacred, the label that means no relation. None looks for no_relation, then Other."""
+    target: Literal["auto", "class", "number"] = "auto"
+    """For glue, what a label is. auto takes it for a number if either file has a fraction."""
     drop_singletons: bool = False
     """For conll, leave clusters of one mention out of both files."""
 
@@ -43,6 +45,7 @@ def _answers(settings: ScoreSettings) -> Figures:
     _report_missing(
         [key for key in gold if key not in predictions], len(gold), "question", settings
     )
+    report_extra(predictions, gold, "answer", settings.predictions)
     raw = squad.raw_exact_match(gold, predictions)
     return {**squad.score(gold, predictions), "raw_exact_match": raw}
 
@@ -71,7 +74,8 @@ def _texts(settings: ScoreSettings) -> Figures:
     gold, ids = [str(e.label) for e in examples], [e.id for e in examples]
     predicted = read_label_list(settings.predictions, ids)
     numbers = [as_number(label) for label in predicted]
-    if not (are_numbers(examples) or any(x and not x.is_integer() for x in numbers)):
+    looks_numeric = are_numbers(examples) or any(x and not x.is_integer() for x in numbers)
+    if settings.target == "class" or (settings.target == "auto" and not looks_numeric):
         _report_strangers(gold, predicted, ids, settings.predictions)
         return labels.score_classes(gold, predicted)
     require_numbers(examples)
@@ -104,9 +108,7 @@ def _clusters(settings: ScoreSettings) -> Figures:
             )
         keys.append(document.clusters or ())
         responses.append((other and other.clusters) or ())
-    if predicted:
-        number = counted(len(predicted), "document")
-        warn(f"has {number} that the key lacks, which are not scored.", settings.predictions)
+    report_extra(predicted, (), "document", settings.predictions)
     kept = [[coreference.without_singletons(c) for c in side] for side in (keys, responses)]
     if settings.drop_singletons:
         return coreference.score(*kept)

@@ -34,12 +34,15 @@ def read_conll(path: Path, lines: Sequence[Line], findings: Findings) -> Iterato
             documents[-1].append((number, text))
             is_open = not _END.fullmatch(text)
         elif text.strip() and not text.startswith("#"):
-            cure = "A CoNLL file has its words between #begin document and #end document."
+            cure = (
+                "A CoNLL file has its words between #begin document and #end document. "
+                "Plain text, for `predict`, needs a name that ends in .txt."
+            )
             raise InputError(f"is outside any document. {cure}", path, number)
     for document in documents:
         title = document[0][1].partition("begin document")[2].strip()
         named = _TITLE.fullmatch(title)
-        key = f"{named[1]}_{int(named[2] or 0)}" if named else title
+        key = title if not named else f"{named[1]}_{int(named[2])}" if named[2] else named[1]
         try:
             fields = {"doc_key": key, "conll_title": title, **_parse(document)}
         except _BadLineError as error:
@@ -88,6 +91,13 @@ def _cells(text: str, number: int) -> tuple[str, str, str]:
         raise _BadLineError("does not end in a coreference column, such as -, (7 or (7)", number)
     word = cells[3] if len(cells) > 4 else cells[-2]
     return word, cells[9] if len(cells) > 10 else "", cells[-1]
+
+
+def title_for(key: str) -> str:
+    """The title that reads back as this id. OntoNotes' ids end in their part's number."""
+    if parted := re.fullmatch(r"(.*)_(0|[1-9][0-9]{0,2})", key):
+        return f"({parted[1]}); part {int(parted[2]):03d}"
+    return f"({key});"
 
 
 def write_conll(

@@ -1,6 +1,5 @@
 """Documents with clusters of mentions, from CoNLL files or JSONL. See docs/formats.md."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -58,8 +57,7 @@ def checked_documents(source: Any, labelled: bool = True) -> list[Document]:
 
 
 def as_conll(document: Document, clusters: Sequence[Sequence[Mention]]) -> str:
-    name, part = re.findall(r"(.*?)(?:_(\d{1,3}))?$", document.id)[0]
-    title = document.title or f"({name}); part {int(part or 0):03d}"
+    title = document.title or conll.title_for(document.id)
     return conll.write_conll(title, document.words, document.sentences, document.speakers, clusters)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spanbert_lite.formats.records import file_lines
 from spanbert_lite.formats.texts import as_number
-from spanbert_lite.report import InputError, counted
+from spanbert_lite.report import InputError, counted, warn
 
 GLUE_HEADER = ("index", "prediction")
 
@@ -29,19 +29,34 @@ def read_label_list(path: Path, ids: Sequence[str]) -> list[str]:
     ]
     if tuple(rows[0][1]) == GLUE_HEADER:
         rows = rows[1:]
-    if all(len(cells) == 1 for _, cells in rows) and len(rows) == len(ids):
+    is_bare = all(len(cells) == 1 for _, cells in rows)
+    if is_bare and len(rows) == len(ids):
         return [cells[0] for _, cells in rows]
+    if is_bare or (len(rows) > len(ids) and _are_row_numbers(ids)):
+        sizes = f"has {counted(len(rows), 'label')} for {counted(len(ids), 'example')}"
+        raise InputError(f"{sizes}. Was it predicted from another file?", path)
     labels: dict[str, str] = {}
     for number, cells in rows:
         if len(cells) != 2:
-            layout = f"Give one on each line, or else exactly {counted(len(ids), 'label')} alone."
-            raise InputError(f"is not an id, a tab and a label. {layout}", path, number)
+            raise InputError("is not an id, a tab and a label.", path, number)
         if cells[0] in labels:
             raise InputError(f"gives id {cells[0]} a second label. Remove one.", path, number)
         labels[cells[0]] = cells[1]
-    if labels.keys() != set(ids) and list(labels) == list(map(str, range(len(ids)))):
+    if labels.keys() != set(ids) and len(labels) == len(ids) and _are_row_numbers(labels):
         return list(labels.values())  # GLUE numbers its rows, whatever their ids
     if missing := [key for key in ids if key not in labels]:
         number_missing = f"{len(missing):,} of {counted(len(ids), 'example')}"
         raise InputError(f"has no label for {number_missing}, the first being {missing[0]}.", path)
+    report_extra(labels, ids, "label", path)
     return [labels[key] for key in ids]
+
+
+def _are_row_numbers(ids: Iterable[str]) -> bool:
+    return all(key == str(number) for number, key in enumerate(ids))
+
+
+def report_extra(predicted: Iterable[str], gold: Iterable[str], noun: str, path: Path) -> None:
+    known = set(gold)
+    if extra := [key for key in predicted if key not in known]:
+        number = counted(len(extra), noun)
+        warn(f"has {number} that the gold file lacks, unscored (the first is id {extra[0]}).", path)

@@ -52,6 +52,8 @@ def read_table(
             continue
         if any(header[len(cells) :]) or any(cells[len(header) :]):
             reason = f"has {len(cells)} cells, and the header has {len(header)}"
+            if len(cells) > len(header):
+                reason += f"; put quotation marks round a cell that holds {delimiter!r}"
             findings.unreadable.append(Finding(reason, line=line))
         else:
             yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
@@ -69,9 +71,9 @@ def _find_header(
                     raise InputError(f"has two columns named {twice[0]}. Remove one.", path, number)
                 return index, delimiter, header
     wanted = " and ".join(" or ".join(list(names)[:2]) for names in required)
-    raise InputError(
-        f"is neither JSON nor a table whose header names {wanted}. {cure}".strip(), path
-    )
+    begins = next((text for _, text in lines if text.strip()), "")[:80]
+    problem = f"is neither JSON nor a table whose header names {wanted}. It begins {begins!r}."
+    raise InputError(f"{problem} {cure}".strip(), path)
 
 
 def _quoted(line: str) -> str:

@@ -59,17 +59,24 @@ def as_number(label: str | None) -> float | None:
 
 
 def are_numbers(examples: Sequence[Text]) -> bool:
-    """Whether the labels are quantities, not classes: STS-B's, or any with a fraction."""
-    numbers = [as_number(example.label) for example in examples]
+    """Whether the labels are meant as quantities: most look like numbers, and one has a fraction.
+
+    Not all need be numbers, so that an "N/A" or a decimal comma is reported and not made a class.
+    """
+    labels = [example.label.replace(",", ".") for example in examples if example.label]
+    numbers = [number for number in map(as_number, labels) if number is not None]
     return examples[0].benchmark == "STS-B" or (
-        None not in numbers and not all(number.is_integer() for number in numbers if number)
+        2 * len(numbers) > len(labels) and not all(number.is_integer() for number in numbers)
     )
 
 
 def require_numbers(examples: Sequence[Text]) -> None:
     for example in examples:
         if example.label is not None and as_number(example.label) is None:
-            raise InputError(f"{example.place} has the label {example.label!r}, not a number.")
+            raise InputError(
+                f"{example.place} has the label {example.label!r}, not a number such as 1.5. "
+                "If the labels are classes, train and score with --target class."
+            )
 
 
 def glue_layout(lines: Sequence[Line]) -> str:

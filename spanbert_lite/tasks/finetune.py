@@ -46,6 +46,7 @@ def finetune(task: str, **keywords: Any) -> Run:
     if settings.learning_rate is None:  # 5e-4 at width 128, 1.2e-4 at 384, 4.9e-5 at 768
         settings.learning_rate = float(f"{5e-4 * (128 / encoder.config.hidden_size) ** 1.3:.2g}")
     learner.report([*examples[0], *examples[1]])
+    learner.report_unknown(examples[0])
 
     origin = origin_name(settings.model), inherited_licence(settings.model, folder)
     job = FinetuningJob(learner, examples[0], examples[1], settings, origin)

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from spanbert_lite.text.padding import pad_rows
+from spanbert_lite.text.tokenizer import structural_ids, warn_of_unknown
 from spanbert_lite.training.job import Batch, decay_groups
 
 
@@ -80,6 +81,13 @@ class Task(ABC):
 
     def report(self, examples: Sequence[Any]) -> None:  # noqa: B027 (optional)
         """Warn of anything that `features` will have to cut from these examples."""
+
+    def report_unknown(self, examples: Sequence[Any]) -> None:
+        """Warn if the vocabulary cannot spell a sample of the examples."""
+        sample = examples[:: 1 + len(examples) // 100]
+        ids = np.concatenate([self.features(e)[0].inputs["input_ids"] for e in sample])
+        pieces = ids[~np.isin(ids, structural_ids(self.tokenizer))]
+        warn_of_unknown(int(np.sum(pieces == self.tokenizer.unk_token_id)), len(pieces))
 
     @abstractmethod
     def decode(self, example: Any, features: list[Feature], outputs: list[Any]) -> Any:

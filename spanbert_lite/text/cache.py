@@ -12,11 +12,11 @@ from tqdm import tqdm
 from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.formats.corpus import read_corpus
-from spanbert_lite.report import InputError, is_main_process, progress_stream, shown, warn
+from spanbert_lite.report import InputError, is_main_process, progress_stream, shown
 from spanbert_lite.storage import read_versioned, write_json
 from spanbert_lite.text.entries import cached, digest
 from spanbert_lite.text.sentences import split_sentences
-from spanbert_lite.text.tokenizer import TextEncoder
+from spanbert_lite.text.tokenizer import TextEncoder, warn_of_unknown
 
 FORMAT_VERSION = 1  # raise it whenever the same files would give other arrays
 _ARRAYS = {"ids": "<i4", "sentence_ends": "<i8", "document_ends": "<i8", "counts": "<i8"}
@@ -44,8 +44,7 @@ def load_corpus(
     key = digest(f"{FORMAT_VERSION}\0{text_field}\0{encoder.backend.to_str()}", files)
     build = partial(_build, files, encoder, text_field, len(tokenizer))
     corpus = cached("corpora", key, build, _open)
-    if (unknown := corpus.counts[tokenizer.unk_token_id] / len(corpus.ids)) > 0.05:
-        warn(f"{unknown:.0%} of the pieces are unknown to this vocabulary. Is it the right one?")
+    warn_of_unknown(corpus.counts[tokenizer.unk_token_id], len(corpus.ids))
     return corpus
 
 

@@ -68,6 +68,14 @@ def structural_ids(tokenizer: PreTrainedTokenizerBase) -> list[int]:
     return sorted(set(tokenizer.all_special_ids) - {tokenizer.unk_token_id})
 
 
+def warn_of_unknown(unknown: int, pieces: int) -> None:
+    if unknown > 0.05 * pieces:
+        warn(
+            f"{unknown / pieces:.0%} of the pieces are unknown to this vocabulary, and all look "
+            "alike to the model. Choose a model for the text's language."
+        )
+
+
 class TextEncoder:
     """Text to piece ids: never padded, never truncated, and "[SEP]" in the text is only text."""
 

@@ -139,3 +139,13 @@ def test_a_released_tacred_folder_gets_its_maps_from_the_data(wordpiece, data, t
     (data / "train.json").write_text(json.dumps(rows[:9]), encoding="utf-8")
     with pytest.raises(SystemExit, match="no head that fits"):
         command(capsys, "run_tacred", *words, "--data_dir", data)
+
+
+def test_flags_that_contradict_the_data_or_the_model_are_reported(bert, data, tmp_path, capsys):
+    words = ["--data_dir", data, "--model", bert, "--output_dir", tmp_path / "out"]
+    with pytest.raises(SystemExit, match="another task than --task_name SST-2"):
+        command(capsys, "run_glue", *words, "--task_name", "SST-2", *TRAIN.split())
+    command(capsys, "run_tacred", *words, *TRAIN.split())
+    other = ["--do_eval", "--feature_mode", "text"]
+    _, errors = command(capsys, "run_tacred", *words, *other, errors=True)
+    assert "--feature_mode is ignored" in errors and "--negative_label" not in errors

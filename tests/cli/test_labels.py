@@ -60,3 +60,40 @@ def test_singletons_count_unless_they_are_dropped(capsys, tmp_path):
     found, errors = command(capsys, "score", "conll", *files, errors=True)
     assert found["ceaf_e_recall"] == 50 and "--drop-singletons" in errors
     assert command(capsys, "score", "conll", *files, "--drop-singletons")["f1"] == 100
+
+
+@pytest.mark.parametrize(
+    ("gold", "predicted", "message"),
+    [
+        ("text,label\na,x\nb,y", "0\tx\n1\ty\n2\tx", "has 3 labels for 2 examples"),
+        ("id,text,label\np,a,x\nq,b,y", "x", "has 1 label for 2 examples"),
+    ],
+)
+def test_score_refuses_the_labels_of_another_file(capsys, tmp_path, gold, predicted, message):
+    with pytest.raises(SystemExit, match=message):
+        command(capsys, "score", "glue", written(tmp_path, gold), written(tmp_path, predicted))
+
+
+def test_score_warns_of_extra_ids_and_can_be_told_that_codes_are_classes(capsys, tmp_path):
+    gold = written(tmp_path, "id,text,label\np,a,1.1\nq,b,2.1")
+    words = ["score", "glue", gold, written(tmp_path, "p\t1.1\nq\t1.1\nr\t2.1")]
+    found, errors = command(capsys, *words, "--target", "class", errors=True)
+    assert found["accuracy"] == 50 and "1 label that the gold file lacks" in errors
+
+
+def test_the_negative_label_may_be_the_word_none(capsys, tmp_path):
+    gold = "sentence,label\n<e1>a</e1> <e2>b</e2>,None\n<e1>c</e1> <e2>d</e2>,near"
+    files = written(tmp_path, gold), written(tmp_path, "None\nNone")
+    assert command(capsys, "score", "tacred", *files, "--negative-label", "None")["f1"] == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "begins 'Review;Stars'.*--task"),
+        (["--text-column", "review", "--label-column", "Strs"], "column named 'Strs'"),
+    ],
+)
+def test_check_guides_a_table_with_its_own_headings(capsys, tmp_path, flags, message):
+    with pytest.raises(SystemExit, match=message):
+        command(capsys, "check", written(tmp_path, "Review;Stars\nfine;4"), *flags)

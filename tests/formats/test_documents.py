@@ -91,3 +91,9 @@ def test_the_authors_pieces_become_words():
     words = ("Oda", "left", ".", "She", "ran")
     assert content(found) == ("bc/a_0", words, (0, 3), (((0, 0), (3, 3)),))
     assert found.speakers == tuple("aaabb")
+
+
+@pytest.mark.parametrize("key", ["story", "story_2", "story_007", "wsj_2300", "(a); part 1", "0"])
+def test_any_id_comes_back_from_conll(tmp_path, key):
+    [document] = checked_documents([{"doc_key": key, "sentences": [["a"]], "clusters": []}])
+    assert checked_documents(written(tmp_path, as_conll(document, [])))[0].id == key

@@ -100,3 +100,19 @@ def test_going_on_from_a_run_keeps_its_markers(tune):
     second = tune("relation", [row | {"obj_type": "ISLE"} for row in rows], "b", model=first.path)
     old, new = (sl.load(run).task.ids for run in (first, second))
     assert new.items() > old.items() and len(set(new.values())) == len(new)
+
+
+def test_a_blank_type_is_reported(tune, capsys):
+    rows = json.loads(TACRED.read_text(encoding="utf-8"))
+    rows[2]["obj_type"] = ""
+    relate = sl.load(tune("relation", rows))
+    assert "row 3" in (errors := capsys.readouterr().err) and "lacks a type" in errors
+    with pytest.raises(sl.InputError, match="needs the subject's type"):
+        relate("Oda left Skerrow", "Oda", "Skerrow")
+
+
+def test_an_entity_given_as_a_string_is_a_whole_word_if_it_can_be(tune):
+    relate, text = sl.load(tune("relation", SEMEVAL)), "The train left as rain fell"
+    assert relate(text, "rain", "left") == relate(text, (18, 22), (10, 14))
+    with pytest.raises(sl.InputError, match="'' is not an entity"):
+        relate(text, "", "left")

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from spanbert_lite.formats.files import read_lines
 from spanbert_lite.formats.relations import checked_relations
-from spanbert_lite.formats.texts import are_numbers, checked_texts
+from spanbert_lite.formats.texts import are_numbers, checked_texts, glue_layout
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.relation.markers import assign_markers, type_markers
 from spanbert_lite.tasks.relation.settings import FeatureMode
@@ -178,7 +180,13 @@ class GlueFlags(AuthorsFlags):
             if chosen == "AX":  # the download keeps it in a folder of its own
                 beside = self.data_dir.resolve().parent / "diagnostic" / "diagnostic.tsv"
                 return beside if beside.is_file() else self.data_dir / "diagnostic.tsv"
-        return self.data_dir / f"{name}.tsv"
+        path = self.data_dir / f"{name}.tsv"
+        if split != "test" and path.is_file():  # several tasks' test files share a layout
+            layout = glue_layout(list(islice(read_lines(path), 5))).lower()
+            if layout and layout != ("glue" if task in ("rte", "wnli") else task):
+                problem = f"is laid out for another task than --task_name {self.task_name}."
+                raise InputError(f"{problem} Check --data_dir.", path)
+        return path
 
     def rebuilt(self) -> dict[str, Any]:
         train = checked_texts(self.file("train"))

@@ -121,6 +121,9 @@ def _evaluate(
     make_writable(folder, "The predictions go beside the model.")
     has_vocabulary = (folder / "vocab.txt").exists() or (folder / "tokenizer.json").exists()
     learned = manifest["learned"] if manifest else flags.rebuilt()
+    for name, given in flags.settings().items():
+        if name in learned and given not in (learned[name], getattr(type(flags), name)):
+            warn(f"--{name} is ignored: this model was trained with {learned[name]}.")
     options = manifest.get("settings", {}) | keywords
     task = new_task(flags.task, folder if has_vocabulary else keywords["model"], options, learned)
     with_weights(task, folder, keywords["device"], keywords["precision"])

@@ -1,5 +1,6 @@
 """Relation classification as a task: a marked sentence in, a label out."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -12,13 +13,17 @@ from spanbert_lite.formats.findings import UnreadableError
 from spanbert_lite.formats.label_lists import label_list
 from spanbert_lite.formats.relations import Relation, Span, checked_relations, negative_label
 from spanbert_lite.metrics import relations
-from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.tasks.arguments import strings
 from spanbert_lite.tasks.cls import ClsTask, Label
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.relation.markers import assign_markers, mark, marker_ids, type_markers
 from spanbert_lite.tasks.task import Feature
 from spanbert_lite.training.runs import read_manifest
+
+
+def _lacks_a_type(example: Relation) -> bool:
+    return not (example.subject_type and example.object_type)
 
 
 class RelationTask(ClsTask):
@@ -46,13 +51,17 @@ class RelationTask(ClsTask):
         mode = self.options["feature_mode"] or ("ner" if typed else "text")
         if mode == "ner" and not typed:
             warn("these entities have no types, so the mode ner shows only where they are.")
+        if typed and mode != "text" and (blank := [*filter(_lacks_a_type, (*train, *dev))]):
+            number = counted(len(blank), "example")
+            warn(f"{blank[0].place} lacks a type ({number} in all). A blank counts as one more.")
         names = {name for example in (*train, *dev) for name in type_markers(example).values()}
         self.learned |= {
             "negative_label": negative,
             "feature_mode": mode,
             "markers": assign_markers(sorted(names) if mode != "text" else [], {}),
         }
-        say(f"Labels: {len(counts):,}, the negative one being {negative}. Feature mode: {mode}.")
+        which = f", the negative one being {negative}" if negative else ""
+        say(f"Labels: {len(counts):,}{which}. Feature mode: {mode}.")
 
     def load_model(self, folder: Path) -> bool:
         had_head = super().load_model(folder)
@@ -66,9 +75,14 @@ class RelationTask(ClsTask):
         for role, name in type_markers(example).items() if mode != "text" else []:
             if name not in self.ids:
                 known = [other.partition("=")[2] for other in self.ids if f"{role}=" in other]
+                given, entity = name.partition("=")[2], f"{role.lower()}ect"
+                problem = (
+                    f"does not know the {entity} type {given!r}"
+                    if given
+                    else f"needs the {entity}'s type, which a file gives as {role.lower()}_type"
+                )
                 raise InputError(
-                    f"{example.place}: the model does not know the {role.lower()}ect type "
-                    f"{name.partition('=')[2]!r}. It knows {', '.join(map(repr, known))}."
+                    f"{example.place}: the model {problem}. It knows {', '.join(map(repr, known))}."
                 )
         room = self.options["max_seq_length"] - self.frame.size(1)
         ids, cut = mark(example, mode, self.encoder, self.ids, self.tokenizer.sep_token_id, room)
@@ -125,11 +139,16 @@ class RelationClassifier:
 
 def _span(text: str, entity: Any) -> Span:
     if isinstance(entity, str):
-        if text.count(entity) != 1:
+        if not entity.strip() or entity not in text:
+            raise UnreadableError(f"{entity!r} is not an entity in the text")
+        anywhere = re.escape(entity)
+        found = [*re.finditer(rf"(?<!\w){anywhere}(?!\w)", text)] or [*re.finditer(anywhere, text)]
+        if len(found) > 1:
             raise UnreadableError(
-                f"{entity!r} occurs {text.count(entity)} times in the text. Give its (start, end)"
+                f"{entity!r} occurs {len(found)} times in the text. Give more of its words, or "
+                "its (start, end)"
             )
-        return text.index(entity), text.index(entity) + len(entity)
+        return found[0].span()
     if isinstance(entity, Sequence) and [isinstance(k, Integral) for k in entity] == [True, True]:
         return int(entity[0]), int(entity[1])
     raise UnreadableError(f"an entity is (start, end) in characters, not {entity!r:.40}")
