@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 import pytest
 import torch
@@ -13,6 +14,8 @@ from tests.helpers import ARTICLES, tiny_stock
 
 os.environ["SPANBERT_LITE_OFFLINE"] = "1"
 transformers.logging.disable_progress_bar()
+# A shell starts a background job with SIGINT ignored, and some tests press Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
