@@ -55,7 +55,8 @@ def open_cell(picture: Picture, found: Sequence[tuple[Relation, str]], most: int
         for start, end in sorted([example.subject, example.object], reverse=True):
             text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
         rows.append([text, str(example.label), predicted])
-    return Opened(picture, rows, f"{len(rows) - 1} of the {len(found)} in the framed cell.")
+    shown = f"{len(rows) - 1} of the {len(found)} in the framed cell."
+    return Opened(picture, rows, shown if found else "The framed cell is empty.")
 
 
 def draw_spans(

@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+
+from spanbert_lite.course.links import draw_confusion, open_cell
+from spanbert_lite.formats.relations import Relation
+
+
+@pytest.mark.parametrize(
+    ("count", "shown", "note"),
+    [
+        (0, 0, "The framed cell is empty."),
+        (2, 2, "2 of the 2 in the framed cell."),
+        (9, 6, "6 of the 9 in the framed cell."),
+    ],
+)
+def test_an_opened_cell_shows_its_first_examples_and_counts_them(count, shown, note):
+    example = Relation("1", "Rain caused floods", (0, 4), (12, 18), label="Cause")
+    picture = draw_confusion(np.array([[3, count], [1, 4]]), ["Cause", "Other"], (0, 1))
+    opened = open_cell(picture, [(example, "Other")] * count)
+    assert opened.rows[1:] == [["[Rain] caused [floods]", "Cause", "Other"]] * shown
+    assert opened.note == note
