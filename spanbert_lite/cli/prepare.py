@@ -28,8 +28,8 @@ class PrepareSettings:
     """A hub name, folder or vocab.txt, such as pretrain's --model. None is the tiny model's."""
     vocab_size: int | None = None
     """Train a new vocabulary instead, as --from-scratch does: 8000 for tiny, otherwise 28996."""
-    tags: list[Literal["entity", "noun-phrase"]] = field(default_factory=list)
-    """Also tag the text with spaCy, for these kinds of --masking."""
+    tags: list[Literal["entity", "noun-phrase", "noun"]] = field(default_factory=list)
+    """Also tag the text with spaCy: for these kinds of --masking, or noun for corefbert."""
 
 
 def prepare(settings: PrepareSettings) -> None:

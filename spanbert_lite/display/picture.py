@@ -15,6 +15,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 MLM = "#0072b2"
 SBO = "#d55e00"
 NSP = "#cc79a7"
+COPY = "#009e73"
 MASKED = "#f5cf7a"
 PALE = "#e9ecef"
 GREY = "#666666"

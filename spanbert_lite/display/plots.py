@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from spanbert_lite.display.picture import GREY, MLM, NEUTRAL, NSP, SBO, Picture, new_figure
+from spanbert_lite.display.picture import COPY, GREY, MLM, NEUTRAL, NSP, SBO, Picture, new_figure
 
-_COLOURS = {"mlm_loss": MLM, "sbo_loss": SBO, "nsp_loss": NSP}
+_COLOURS = {"mlm_loss": MLM, "sbo_loss": SBO, "nsp_loss": NSP, "copy_loss": COPY}
 _STYLES: dict[str, dict[str, Any]] = {
     "train": {"alpha": 0.35, "lw": 1},
     "dev": {"marker": "o", "ms": 4},
@@ -27,7 +27,8 @@ def loss_plot(
     figure, axes = new_figure(max(5.0, 3.9 * len(names)), 3.1, columns=len(names))
     told = []
     for ax, name in zip(axes if len(names) > 1 else [axes], names, strict=True):
-        colour, label = _COLOURS.get(name, NEUTRAL[0]), name.removesuffix("_loss").upper()
+        colour, label = _COLOURS.get(name, NEUTRAL[0]), name.removesuffix("_loss")
+        label = label.upper() if len(label) <= 3 else label  # MLM and QA, but copy
         for split, style in _STYLES.items():
             points = [point for point in history[split] if name in point]
             values = [point[name] for point in points]

@@ -1,4 +1,4 @@
-"""Turn rows of piece ids into a masked, padded batch with MLM and SBO targets."""
+"""Turn rows of piece ids into a masked, padded batch with each head's targets."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -10,7 +10,14 @@ from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.masking.baselines import sample_pieces, sample_tagged, sample_words
 from spanbert_lite.masking.corruption import corrupt_spans, unigram_sampler
-from spanbert_lite.masking.spans import Sampler, Span, sample_spans
+from spanbert_lite.masking.mentions import (
+    Mention,
+    copy_targets,
+    noun_groups,
+    sample_around,
+    sample_mentions,
+)
+from spanbert_lite.masking.spans import Sampler, Span, mask_budget, sample_spans
 from spanbert_lite.report import InputError
 from spanbert_lite.text.padding import pad_rows
 from spanbert_lite.text.tokenizer import structural_ids
@@ -35,6 +42,7 @@ class SpanMaskingCollator:
         labels                     (B, T)     the original id where masked, -100 elsewhere
         masked_positions           (B, M)     each masked piece's position i, padded with -1
         boundaries                 (B, M, 2)  its span's (s - 1, e + 1); -1 if it has no SBO target
+        mentions, referents                   with a `mention_share`: see `copy_targets`
 
     Args:
         masking: a name in SAMPLERS, or your own `sampler(word_starts, rng)`. For entity and
@@ -45,6 +53,9 @@ class SpanMaskingCollator:
         seed: makes a row's masks depend on its ids alone, as for dev text. Without it they are
             drawn afresh from torch's generator, which `Trainer` seeds in each worker.
         pad_to_multiple_of: rounds T up, so that the hardware meets fewer shapes.
+        mention_share: the share of those pieces that goes first to repeated nouns, as in
+            CorefBERT. Each example then needs `nouns`, which are tags like those above.
+        per_piece: draws 80/10/10 for each piece, not for each span.
     """
 
     def __init__(
@@ -56,6 +67,8 @@ class SpanMaskingCollator:
         unigram_counts: np.ndarray | None = None,
         seed: int | None = None,
         pad_to_multiple_of: int = 1,
+        mention_share: float = 0,
+        per_piece: bool = False,
     ):
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise InputError("The collator takes a tokenizer, such as sl.load_tokenizer(name).")
@@ -65,10 +78,10 @@ class SpanMaskingCollator:
             raise InputError(f"mask_rate must be above 0 and at most 1, not {mask_rate}.")
         if pad_to_multiple_of < 1:
             raise InputError(f"pad_to_multiple_of must be 1 or more, not {pad_to_multiple_of}.")
-        self.tokenizer = tokenizer
-        self.sampler: Any = (
-            masking if callable(masking) else partial(SAMPLERS[masking], rate=mask_rate)
-        )
+        if not 0 <= mention_share <= 1:
+            raise InputError(f"mention_share must be from 0 to 1, not {mention_share}.")
+        self.tokenizer, self.masking, self.mask_rate = tokenizer, masking, mask_rate
+        self.mention_share, self.per_piece = mention_share, per_piece
         self.seed, self.pad_to_multiple_of = seed, pad_to_multiple_of
         self._tagged = not callable(masking) and SAMPLERS[masking] is sample_tagged
         self._draw_pieces = None if unigram_counts is None else unigram_sampler(unigram_counts)
@@ -83,8 +96,10 @@ class SpanMaskingCollator:
         rows = [row if isinstance(row, Mapping) else {"input_ids": row} for row in examples]
         if not rows or any(isinstance(row.get("input_ids"), str | None) for row in rows):
             raise InputError("Each example needs input_ids. Tokenise it first: tokenizer(text).")
-        if self._tagged and any("tags" not in row for row in rows):
-            raise InputError("This masking needs tags in each example. sl.pretrain makes them.")
+        needed = ["tags"] * self._tagged + ["nouns"] * bool(self.mention_share)
+        if lacking := [name for name in needed if any(name not in row for row in rows)]:
+            cure = "sl.pretrain makes them."
+            raise InputError(f"This masking needs {lacking[0]} in each example. {cure}")
         pad_id, mask_id = self.tokenizer.pad_token_id, self.tokenizer.mask_token_id
         longest = max(len(row["input_ids"]) for row in rows)
         T = longest + -longest % self.pad_to_multiple_of
@@ -94,11 +109,15 @@ class SpanMaskingCollator:
         rngs = rngs or self._rngs(rows)
 
         input_ids, masked = original.copy(), np.zeros_like(is_text)
+        mentions: list[list[Mention]] = [[] for _ in rows]
         for b, start, stop in _segments(is_text):
             text, rng = (b, slice(start, stop)), rngs[b]
-            tags = {"tags": np.asarray(rows[b]["tags"][start:stop])} if self._tagged else {}
+            tags = {name: np.asarray(rows[b][name][start:stop]) for name in needed}
             word_starts[b, start] = True
-            spans = _checked(self.sampler(word_starts[text], rng, **tags), stop - start)
+            spans, chosen = self._choose(original[text], word_starts[text], tags, rng)
+            mentions[b] += [mention.moved(start) for mention in chosen]
+            if self.per_piece:
+                spans = [(i, i) for s, e in spans for i in range(s, e + 1)]
             input_ids[text] = corrupt_spans(original[text], spans, mask_id, draw_pieces, rng)
             for s, e in spans:
                 masked[b, start + s : start + e + 1] = True
@@ -111,9 +130,38 @@ class SpanMaskingCollator:
             "masked_positions": positions,
             "boundaries": boundaries,
         }
+        if self.mention_share:
+            batch["mentions"], batch["referents"] = copy_targets(mentions, T)
         if "token_type_ids" in rows[0]:
             batch["token_type_ids"] = pad_rows([row["token_type_ids"] for row in rows], 0, T)
         return {name: torch.from_numpy(value.astype(np.int64)) for name, value in batch.items()}
+
+    def noun_groups(self, ids: np.ndarray, nouns: np.ndarray) -> list[list[Span]]:
+        return noun_groups([self._word_starts.spelling[piece] for piece in ids.tolist()], nouns)
+
+    def _choose(
+        self, ids: np.ndarray, word_starts: np.ndarray, tags: dict[str, np.ndarray], rng: Any
+    ) -> tuple[list[Span], list[Mention]]:
+        """The spans to hide in one segment, and the mentions among them."""
+
+        def sample(where: Any, rate: float) -> list[Span]:
+            starts = word_starts[where]
+            if callable(self.masking):
+                return _checked(self.masking(starts, rng), len(starts))
+            more = {"tags": tags["tags"][where]} if self._tagged else {}
+            return SAMPLERS[self.masking](starts, rng, rate, **more)
+
+        if not self.mention_share:
+            return sample(slice(None), self.mask_rate), []
+        budget = mask_budget(len(ids), self.mask_rate)
+        groups = self.noun_groups(ids, tags["nouns"])
+        mentions = sample_mentions(groups, max(1, round(self.mention_share * budget)), rng)
+        spans = [mention.span for mention in mentions]
+        left = budget - sum(e - s + 1 for s, e in spans)
+        rest = sample_around(
+            mentions, len(ids), lambda free: sample(free, min(1, left / len(free)))
+        )
+        return sorted(spans + rest), mentions
 
     def _rngs(self, rows: Sequence[Mapping[str, Any]]) -> list[np.random.Generator]:
         if self.seed is None:

@@ -30,8 +30,8 @@ class Blocks:
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
         block = slice(*self.ranges[index])
         example = self.frame.single(self.corpus.ids[block])
-        if self.corpus.tags is not None:
-            example["tags"] = self.frame.aligned(self.corpus.tags[block])
+        for name, tags in self.corpus.tags.items():
+            example[name] = self.frame.aligned(tags[block])
         return example
 
 
@@ -51,8 +51,8 @@ class Pairs:
         a, b = slice(*edges[:2]), slice(*edges[2:])
         first, second = self.corpus, self.pool if label == RANDOM else self.corpus
         example = {**self.frame.pair(first.ids[a], second.ids[b]), "is_random_next": label}
-        if first.tags is not None and second.tags is not None:
-            example["tags"] = self.frame.aligned(first.tags[a], second.tags[b])
+        for name, tags in first.tags.items():
+            example[name] = self.frame.aligned(tags[a], second.tags[name][b])
         return example
 
 
@@ -75,8 +75,10 @@ def _corpus(
     corpus = load_corpus(files, tokenizer, settings.text_field)
     if settings.masking in PIPES:
         corpus = with_tags(settings.masking, corpus, files, tokenizer, settings.text_field)
-        if not np.any(corpus.tags):
+        if not np.any(corpus.tags["tags"]):
             warn(f"spaCy found no {settings.masking} here, so only words are masked.", files[0])
+    if settings.mention_share:
+        corpus = with_tags("noun", corpus, files, tokenizer, settings.text_field)
     return corpus
 
 

@@ -13,14 +13,17 @@ from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.masking.collator import IGNORE, SpanMaskingCollator
 from spanbert_lite.masking.spans import Sampler
+from spanbert_lite.pretraining.copying import frequent_noun_hits, head_hits
 from spanbert_lite.pretraining.data import Blocks, Pairs, PretrainingData
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.saving import restore_weights, save_model
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import say, shown
+from spanbert_lite.text.tokenizer import structural_ids
 from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.job import Batch, decay_groups
 from spanbert_lite.training.loop import dev_losses
+from spanbert_lite.training.processes import total
 
 _TRAIN_STREAM, _DEV_STREAM = 1, 2  # keep these generators apart from all others
 
@@ -40,12 +43,16 @@ class PretrainingJob:
         if not settings.from_scratch:
             self.identity["#starting model"] = weights_digest(model.encoder)
         self.identity["#sampler"] = sampler and getattr(sampler, "__name__", "unnamed")
+        corefbert = settings.objective == "corefbert"  # its random pieces are all equally likely
+        uniform = ~np.isin(np.arange(len(data.counts)), structural_ids(tokenizer))
         self.collator = SpanMaskingCollator(
             tokenizer,
             masking=sampler or str(settings.masking),
             mask_rate=settings.mask_rate,
-            unigram_counts=data.counts,
+            unigram_counts=uniform if corefbert else data.counts,
             pad_to_multiple_of=math.gcd(8, settings.max_seq_length),
+            mention_share=settings.mention_share or 0,
+            per_piece=corefbert,
         )
         # A new head starts out predicting piece frequencies, which it would otherwise spend its
         # first thousand updates learning.
@@ -63,9 +70,9 @@ class PretrainingJob:
         chosen = np.random.default_rng(0).permutation(len(data.dev))[: settings.dev_blocks]
         chosen = chosen[np.argsort(data.dev.lengths[chosen], kind="stable")]
         size = min(settings.micro_batch_size or settings.batch_size, settings.batch_size)
+        self.dev_indices = np.split(chosen, range(size, len(chosen), size))
         self.dev_batches = [
-            self._masked(data.dev, chosen[first : first + size], [_DEV_STREAM, 0, 0])
-            for first in range(0, len(chosen), size)
+            self._masked(data.dev, i, [_DEV_STREAM, 0, 0]) for i in self.dev_indices
         ]
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
@@ -94,9 +101,31 @@ class PretrainingJob:
         return groups
 
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
-        return dev_losses(self.model, accelerator, self.dev_batches)
+        figures = dev_losses(self.model, accelerator, self.dev_batches)
+        if self.model.copy is not None:
+            mine = self.dev_batches[accelerator.process_index :: accelerator.num_processes]
+            hits = [head_hits(self.model, b.on(accelerator.device), self.tokenizer) for b in mine]
+            sums = {"right": sum(float(h.sum()) for h in hits), "all": sum(map(len, hits))}
+            if (sums := total(accelerator, sums))["all"]:
+                figures["copy_accuracy"] = 100 * sums["right"] / sums["all"]
+        return figures
 
     def baseline(self) -> dict[str, float]:
+        return self._unigram_baseline() | self._copy_baseline()
+
+    def _copy_baseline(self) -> dict[str, float]:
+        if self.model.copy is None:
+            return {}
+        hits = [
+            hit
+            for indices, batch in zip(self.dev_indices, self.dev_batches, strict=True)
+            for rows in [[self.data.dev[index] for index in indices]]
+            for hit in frequent_noun_hits(self.collator, rows, batch.inputs)
+        ]
+        rule = {"frequent_noun_accuracy": 100 * float(np.mean(hits))} if hits else {}
+        return {**rule, "hidden_mentions": len(hits)}
+
+    def _unigram_baseline(self) -> dict[str, float]:
         """`unigram_loss`: what piece frequencies alone score on exactly the SBO targets."""
         if self.model.sbo is None:
             return {}

@@ -1,4 +1,4 @@
-"""An encoder with its pre-training heads: MLM, and SBO or NSP."""
+"""An encoder with its pre-training heads: MLM, and any of SBO, copy and NSP."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import PreTrainedModel
 
+from spanbert_lite.heads.copy import CopyHead, copy_loss, copying_ends
 from spanbert_lite.heads.nsp import NspHead
 from spanbert_lite.heads.sbo import SboHead
 from spanbert_lite.heads.vocabulary_loss import plain_vocabulary_loss, vocabulary_loss
@@ -22,7 +23,7 @@ from spanbert_lite.training.encoders import segment_inputs
 class SpanBertForPreTraining(PreTrainedModel):
     """Takes the batches of `SpanMaskingCollator`. Make one with `from_pretrained`.
 
-    `forward` returns each term's summed cross-entropy (`mlm`, `sbo`, `nsp`) for our loop, and
+    `forward` returns each term's summed loss (`mlm`, `sbo`, `copy`, `nsp`) for our loop, and
     their weighted mean as `loss` for `transformers.Trainer`.
     """
 
@@ -31,7 +32,12 @@ class SpanBertForPreTraining(PreTrainedModel):
     _supports_sdpa = True
 
     def __init__(
-        self, stock: Any, sbo_weight: float = 1, nsp: bool = False, sbo_positions: int = 20
+        self,
+        stock: Any,
+        sbo_weight: float = 1,
+        nsp: bool = False,
+        sbo_positions: int = 20,
+        copy_weight: float = 0,
     ):
         """`stock` is a transformers masked language model. Every head counts as new."""
         super().__init__(stock.config)
@@ -42,7 +48,8 @@ class SpanBertForPreTraining(PreTrainedModel):
         H, (V, E) = stock.config.hidden_size, self.embeddings.shape
         self.sbo = SboHead(H, V, E, sbo_positions) if sbo_weight else None
         self.nsp = NspHead(H) if nsp else None
-        self.sbo_weight = sbo_weight
+        self.copy = CopyHead(H) if copy_weight else None
+        self.sbo_weight, self.copy_weight = sbo_weight, copy_weight
         self.fast = True  # False takes the plain path, which tests hold the fast one equal to
         self.origin: str | None = None  # what it continues, and on what terms
         self.licence: str | None = None
@@ -55,7 +62,13 @@ class SpanBertForPreTraining(PreTrainedModel):
 
     @property
     def heads(self) -> list[str]:
-        return [name for name in ("mlm", "sbo", "nsp") if getattr(self, name) is not None]
+        return [name for name in ("mlm", "sbo", "copy", "nsp") if getattr(self, name) is not None]
+
+    def states(
+        self, input_ids: Tensor, attention_mask: Tensor | None, token_type_ids: Tensor | None = None
+    ) -> Tensor:  # (B, T, H)
+        segments = segment_inputs(self.encoder, token_type_ids)
+        return self.encoder(input_ids, attention_mask=attention_mask, **segments)[0]
 
     def forward(
         self,
@@ -66,20 +79,21 @@ class SpanBertForPreTraining(PreTrainedModel):
         masked_positions: Tensor | None = None,  # (B, M)
         boundaries: Tensor | None = None,  # (B, M, 2)
         is_random_next: Tensor | None = None,  # (B,)
+        mentions: Tensor | None = None,  # (B, N, 2)
+        referents: Tensor | None = None,  # (B, N, 2, T)
     ) -> dict[str, Tensor]:
         if labels is None or masked_positions is None or boundaries is None:
             raise InputError(
                 "This model needs a batch from SpanMaskingCollator. For hidden states, call "
                 "model.encoder."
             )
-        segments = segment_inputs(self.encoder, token_type_ids)
-        states = self.encoder(input_ids, attention_mask=attention_mask, **segments)[0]  # (B, T, H)
+        states = self.states(input_ids, attention_mask, token_type_ids)  # (B, T, H)
 
         def at(positions: Tensor) -> Tensor:  # (B, M) -> (B·M, H)
             index = positions.clamp(min=0)[..., None].expand(-1, -1, states.shape[-1])
             return states.gather(1, index).flatten(0, 1)
 
-        targets = self.targets(labels, masked_positions, boundaries, is_random_next)
+        targets = self.targets(labels, masked_positions, boundaries, is_random_next, mentions)
         sum_loss = vocabulary_loss if self.fast else plain_vocabulary_loss
         if self.fast:  # only masked positions meet the vocabulary
             y, mlm_targets = self.mlm(at(masked_positions)), targets["mlm"]
@@ -91,6 +105,13 @@ class SpanBertForPreTraining(PreTrainedModel):
             offset = (masked_positions - (left + 1)).flatten()  # i - s
             y = self.sbo(at(left), at(right), offset.where(targets["sbo"] != IGNORE, 0))
             sums["sbo"] = sum_loss(y, self.embeddings, self.sbo.bias, targets["sbo"])
+        if self.copy is not None:
+            assert mentions is not None and referents is not None
+            log_p = self.copy(
+                states, mentions.flatten(1).clamp(min=0), attention_mask
+            )  # (B, 2N, T)
+            losses = copy_loss(log_p, referents.flatten(1, 2)).flatten()
+            sums["copy"] = losses.where(targets["copy"] != IGNORE, 0).sum()
         if self.nsp is not None:
             sums["nsp"] = cross_entropy(self.nsp(states).float(), targets["nsp"], reduction="sum")
         counts = {name: (target != IGNORE).sum() for name, target in targets.items()}
@@ -102,15 +123,23 @@ class SpanBertForPreTraining(PreTrainedModel):
         masked_positions: Tensor,
         boundaries: Tensor,
         is_random_next: Tensor | None = None,
+        mentions: Tensor | None = None,
         **_: Tensor,
     ) -> dict[str, Tensor]:
-        """What each head must predict: (B·M,) piece ids or IGNORE, and (B,) classes for NSP."""
+        """What each head must predict: (B·M,) piece ids or IGNORE, and (B,) classes for NSP.
+
+        For copying it is (B·N·2,): each position that copies, or IGNORE.
+        """
         pieces = labels.gather(1, masked_positions.clamp(min=0))  # (B, M)
         targets = {"mlm": pieces.where(masked_positions >= 0, IGNORE).flatten()}
         if self.sbo is not None:
             left = boundaries[..., 0]
             has_position = masked_positions - (left + 1) < len(self.sbo.position_embeddings.weight)
             targets["sbo"] = pieces.where((left >= 0) & has_position, IGNORE).flatten()
+        if self.copy is not None:
+            if mentions is None:
+                raise InputError("A model with a copy head needs a collator with a mention_share.")
+            targets["copy"] = mentions.where(copying_ends(mentions), IGNORE).flatten()
         if self.nsp is not None:
             if is_random_next is None:
                 raise InputError("A model with an NSP head needs is_random_next in its batch.")
@@ -118,10 +147,12 @@ class SpanBertForPreTraining(PreTrainedModel):
         return targets
 
     def combine(self, sums: Mapping[str, Tensor], counts: Mapping[str, Any]) -> Tensor:
-        """L = ΣCE_MLM / N_masked + w · ΣCE_SBO / (N_SBO + 1), plus the mean NSP loss."""
+        """L = ΣCE_MLM / N_masked + w · ΣCE_SBO / (N_SBO + 1), plus the copy and NSP means."""
         loss = sums["mlm"] / (counts["mlm"] + (counts["mlm"] == 0))
         if self.sbo is not None:
             loss = loss + self.sbo_weight * sums["sbo"] / (counts["sbo"] + 1)
+        if self.copy is not None:
+            loss = loss + self.copy_weight * sums["copy"] / (counts["copy"] + (counts["copy"] == 0))
         if self.nsp is not None:
             loss = loss + sums["nsp"] / counts["nsp"]
         return loss
@@ -141,14 +172,17 @@ class SpanBertForPreTraining(PreTrainedModel):
 
     def _fingerprint(self, head: str) -> Tensor:
         weights = sorted(getattr(self, head).state_dict().items())
-        return torch.cat([w[0] for _, w in weights if w.ndim > 1]).to("cpu", torch.float32)
+        rows = [w[0] for _, w in weights if w.ndim > 1] or [w for _, w in weights]
+        return torch.cat(rows).to("cpu", torch.float32)
 
     @classmethod
     def from_pretrained(
-        cls, model: str | Path, *, sbo_weight: float = 1, nsp: bool = False
+        cls, model: str | Path, *, sbo_weight: float = 1, nsp: bool = False, copy_weight: float = 0
     ) -> "SpanBertForPreTraining":
         """Load a hub model, a folder, one of our runs, or the authors' model.pt."""
-        return saving.load_model(cls, model, sbo_weight, nsp, announce=True)
+        return saving.load_model(
+            cls, model, sbo_weight, nsp, announce=True, copy_weight=copy_weight
+        )
 
     def save_pretrained(self, folder: str | Path, **trainer_arguments: Any) -> None:
         """Write a folder that `from_pretrained` and `AutoModelForMaskedLM` both load."""

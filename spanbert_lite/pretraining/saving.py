@@ -25,7 +25,9 @@ from spanbert_lite.training.runs import (
 )
 
 
-def load_model(cls: Any, name: str | Path, sbo_weight: float, nsp: bool, announce: bool) -> Any:
+def load_model(
+    cls: Any, name: str | Path, sbo_weight: float, nsp: bool, announce: bool, copy_weight: float = 0
+) -> Any:
     folder = model_folder(name)
     if file := authors_file(folder):
         stock, missing, heads = load_authors_model(file)
@@ -41,7 +43,7 @@ def load_model(cls: Any, name: str | Path, sbo_weight: float, nsp: bool, announc
         licence = inherited_licence(name, folder)
 
     positions = len(heads.get("sbo.position_embeddings.weight", range(20)))
-    model = cls(stock, sbo_weight, nsp, positions)
+    model = cls(stock, sbo_weight, nsp, positions, copy_weight)
     found = ["mlm"] if missing.isdisjoint(model.stock_keys.values()) else []
     for head in model.heads:
         prefix = f"{head}."
@@ -50,15 +52,19 @@ def load_model(cls: Any, name: str | Path, sbo_weight: float, nsp: bool, announc
                 getattr(model, head).load_state_dict(state)
             except RuntimeError:
                 raise InputError(
-                    f"its {head.upper()} head does not fit its encoder.", name
+                    f"its {_named(head)} head does not fit its encoder.", name
                 ) from None
             found.append(head)
     model.mark_trained(found)
     model.origin, model.licence = origin_name(name), licence
     if announce:
-        states = [f"{h.upper()} head {'loaded' if h in found else 'new'}" for h in model.heads]
+        states = [f"{_named(h)} head {'loaded' if h in found else 'new'}" for h in model.heads]
         say(f"Model: {shown(name)}, {model.num_parameters():,} parameters; {', '.join(states)}.")
     return model.eval()
+
+
+def _named(head: str) -> str:
+    return head if head == "copy" else head.upper()
 
 
 def stock_keys(model: Any) -> dict[str, str]:
@@ -88,7 +94,7 @@ def save_model(model: Any, folder: Path, all_in_one: bool = False, **manifest: A
     write_manifest(folder, task="pretrain", heads=heads, **manifest)
     summary = (
         f"A {model.config.model_type} encoder pre-trained with spanbert-lite. "
-        f"Trained heads: {', '.join(heads).upper() or 'none'}. "
+        f"Trained heads: {', '.join(map(_named, heads)) or 'none'}. "
         "Open it with `spanbert_lite.load` or `transformers.AutoModel`."
     )
     write_model_card(folder, summary, model.origin, model.licence)

@@ -9,6 +9,17 @@ from spanbert_lite.training.settings import TrainingSettings
 
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 BASE_MODEL = "google-bert/bert-base-cased"
+LARGE_MODEL = "google-bert/bert-large-cased"
+_RATES = ("learning_rate", "head_learning_rate")
+_COREFBERT = {
+    "objective": "corefbert",
+    "max_seq_length": 512,
+    "batch_size": 256,
+    "micro_batch_size": 8,
+    "max_steps": 33_000,
+    "warmup": 0.2,
+    "evaluations": 33,
+}
 _PAPER = {
     "tokenizer": BASE_MODEL,
     "max_seq_length": 512,
@@ -23,11 +34,13 @@ _PAPER = {
 
 @dataclass(kw_only=True)
 class PretrainSettings(TrainingSettings):
-    """Pre-train an encoder on your own text, with span masking and the span boundary objective."""
+    """Pre-train an encoder on your own text, as SpanBERT, CorefBERT or BERT."""
 
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
         "spanbert-base": {"from_scratch": "base", **_PAPER},
         "spanbert-large": {"from_scratch": "large", **_PAPER},
+        "corefbert-base": {"model": BASE_MODEL, **_COREFBERT, **dict.fromkeys(_RATES, 5e-5)},
+        "corefbert-large": {"model": LARGE_MODEL, **_COREFBERT, **dict.fromkeys(_RATES, 1e-5)},
         "continue": {
             "model": BASE_MODEL,
             "max_seq_length": 512,
@@ -38,8 +51,11 @@ class PretrainSettings(TrainingSettings):
         },
     }
 
-    preset: Literal["spanbert-base", "spanbert-large", "continue"] | None = None
-    """Defaults for the other flags: the paper's run from scratch, or a recipe for domain text."""
+    preset: (
+        Literal["spanbert-base", "spanbert-large", "corefbert-base", "corefbert-large", "continue"]
+        | None
+    ) = None
+    """Defaults for the other flags: a paper's run, or a recipe for domain text."""
     corpus: list[Path]
     """Files or folders of plain text, WikiExtractor output or JSONL; gzip and bzip2 are fine."""
     dev_corpus: list[Path] = field(default_factory=list)
@@ -54,16 +70,20 @@ class PretrainSettings(TrainingSettings):
     """A hub name, folder or vocab.txt. None is the model's own, or from scratch a new one."""
     vocab_size: int | None = None
     """The most pieces in a newly trained vocabulary. None is 8,000 for tiny, otherwise 28,996."""
-    objective: Literal["spanbert", "bert"] = "spanbert"
-    """spanbert is one segment with MLM and SBO. bert is two segments with MLM and NSP."""
+    objective: Literal["spanbert", "bert", "corefbert"] = "spanbert"
+    """Each has MLM. spanbert adds SBO, corefbert copying, and bert a second segment and NSP."""
     masking: (
         Literal["span", "span-whole-words", "word", "piece", "entity", "noun-phrase"] | None
     ) = None
-    """What to hide. None is span for spanbert, and piece for bert. The last two need spaCy."""
+    """What to hide. None is span, piece for bert, word for corefbert. The last two need spaCy."""
     mask_rate: float = 0.15
     """The share of pieces to hide."""
     sbo_weight: float | None = None
-    """The weight of SBO; 0 turns it off. None is 1 for spanbert, and 0 for bert."""
+    """The weight of SBO; 0 turns it off. None is 1 for spanbert, otherwise 0."""
+    copy_weight: float | None = None
+    """The weight of the copy objective. None is 1 for corefbert with mentions, otherwise 0."""
+    mention_share: float | None = None
+    """Of hidden pieces, the most that are repeated nouns. None is 0.2 for corefbert or copying."""
     max_seq_length: int = 128
     """Tokens in a block, special tokens included. The paper uses 512."""
     head_learning_rate: float | None = None
@@ -87,12 +107,10 @@ class PretrainSettings(TrainingSettings):
             self.refuse("head_warmup", "a share of the run, from 0 to below 1")
         if self.preset and self.model and self.from_scratch:
             raise InputError(
-                "--preset continue goes with --model, and the paper's presets with --from-scratch."
+                "The spanbert presets go with --from-scratch, and the others with --model."
             )
         if self.max_seq_length < 8:
             self.refuse("max_seq_length", "8 or more")
-        if self.sbo_weight is not None and self.sbo_weight < 0:
-            self.refuse("sbo_weight", "0 or more")
         if self.from_scratch and self.model:
             raise InputError(
                 "Give --model or --from-scratch, not both. To start from scratch with a model's "
@@ -107,9 +125,25 @@ class PretrainSettings(TrainingSettings):
             raise InputError("--vocab-size needs --from-scratch, and no --tokenizer or --preset.")
         if not self.from_scratch:
             self.model = self.model or TINY_MODEL
-        spanbert = self.objective == "spanbert"
-        self.masking = self.masking or ("span" if spanbert else "piece")
-        self.sbo_weight = float(spanbert) if self.sbo_weight is None else self.sbo_weight
+        self._fill_in_the_objective()
+
+    def _fill_in_the_objective(self) -> None:
+        schemes: Any = {"spanbert": "span", "bert": "piece", "corefbert": "word"}
+        self.masking = self.masking or schemes[self.objective]
+        corefbert = self.objective == "corefbert"
+        if self.sbo_weight is None:
+            self.sbo_weight = float(self.objective == "spanbert")
+        if self.mention_share is None:
+            self.mention_share = 0.2 if corefbert or self.copy_weight else 0.0
+        if self.copy_weight is None:
+            self.copy_weight = float(corefbert and self.mention_share > 0)
+        for name in ("sbo_weight", "copy_weight"):
+            if getattr(self, name) < 0:
+                self.refuse(name, "0 or more")
+        if not 0 <= self.mention_share <= 1:
+            self.refuse("mention_share", "a share from 0 to 1")
+        if self.copy_weight and not self.mention_share:
+            self.refuse("mention_share", "above 0 for there to be anything to copy")
 
     def identity(self) -> dict[str, Any]:
         # The text is compared by content instead, so its files may move.

@@ -58,8 +58,12 @@ def pretrain(
     start = starting_point(job, settings, accelerator)
     if isinstance(start, Run):
         return start
-    if baseline := job.baseline():
+    baseline = job.baseline()
+    if "unigram_loss" in baseline:
         say(f"Piece frequencies alone score {baseline['unigram_loss']:.3f} on the SBO targets.")
+    if "frequent_noun_accuracy" in baseline:
+        share = baseline["frequent_noun_accuracy"]
+        say(f"A block's most frequent noun is right for {share:.1f}% of the hidden mentions.")
     progress = train(job, settings, accelerator, checkpoint=start)
     run = finish_run(settings.output_dir, job, progress, baseline)
     back_up(settings)
@@ -68,6 +72,8 @@ def pretrain(
 
 
 def _warn_of_doubts(run: Run, job: PretrainingJob) -> None:
+    if "copy" in job.model.new_heads:
+        warn("no block repeated a noun, so there was nothing to copy. The rest has trained.")
     final = run.metrics["mlm_loss"]
     best = min(point["mlm_loss"] for point in run.history["dev"])
     blind = math.log(len(job.model.embeddings))
@@ -107,7 +113,10 @@ def _trained_model(
 ) -> tuple[SpanBertForPreTraining, PreTrainedTokenizerBase]:
     assert settings.model is not None and settings.sbo_weight is not None
     model = SpanBertForPreTraining.from_pretrained(
-        settings.model, sbo_weight=settings.sbo_weight, nsp=settings.objective == "bert"
+        settings.model,
+        sbo_weight=settings.sbo_weight,
+        nsp=settings.objective == "bert",
+        copy_weight=settings.copy_weight or 0,
     )
     return model, tokenizer_for(settings.model, len(model.embeddings), settings.tokenizer)
 
@@ -127,7 +136,9 @@ def _new_model(
         max_position_embeddings=max(512, settings.max_seq_length),
     )
     nsp = settings.objective == "bert"
-    model = SpanBertForPreTraining(BertForMaskedLM(config), settings.sbo_weight, nsp)
+    model = SpanBertForPreTraining(
+        BertForMaskedLM(config), settings.sbo_weight, nsp, copy_weight=settings.copy_weight or 0
+    )
     say(
         f"Model: a new {settings.from_scratch} BERT, {model.num_parameters():,} parameters, "
         f"{len(tokenizer):,} pieces in its vocabulary."

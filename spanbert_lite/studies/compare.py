@@ -56,7 +56,7 @@ def compare(**keywords: Any) -> Comparison:
     make_writable(folder, "Choose another --output-dir.")
 
     # Rows that need spaCy go first, so that its absence shows at once.
-    rows = sorted(study.plan.rows, key=lambda row: study.plan.rows[row].get("masking") not in PIPES)
+    rows = sorted(study.plan.rows, key=lambda row: not _needs_tags(study.plan.rows[row]))
     jobs = [(row, seed) for seed in range(settings.seeds) for row in rows]
     figures: dict[tuple[str, int], Figures] = {}
     for wait in (False, True):  # at first, pass over a run that another copy of this command has
@@ -168,7 +168,9 @@ class _Study:
 
     def _measure(self, name: str) -> Figures:
         shared, (model, tokenizer) = self.plan.shared, self._open(name)
-        blocks = replace(shared, objective="spanbert", masking="span")
+        blocks = replace(
+            shared, objective="spanbert", masking="span", mention_share=0, copy_weight=0
+        )
         data = prepare_data(*self.files, tokenizer, blocks)
         train, dev = (
             [part[i]["input_ids"] for i in np.random.default_rng(0).permutation(len(part))[:most]]
@@ -181,6 +183,10 @@ class _Study:
             "piece_recovery": recovery(model, tokenizer, dev, "piece"),
             "boundary_probe": boundary_probe(model, tokenizer, train, dev),
         }
+
+
+def _needs_tags(row: dict[str, Any]) -> bool:
+    return bool(row) and (checked(row).masking in PIPES or bool(checked(row).mention_share))
 
 
 def _recipe(settings: TrainingSettings) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""How far a mean over a few seeds can be trusted."""
+"""How far a mean over a few seeds, or over some documents, can be trusted."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +19,15 @@ def interval(values: Sequence[float]) -> dict[str, Any]:
     mean, n = float(np.mean(values)), len(values)
     half = float(stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / np.sqrt(n))
     return {"mean": mean, "interval": [mean - half, mean + half]}
+
+
+def bootstrap(values: Sequence[float], documents: Sequence[Any]) -> dict[str, Any]:
+    """A mean and its 95% interval, from 10,000 resamplings of the values' documents."""
+    own = np.unique(documents, return_inverse=True)[1]
+    sums, counts = np.bincount(own, values), np.bincount(own)
+    drawn = np.random.default_rng(0).integers(len(sums), size=(10_000, len(sums)))
+    means = sums[drawn].sum(1) / counts[drawn].sum(1)
+    return {"mean": float(np.mean(values)), "interval": np.percentile(means, [2.5, 97.5]).tolist()}
 
 
 def described(difference: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, warn
 from spanbert_lite.storage import bundled
 from spanbert_lite.studies.settings import CompareSettings
-from spanbert_lite.tasks.registry import task_settings
+from spanbert_lite.tasks.registry import TASKS, task_settings
 
 START = "start"  # the row that gets no more pre-training
 # compare sets these in each run.
@@ -31,7 +31,9 @@ class Plan:
 
 
 def read_plan(settings: CompareSettings) -> Plan:
-    source: Any = settings.plan or bundled("data", "plans", "spanbert-ablation.toml")
+    source: Any = settings.plan or "spanbert-ablation"
+    if str(source) in ("spanbert-ablation", "corefbert-ablation"):
+        source = bundled("data", "plans", f"{source}.toml")
     path = None if isinstance(source, Mapping) else Path(source).expanduser()
     tables = source if path is None else _read_toml(path)
     if unknown := sorted(tables.keys() - {"pretrain", "finetune", "rows"}):
@@ -89,6 +91,10 @@ def _finetune(table: Any, settings: CompareSettings, path: Path | None) -> dict[
         raise InputError("--train-file and --dev-file go together. Give both, or neither.")
     kind = task_settings(settings.task)
     with _in_table("finetune", path):
+        if isinstance(table, Mapping):  # [finetune.TASK] holds what is for that task alone
+            own = table.get(settings.task)
+            table = {key: value for key, value in table.items() if key not in TASKS}
+            table |= own if isinstance(own, Mapping) else {}
         keywords = _keywords(table, _OURS | {"model", "minutes", *files}) | files
         kind.from_keywords(keywords | {"model": "", "output_dir": ""})
     return keywords

@@ -35,7 +35,7 @@ class CompareSettings:
     max_tokens: int
     """What each run trains on, padding not counted."""
     plan: Path | None = None
-    """A TOML file of named settings. None is the seven rows of SpanBERT's ablation."""
+    """A TOML file of settings. Ours are corefbert-ablation and, for None, spanbert-ablation."""
     only: list[str] = field(default_factory=list)
     """Run just these rows of the plan."""
     seeds: int = 3

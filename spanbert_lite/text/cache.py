@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -29,7 +30,8 @@ class Corpus:
     sentence_ends: np.ndarray  # (sentences,) exclusive offsets into ids
     document_ends: np.ndarray  # (documents,) likewise
     counts: np.ndarray  # (V,) how often each piece occurs
-    tags: np.ndarray | None = None  # (pieces,) see tags.py
+    # (pieces,) each: "tags" for entities or noun phrases, and "nouns". See tags.py.
+    tags: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def documents(self) -> np.ndarray:
@@ -50,7 +52,7 @@ def load_corpus(
 
 def _open(folder: Path) -> Corpus:
     lengths = read_versioned(folder / "corpus.json", FORMAT_VERSION)["lengths"]
-    arrays = {
+    arrays: dict[str, Any] = {
         name: np.memmap(folder / f"{name}.bin", dtype, "r", shape=(lengths[name],)).view(np.ndarray)
         for name, dtype in _ARRAYS.items()
     }

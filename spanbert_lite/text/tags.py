@@ -1,6 +1,6 @@
-"""Where a corpus has named entities or noun phrases. spaCy finds them once, and they are cached."""
+"""A corpus's entities, noun phrases or nouns. spaCy finds them once, and they are cached."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,8 +21,13 @@ TAGGER = "en_core_web_sm"
 PIPES = {  # for each kind of tag, the parts of the tagger that it needs
     "entity": ["ner"],
     "noun-phrase": ["tok2vec", "tagger", "parser", "attribute_ruler"],
+    "noun": ["tok2vec", "tagger"],
 }
+NOUNS = {"NN", "NNS", "NNP", "NNPS"}
 NUMERIC = {"CARDINAL", "DATE", "MONEY", "ORDINAL", "PERCENT", "QUANTITY", "TIME"}
+
+# Given sentences: the tagger's name, and each sentence with the [start, end) of what it found.
+Tagger = Callable[[Iterable[str]], tuple[str, Iterable[tuple[str, list[tuple[int, int]]]]]]
 
 
 def piece_tags(offsets: Sequence[tuple[int, int]], found: Iterable[tuple[int, int]]) -> np.ndarray:
@@ -43,16 +48,19 @@ def with_tags(
     tokenizer: PreTrainedTokenizerBase,
     text_field: str = "text",
     processes: int = 1,
+    tagger: Tagger | None = None,
 ) -> Corpus:
     """The corpus that these files gave, with its tags. Reading cached ones needs no spaCy."""
 
     def read(folder: Path) -> Corpus:
-        tagger = read_versioned(folder / "tags.json", FORMAT_VERSION)["tagger"]
+        name = read_versioned(folder / "tags.json", FORMAT_VERSION)["tagger"]
         tags = np.memmap(folder / "tags.bin", np.uint8, "r", shape=corpus.ids.shape)
-        return replace(corpus, key=f"{corpus.key} {tagger}", tags=tags.view(np.ndarray))
+        added = {"nouns" if kind == "noun" else "tags": tags.view(np.ndarray)}
+        return replace(corpus, key=f"{corpus.key} {name}", tags=corpus.tags | added)
 
-    build = partial(_build, kind, corpus, files, tokenizer, text_field, processes)
-    return cached("tags", f"{corpus.key}-{kind}-{FORMAT_VERSION}", build, read)
+    tagger = tagger or partial(_with_spacy, kind, processes)
+    build = partial(_build, tagger, corpus, files, tokenizer, text_field)
+    return cached("tags", f"{corpus.key.split()[0]}-{kind}-{FORMAT_VERSION}", build, read)
 
 
 def _tagger(kind: str) -> Any:
@@ -61,35 +69,44 @@ def _tagger(kind: str) -> Any:
 
         return spacy.load(TAGGER, enable=PIPES[kind])
     except (ImportError, OSError):
+        feature = "Masking mentions, as CorefBERT does," if kind == "noun" else f"--masking {kind}"
         raise InputError(
-            f"--masking {kind} needs spaCy and its English model. Install them with "
+            f"{feature} needs spaCy and its English model. Install them with "
             f"`pip install spacy~=3.8.0`, then `python -m spacy download {TAGGER}`."
         ) from None
 
 
+def _with_spacy(kind: str, processes: int, sentences: Iterable[str]) -> tuple[str, Any]:
+    def found(doc: Any) -> list[tuple[int, int]]:
+        if kind == "noun":
+            return [(w.idx, w.idx + len(w)) for w in doc if w.tag_ in NOUNS and len(w) > 1]
+        spans = doc.ents if kind == "entity" else doc.noun_chunks
+        return [(s.start_char, s.end_char) for s in spans if s.label_ not in NUMERIC]
+
+    nlp = _tagger(kind)
+    docs = nlp.pipe(sentences, batch_size=128, n_process=processes)
+    return f"{TAGGER} {nlp.meta['version']}", ((doc.text, found(doc)) for doc in docs)
+
+
 def _build(
-    kind: str,
+    tagger: Tagger,
     corpus: Corpus,
     files: Sequence[Path],
     tokenizer: PreTrainedTokenizerBase,
     text_field: str,
-    processes: int,
     folder: Path,
 ) -> None:
-    nlp, encoder, done = _tagger(kind), TextEncoder(tokenizer), 0
+    encoder, done = TextEncoder(tokenizer), 0
     # Each sentence opens with a space, which the tokenizer needs and spaCy would take for a word.
-    sentences = (text[1:] for _, text in corpus_sentences(files, text_field))
+    name, tagged = tagger(text[1:] for _, text in corpus_sentences(files, text_field))
     with (folder / "tags.bin").open("wb") as file, pieces_bar("Tagging", len(corpus.ids)) as bar:
-        for doc in nlp.pipe(sentences, batch_size=128, n_process=processes):
-            ids, offsets = encoder.with_offsets(" " + doc.text)
+        for sentence, found in tagged:
+            ids, offsets = encoder.with_offsets(" " + sentence)
             if not np.array_equal(ids, corpus.ids[done : done + len(ids)]):
                 break
-            spans = doc.ents if kind == "entity" else doc.noun_chunks
-            found = [(s.start_char + 1, s.end_char + 1) for s in spans if s.label_ not in NUMERIC]
-            file.write(piece_tags(offsets, found).tobytes())
+            file.write(piece_tags(offsets, [(a + 1, b + 1) for a, b in found]).tobytes())
             done += len(ids)
             bar.update(len(ids))
     if done != len(corpus.ids):
         raise InputError("The corpus changed while it was being tagged. Run the command again.")
-    tagger = f"{TAGGER} {nlp.meta['version']}"
-    write_json(folder / "tags.json", {"format_version": FORMAT_VERSION, "tagger": tagger})
+    write_json(folder / "tags.json", {"format_version": FORMAT_VERSION, "tagger": name})

@@ -22,6 +22,8 @@ class WordStarts:
         skip = len(backend.decode([anchor], skip_special_tokens=False))
         pairs = [[anchor, piece] for piece in range(size)]
         added = [text[skip:] for text in backend.decode_batch(pairs, skip_special_tokens=False)]
+        # What each piece adds. Part of a character has no spelling, so its id stands in.
+        self.spelling = [f"{text}{p}" if "\ufffd" in text else text for p, text in enumerate(added)]
         # opens[p]: a word must start at piece p. closes[p]: a word must start after it.
         self.opens = np.array([text[:1].isspace() or _is_mark(text[:1]) for text in added])
         self.closes = np.array([text[-1:] == "\n" or _is_mark(text[-1:]) for text in added])

@@ -29,6 +29,7 @@ from spanbert_lite.training.progress import Progress
 FORMAT_VERSION = 1
 MANIFEST = "spanbert_lite.json"
 HEADS_FILE = "heads.safetensors"
+STOCK_HEADS = {"mlm", "nsp", "start-end", "cls", "concat"}  # these are in model.safetensors
 RUN_FILES = (
     *(MANIFEST, HEADS_FILE, "config.json", "model.safetensors", "README.md", "loss.png"),
     *("metrics.json", "history.json", "tokenizer.json", "tokenizer_config.json"),
@@ -62,7 +63,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def read_heads(folder: Path) -> dict[str, Tensor]:
     """The weights of the heads that transformers has no place for."""
-    expected = {"sbo", "crf", "span-ranking"}.intersection(read_manifest(folder).get("heads", []))
+    expected = set(read_manifest(folder).get("heads", [])) - STOCK_HEADS
     if not expected and not (folder / HEADS_FILE).exists():
         return {}
     try:
@@ -95,9 +96,8 @@ def replacing_run(folder: Path) -> Iterator[Path]:
 
 def finish_run(folder: Path, job: Job, progress: Progress, figures: dict[str, float]) -> Run:
     final = {name: value for name, value in progress.dev[-1].items() if name != "step"}
-    initial = {
-        f"initial_{name}": value for name, value in progress.dev[0].items() if name.endswith("loss")
-    }
+    first = progress.dev[0].items()
+    initial = {f"initial_{k}": v for k, v in first if k.endswith("loss") or k == "copy_accuracy"}
     metrics = {
         **final,
         **initial,

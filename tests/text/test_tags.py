@@ -57,7 +57,7 @@ def test_the_real_tagger(real_tagger, tokenizer, tmp_path):
     found = {}
     for kind in module.PIPES:
         corpus = with_tags(kind, load_corpus([file], tokenizer), [file], tokenizer)
-        found[kind] = phrases(corpus.ids, corpus.tags, tokenizer)
+        found[kind] = phrases(corpus.ids, corpus.tags["tags"], tokenizer)
     assert found["entity"][-2:] == ["Mary Smith", "London"]  # no date, and no number
     assert found["noun-phrase"][-4:] == ["Mary Smith", "the old boat", "three men", "London"]
 
@@ -66,7 +66,7 @@ def test_the_real_tagger(real_tagger, tokenizer, tmp_path):
 def test_prepared_tags_need_no_spacy_and_equal_one_processs(real_tagger, quick, monkeypatch):
     tokenizer = sl.load_tokenizer(quick["model"])
     corpus = load_corpus([ARTICLES], tokenizer)
-    alone = with_tags("entity", corpus, [ARTICLES], tokenizer).tags.copy()
+    alone = with_tags("entity", corpus, [ARTICLES], tokenizer).tags["tags"].copy()
     monkeypatch.setenv("SPANBERT_LITE_CACHE", str(quick["output_dir"].parent / "other"))
     monkeypatch.setattr(prepare, "PIECES_FOR_A_PROCESS", 10)
     main(
@@ -81,7 +81,7 @@ def test_prepared_tags_need_no_spacy_and_equal_one_processs(real_tagger, quick, 
         ]
     )
     monkeypatch.setitem(sys.modules, "spacy", None)
-    assert np.array_equal(with_tags("entity", corpus, [ARTICLES], tokenizer).tags, alone)
+    assert np.array_equal(with_tags("entity", corpus, [ARTICLES], tokenizer).tags["tags"], alone)
     assert sl.pretrain(**quick, masking="entity").metrics["steps"] == 6
 
 

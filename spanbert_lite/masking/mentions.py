@@ -1,0 +1,78 @@
+"""Mention reference masking (CorefBERT, §3.1): hide one occurrence of a noun that is repeated."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from spanbert_lite.masking.spans import Span
+from spanbert_lite.text.tags import BEGIN, INSIDE
+
+
+class Mention(NamedTuple):
+    span: Span  # the occurrence that is hidden
+    referents: list[Span]  # the other occurrences, from which it can be copied
+
+    def moved(self, by: int) -> "Mention":
+        span, *referents = ((s + by, e + by) for s, e in (self.span, *self.referents))
+        return Mention(span, referents)
+
+
+def noun_groups(pieces: Sequence[str], tags: np.ndarray) -> list[list[Span]]:
+    """The tagged nouns of a block, grouped by their lower-cased text. A group may have one."""
+    groups: dict[str, list[Span]] = defaultdict(list)
+    for s, stop in pairwise([*np.flatnonzero(tags != INSIDE).tolist(), len(tags)]):
+        if tags[s] == BEGIN:
+            groups["".join(pieces[s:stop]).strip().lower()].append((s, stop - 1))
+    return list(groups.values())
+
+
+def sample_mentions(
+    groups: Sequence[Sequence[Span]], budget: int, rng: np.random.Generator
+) -> list[Mention]:
+    """Visit repeated nouns in random order, and take one occurrence of each while pieces remain."""
+    repeated = [group for group in groups if len(group) > 1]
+    mentions = []
+    for index in rng.permutation(len(repeated)).tolist():
+        referents = list(repeated[index])
+        s, e = referents.pop(rng.integers(len(referents)))
+        if e - s < budget:
+            mentions.append(Mention((s, e), referents))
+            budget -= e - s + 1
+    return sorted(mentions)
+
+
+def sample_around(
+    mentions: Sequence[Mention], n: int, sample: Callable[[np.ndarray], list[Span]]
+) -> list[Span]:
+    """Spans among the n pieces that touch no mention and no referent, so that copying is possible.
+
+    `sample(free)` sees only the free positions, closed up. A span across a gap is cut in two.
+    """
+    is_free = np.ones(n, bool)
+    for mention in mentions:
+        for s, e in (mention.span, *mention.referents):
+            is_free[s : e + 1] = False
+    free = np.flatnonzero(is_free)
+    spans = []
+    for s, e in sample(free) if len(free) else []:
+        cuts = [s, *(s + 1 + np.flatnonzero(np.diff(free[s : e + 1]) > 1)).tolist(), e + 1]
+        spans += [(int(free[a]), int(free[stop - 1])) for a, stop in pairwise(cuts)]
+    return spans
+
+
+def copy_targets(rows: Sequence[Sequence[Mention]], T: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's mentions (B, N, 2), padded with -1, and where they may copy from (B, N, 2, T).
+
+    The axis of 2 is a word's first and last piece: firsts copy from firsts, and lasts from lasts.
+    """
+    N = max(1, *map(len, rows))
+    positions, referents = np.full((len(rows), N, 2), -1), np.zeros((len(rows), N, 2, T), bool)
+    for b, mentions in enumerate(rows):
+        for k, mention in enumerate(mentions):
+            positions[b, k] = mention.span
+            for s, e in mention.referents:
+                referents[b, k, 0, s] = referents[b, k, 1, e] = True
+    return positions, referents
