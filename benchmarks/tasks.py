@@ -1,9 +1,10 @@
-"""Fine-tune MiniLM on one task, then score it once on held-out data, beside a trivial baseline.
+"""Fine-tune on one task, then score it once on held-out data, beside a trivial baseline.
 
-    python benchmarks/tasks.py semeval|sst2|litbank RECORD.json [SETTING=VALUE …]
+    python benchmarks/tasks.py DATA RECORD.json [SETTING=VALUE …]
 
-The dev data that picks the weights is cut from the training file. For litbank it also measures
-`predict` on one long text, which needs Linux.
+DATA is semeval, sst2, litbank, quoref, dpr, redocred or climate-fever. The model is MiniLM, unless
+a setting names another. The dev data that picks the weights is cut from the training file. For
+litbank it also measures `predict` on one long text, which needs Linux.
 """
 
 import json
@@ -14,18 +15,23 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from process import measure_command
 
 import spanbert_lite as sl
-from spanbert_lite.course.materials import teaching_documents, teaching_relations
+from spanbert_lite.course import materials
 from spanbert_lite.formats.catalogue import fetch
+from spanbert_lite.formats.pronouns import checked_pronouns, occurrences
 from spanbert_lite.formats.texts import checked_texts
 from spanbert_lite.loading import load_task
 from spanbert_lite.metrics import coreference
 from spanbert_lite.storage import write_json
-from spanbert_lite.studies.baselines import link_equal_text
+from spanbert_lite.studies.baselines import commonest_name, facts_by_type, link_equal_text
+from spanbert_lite.studies.intervals import bootstrap
 from spanbert_lite.tasks.cls import Label
 from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.qa.decoding import Candidates
+from spanbert_lite.tasks.verify.verifier import Verdict
 from spanbert_lite.training.hardware import choose_device, provenance
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -38,12 +44,63 @@ def data(name: str) -> tuple[str, list[list[Any]]]:
         return "classify", [train[:-1000], train[-1000:], test]
     if name == "semeval":
         fetch("semeval-train"), fetch("semeval-test")
-        return "relation", teaching_relations()
-    fetch("litbank")
-    return "coref", teaching_documents()
+        return "relation", materials.teaching_relations()
+    if name == "dpr":  # it has no dev set, so give evaluations=1, which keeps the last weights
+        train, test = (checked_pronouns(fetch(f"dpr-{split}")) for split in ("train", "test"))
+        return "pronoun", [train, train[:64], test]
+    kind, files, split = {
+        "litbank": ("coref", ["litbank"], materials.teaching_documents),
+        "quoref": ("qa", ["quoref-dev"], materials.teaching_quoref),
+        "redocred": ("doc-relation", ["redocred-dev", "redocred-test"], materials.teaching_facts),
+        "climate-fever": ("verify", ["climate-fever"], materials.teaching_claims),
+    }[name]
+    for file in files:
+        fetch(file)
+    return kind, split()
+
+
+def nearest(example: Any) -> np.ndarray:
+    """Scores by which the candidate that was named last before the pronoun wins."""
+    before = example.text[: example.span[0]]
+    return np.array([max(occurrences(before, c), default=(0, -1))[1] for c in example.candidates])
+
+
+def gain(task: Any, test: list[Any], found: list[Any], trivial: list[Any]) -> dict[str, Any]:
+    """The lead over the baseline, with an interval over documents. DPR's twins share one."""
+    metric = "f1" if task.name == "qa" else "accuracy"
+    leads = [
+        task.score([e], [ours])[metric] - task.score([e], [other])[metric]
+        for e, ours, other in zip(test, found, trivial, strict=True)
+    ]
+    document = {
+        "qa": lambda e: e.title,
+        "pronoun": lambda e: "|".join(e.candidates),
+        "verify": materials.main_article,
+    }[task.name]
+    return bootstrap(leads, list(map(document, test)))
+
+
+def simple_rule(task: Any, train: list[Any], test: list[Any]) -> tuple[str, list[Any]]:
+    """A baseline's name, and its predictions in the task's own form."""
+    if task.name == "pronoun":
+        return "nearest_candidate", list(map(nearest, test))
+    if task.name == "verify":
+        label = Counter(claim.label for claim in train).most_common(1)[0][0]
+        return "commonest_label", [Verdict(label, 1, {}, claim.evidence) for claim in test]
+    if task.name == "doc-relation":
+        guesses = [
+            [(h, t, task.labels.index(r)) for h, t, r in f] for f in facts_by_type(train, test)
+        ]
+        return "entity_types", [(np.array(g, int).reshape(-1, 3), np.ones(len(g))) for g in guesses]
+    names = [(e.context.index(name := commonest_name(e.context)), len(name)) for e in test]
+    return "commonest_name", [Candidates([(a, a + n, 0)], 0, 0) for a, n in names]
 
 
 def baselines(task: Any, train: list[Any], test: list[Any], found: list[Any]) -> dict[str, Any]:
+    if task.name in ("qa", "pronoun", "doc-relation", "verify"):
+        name, trivial = simple_rule(task, train, test)
+        lead = {} if task.name == "doc-relation" else {"lead": gain(task, test, found, trivial)}
+        return {name: task.score(test, trivial) | lead}
     if task.name != "coref":
         counts = Counter(e.label for e in train if e.label != task.learned.get("negative_label"))
         guess = Label(counts.most_common(1)[0][0], 1, {})
@@ -69,11 +126,14 @@ def long_text(model: str, documents: list[Any], words: int) -> dict[str, float]:
 
 
 def main(name: str, record: str, *given: str) -> None:
-    settings = {key: json.loads(value) for key, value in (pair.split("=") for pair in given)}
+    settings = {
+        key: json.loads(value) if value[0].isdigit() else value
+        for key, value in (pair.split("=") for pair in given)
+    }
     kind, (train, dev, test) = data(name)
     with tempfile.TemporaryDirectory() as folder:
         files = {"train_file": train, "dev_file": dev, "output_dir": folder}
-        run = sl.finetune(kind, model=MINILM, **files, **settings)
+        run = sl.finetune(kind, **{"model": MINILM} | files | settings)
         task = load_task(folder, "auto", "fp32")
         lengths = (20, 2_000, 20_000, 100_000) if kind == "coref" else ()
         by_words = {words: long_text(folder, test, words) for words in lengths}

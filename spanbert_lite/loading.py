@@ -2,7 +2,7 @@
 
 from dataclasses import MISSING, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -26,6 +26,7 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 def load(
     model: Run | str | Path,
     *,
+    task: Literal["pronoun"] | None = None,
     device: str | torch.device = "auto",
     dtype: str | torch.dtype = "fp32",
     batch_size: int = 16,
@@ -37,12 +38,19 @@ def load(
     load("runs/relation")("The storm caused a flood.", (4, 9), (19, 24))
     load("runs/classify")("A fine crossing.")
     load("runs/coref")("Oda built a tower, and she lit it.")
+    load("runs/verify")("The ferry is blue.", ["Its ships are painted blue."])
+
+    Any masked language model can also resolve pronouns, with no fine-tuning:
+
+    load("runs/mine", task="pronoun")("Oda paid Ilse, as she was owed.", "she", ["Oda", "Ilse"])
     """
     name = model.path if isinstance(model, Run) else model
     if not (isinstance(batch_size, int) and batch_size > 0):
         raise InputError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
-    if _task_name(model_folder(name)) != "pretrain":
-        return load_task(name, device, dtype).predictor(batch_size)
+    if task not in (None, "pronoun"):
+        raise InputError(f"task can only be 'pronoun', not {task!r}. A run knows its own task.")
+    if task or _task_name(model_folder(name)) != "pretrain":
+        return load_task(name, device, dtype, pronouns=bool(task)).predictor(batch_size)
     placement = _placement(device, dtype)
     network = load_model(SpanBertForPreTraining, name, sbo_weight=1, nsp=False, announce=False)
     if "mlm" in network.new_heads:
@@ -56,10 +64,14 @@ def load(
     return SpanFiller(network.to(*placement), tokenizer_for(name, len(network.embeddings)))
 
 
-def load_task(name: str | Path, device: str | torch.device, dtype: str | torch.dtype) -> Task:
+def load_task(
+    name: str | Path, device: str | torch.device, dtype: str | torch.dtype, pronouns: bool = False
+) -> Task:
     """A fine-tuned model. One from elsewhere gets its task's default settings."""
     folder = model_folder(name)
     kind, manifest = _task_name(folder), read_manifest(folder)
+    if pronouns and kind != "pronoun":
+        kind, manifest = "pronoun", {}
     if kind == "pretrain":
         raise InputError("is not fine-tuned for a task. Run `spanbert-lite finetune` first.", name)
     warn_if_superseded(folder)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from safetensors.torch import load_file
 from spanbert_lite.cli.main import main
 from spanbert_lite.formats.documents import checked_documents
 from spanbert_lite.storage import bundled
+from spanbert_lite.text.tags import piece_tags
+from spanbert_lite.text.tokenizer import Frame, TextEncoder
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = bundled("data", "samples")
@@ -94,6 +97,23 @@ def command(capsys, *words, errors=False):
     main([*map(str, words), *exact])
     out, err = capsys.readouterr()
     return (json.loads(out or "null"), err) if errors else json.loads(out or "null")
+
+
+def through_the_commands(capsys, run, file, metric):
+    """What `evaluate` prints, having checked that `predict` and then `score` agree with it."""
+    given, output = ["--model", run.path, "--input", file], run.path.parent / "predicted"
+    evaluated = command(capsys, "evaluate", *given)
+    command(capsys, "predict", *given, "--output", output)
+    scored = command(capsys, "score", metric, file, output)
+    assert scored == pytest.approx({name: evaluated[name] for name in scored})
+    return evaluated
+
+
+def tagged_row(text, tokenizer, nouns=r"\w{4,}"):
+    """An example in which every word that matches counts as a noun."""
+    (ids, offsets), frame = TextEncoder(tokenizer).with_offsets(text), Frame(tokenizer)
+    tags = piece_tags(offsets, [match.span() for match in re.finditer(nouns, text)])
+    return frame.single(ids) | {"nouns": frame.aligned(tags)}
 
 
 _NLI = ["entailment", "not_entailment"]

@@ -85,6 +85,17 @@ def test_the_coreference_scorer_matches_the_reference_scorers_cases(capsys):
                 assert found[f"{ours}_{name}"] == pytest.approx(100 * value, abs=0.01), case["id"]
 
 
+def test_the_fever_scorer_matches_the_official_scorers_test(capsys):
+    files = [data_folder() / f"fever/scorer_{x}.jsonl.gz" for x in ("actual", "predictions")]
+    if not all(file.exists() for file in files):
+        unavailable("the FEVER scorer's test files are not in the data folder")
+    found = command(capsys, "score", "fever", *files)
+    del found["macro_f1"]
+    assert [*found.values()] == pytest.approx(
+        [32.573257, 52.085209, 10.438044, 44.224422, 16.889705]
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "wanted"),
     [
@@ -92,6 +103,11 @@ def test_the_coreference_scorer_matches_the_reference_scorers_cases(capsys):
         ("semeval-test", {"format": "semeval", "records": 2717}),
         ("sst2-dev", {"format": "glue", "labels": {"0": 428, "1": 444}}),
         ("litbank", {"format": "conll", "records": 80, "mentions": 23150}),
+        ("quoref-dev", {"format": "quoref", "records": 2418, "rejected": []}),
+        ("gap-test", {"format": "gap", "records": 2000, "neither": 227, "repaired": []}),
+        ("dpr-train", {"format": "winograd", "records": 1316}),
+        ("redocred-test", {"format": "docred", "records": 350}),
+        ("climate-fever", {"format": "climate-fever", "records": 1228}),
     ],
 )
 def test_real_files_are_read_whole(capsys, name, wanted):

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from math import inf, log
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from spanbert_lite.formats.files import list_files, read_lines
 from spanbert_lite.formats.recognise import task_of
@@ -14,19 +14,24 @@ from spanbert_lite.storage import claim_file, write_text
 from spanbert_lite.tasks.classify.settings import ColumnSettings
 from spanbert_lite.training.settings import Device, Precision, flag
 
-_ONLY_FOR = {"threshold": "qa", "question": "qa", **dict.fromkeys(COLUMN_SETTINGS, "classify")}
+_OPTIONS = {"answers": ["qa"], "pages": ["verify"]} | {n: ["classify"] for n in COLUMN_SETTINGS}
+_ONLY_FOR = {"threshold": ["qa", "pronoun", "doc-relation"], "question": ["qa"], **_OPTIONS}
 
 
 @dataclass(kw_only=True)
 class EvaluateSettings(ColumnSettings):
-    """Score a fine-tuned model on a labelled file."""
+    """Score a fine-tuned model on a labelled file, or a masked language model on pronouns."""
 
     model: str
     """A run, a folder or a hub name."""
     input: Path
     """The file of examples. To predict coreference, also a text file or a folder of .txt files."""
     threshold: float | None = None
-    """Abstain above this null margin. None is the model's own, if it has one."""
+    """In place of the model's own: see the page of its task. For qa, abstain above this margin."""
+    answers: Literal["auto", "any", "all"] | None = None
+    """Whether any one of a question's answers is right, or all are required. None is as trained."""
+    pages: Path | None = None
+    """FEVER's wiki-pages, for claims that give evidence only by page and line."""
     batch_size: int = 16
     """Inputs in one forward pass."""
     device: Device = "auto"
@@ -52,13 +57,17 @@ def _task(settings: EvaluateSettings) -> Any:
 
     if settings.batch_size < 1:
         raise InputError(f"--batch-size must be above 0, not {settings.batch_size}.")
-    task = load_task(settings.model, settings.device, settings.precision)
-    for name, kind in _ONLY_FOR.items():
-        if getattr(settings, name, None) is not None and task.name != kind:
+    is_file = settings.input.is_file() and getattr(settings, "question", None) is None
+    pronouns = is_file and task_of(settings.input) == "pronoun"  # these need no fine-tuning
+    task = load_task(settings.model, settings.device, settings.precision, pronouns)
+    for name, kinds in _ONLY_FOR.items():
+        if getattr(settings, name, None) is not None and task.name not in kinds:
+            kind = " or ".join(kinds)
             raise InputError(f"{flag(name)} is for a {kind} model, and this one is {task.name}.")
-    task.options |= {name: value for name in COLUMN_SETTINGS if (value := getattr(settings, name))}
+    task.options |= {name: value for name in _OPTIONS if (value := getattr(settings, name))}
     if settings.threshold is not None:
-        task.learned["threshold"] = None if settings.threshold == inf else settings.threshold
+        never = settings.threshold == inf and task.name == "qa"
+        task.learned["threshold"] = None if never else settings.threshold
     return task
 
 
@@ -138,8 +147,9 @@ def _ask(
             if not answer:  # what follows is less likely than no answer
                 break
             margin = log(answer.score / answers[0].score or 1e-300) - answer.null_margin
-            place = {"line": answer.context.count("\n", 0, answer.start) + 1}
+            place: dict[str, Any] = {"line": answer.context.count("\n", 0, answer.start) + 1}
             place |= {"start": answer.start, "end": answer.end}
+            place |= {"texts": answer.texts} if len(answer.spans) > 1 else {}
             found.append({"text": answer.text, "file": str(file), **place, "margin": margin})
     if not found:
         say("The reader found no answer. To see its best guesses anyway, add --threshold inf.")

@@ -9,7 +9,10 @@ from typing import Any, Literal
 
 from tyro.conf import Positional
 
+from spanbert_lite.formats.claims import read_claims
+from spanbert_lite.formats.docred import read_articles
 from spanbert_lite.formats.documents import read_documents
+from spanbert_lite.formats.pronouns import NEITHER, read_pronouns
 from spanbert_lite.formats.qa import read_questions
 from spanbert_lite.formats.recognise import task_of
 from spanbert_lite.formats.relations import read_relations
@@ -27,14 +30,17 @@ class CheckSettings(ColumnSettings):
     json: bool = False
     """Print one JSON object instead of a report."""
     fixed: Path | None = None
-    """Write a repaired copy here, in the same layout. A table is written as JSONL."""
-    task: Literal["qa", "relation", "classify", "coref"] | None = None
+    """Write a repaired copy here, in the same layout. Tables and pronouns become JSONL."""
+    task: (
+        Literal["qa", "relation", "classify", "coref", "pronoun", "doc-relation", "verify"] | None
+    ) = None
     """What the file is for. None tells from its content."""
 
 
 def check(settings: CheckSettings) -> None:
     task = settings.task or ("classify" if settings.text_column else task_of(settings.file))
     readers: Any = {"qa": read_questions, "relation": read_relations, "coref": read_documents}
+    readers |= {"pronoun": read_pronouns, "doc-relation": read_articles, "verify": read_claims}
     try:
         file: Any = readers.get(task, partial(read_texts, options=vars(settings)))(settings.file)
     except InputError as error:
@@ -51,9 +57,10 @@ def check(settings: CheckSettings) -> None:
         claim_file(settings.fixed, inputs=[settings.file])
         if settings.fixed.exists():
             raise InputError("already exists. Name a new file for the copy.", settings.fixed)
-        if findings.format == "csv" and settings.fixed.suffix.lower() in (".csv", ".tsv"):
+        as_jsonl = findings.format == "csv" or task == "pronoun"
+        if as_jsonl and settings.fixed.suffix.lower() in (".csv", ".tsv", ".xml"):
             raise InputError(
-                "a repaired table is written as JSONL. Name it .jsonl.", settings.fixed
+                "a repaired copy of this file is written as JSONL. Name it .jsonl.", settings.fixed
             )
         write_text(settings.fixed, file.repaired_text())
         left_out = counted(len(findings.unreadable), "unreadable record")
@@ -98,6 +105,11 @@ def _contents(task: str, examples: list[Any]) -> dict[str, Any]:
             "clusters": len(sizes),
             "singletons": sizes.count(1),
         } | unlabelled
+    if task == "pronoun":
+        return {"neither": labels.count(NEITHER), **unlabelled}
+    if task == "doc-relation":
+        entities = sum(len(example.entities) for example in examples)
+        return {"entities": entities, "facts": sum(len(f or ()) for f in labels), **unlabelled}
     if task == "classify" and examples and are_numbers(examples):
         return unlabelled
     return {"labels": dict(Counter(filter(None, labels)).most_common(50)), **unlabelled}

@@ -7,23 +7,39 @@ from typing import Literal
 
 from tyro.conf import Positional
 
+from spanbert_lite.formats.claims import checked_claims
+from spanbert_lite.formats.docred import checked_articles, read_predicted_facts
 from spanbert_lite.formats.documents import checked_documents
+from spanbert_lite.formats.fever import read_verdicts
 from spanbert_lite.formats.label_lists import read_label_list, report_extra
+from spanbert_lite.formats.pronouns import checked_pronouns, read_gap_predictions
 from spanbert_lite.formats.qa import checked_questions, read_predictions, references
 from spanbert_lite.formats.relations import checked_relations, negative_label
 from spanbert_lite.formats.texts import are_numbers, as_number, checked_texts, require_numbers
-from spanbert_lite.metrics import coreference, labels, relations, squad
-from spanbert_lite.report import InputError, counted, shown, warn
+from spanbert_lite.metrics import (
+    coreference,
+    docred,
+    fever,
+    labels,
+    pronouns,
+    quoref,
+    relations,
+    squad,
+)
+from spanbert_lite.report import InputError, counted, say, shown, warn
 from spanbert_lite.tasks.classify.settings import ColumnSettings
 
 Figures = dict[str, float]
+Metric = Literal[
+    "squad", "mrqa", "quoref", "tacred", "glue", "conll", "gap", "winograd", "docred", "fever"
+]
 
 
 @dataclass
 class ScoreSettings(ColumnSettings):
     """Score a prediction file by the benchmark's official rules."""
 
-    metric: Positional[Literal["squad", "mrqa", "tacred", "glue", "conll"]]
+    metric: Positional[Metric]
     gold: Positional[Path]
     predictions: Positional[Path]
     negative_label: str | None = None
@@ -32,20 +48,30 @@ class ScoreSettings(ColumnSettings):
     """For glue, what a label is. auto takes it for a number if either file has a fraction."""
     drop_singletons: bool = False
     """For conll, leave clusters of one mention out of both files."""
+    train_file: Path | None = None
+    """For docred, the training documents, which ign_f1 needs."""
 
 
 def score(settings: ScoreSettings) -> None:
-    scorers = {"tacred": _relations, "glue": _texts, "conll": _clusters}
+    scorers = {"tacred": _relations, "glue": _texts, "conll": _clusters, "gap": _gap}
+    scorers |= {"winograd": _winograd, "docred": _facts, "fever": _verdicts}
     print(json.dumps(scorers.get(settings.metric, _answers)(settings)))
 
 
 def _answers(settings: ScoreSettings) -> Figures:
-    predictions = read_predictions(settings.predictions)
-    gold = references(checked_questions(settings.gold))
+    predictions = read_predictions(settings.predictions, lists=settings.metric == "quoref")
+    questions = checked_questions(settings.gold)
+    gold = references(questions)
     _report_missing(
         [key for key in gold if key not in predictions], len(gold), "question", settings
     )
     report_extra(predictions, gold, "answer", settings.predictions)
+    if settings.metric == "quoref":
+        return quoref.score(gold, predictions)
+    if questions[0].joint:
+        warn(
+            "is in Quoref's layout, where all answers are required: `score quoref`.", settings.gold
+        )
     raw = squad.raw_exact_match(gold, predictions)
     return {**squad.score(gold, predictions), "raw_exact_match": raw}
 
@@ -115,3 +141,53 @@ def _clusters(settings: ScoreSettings) -> Figures:
     if [*map(len, kept[0])] != [*map(len, keys)] and [*map(len, kept[1])] == [*map(len, responses)]:
         warn("only the key has singletons. `evaluate` scores as --drop-singletons does.")
     return coreference.score(keys, responses)
+
+
+def _gap(settings: ScoreSettings) -> Figures:
+    gold, predicted = checked_pronouns(settings.gold), read_gap_predictions(settings.predictions)
+    _report_missing([e.id for e in gold if e.id not in predicted], len(gold), "pronoun", settings)
+    report_extra(predicted, (e.id for e in gold), "prediction", settings.predictions)
+    wanted, got = [(e.label == 0, e.label == 1) for e in gold], [predicted.get(e.id) for e in gold]
+    return pronouns.score_gap(wanted, got, [e.gender for e in gold])
+
+
+def _winograd(settings: ScoreSettings) -> Figures:
+    gold, right = checked_pronouns(settings.gold), []
+    predicted = read_label_list(settings.predictions, [example.id for example in gold])
+    for example, name in zip(gold, predicted, strict=True):
+        names = [candidate.casefold() for candidate in (*example.candidates, "neither")]
+        if name.casefold() not in names:
+            problem = f"id {example.id} has {name!r}, which is not one of its candidates."
+            raise InputError(problem, settings.predictions)
+        right.append(name.casefold() == names[example.label or 0])
+    return pronouns.score_winograd(right, [example.gender for example in gold])
+
+
+def _facts(settings: ScoreSettings) -> Figures:
+    articles = {article.id: article for article in checked_articles(settings.gold)}
+    predicted = read_predicted_facts(settings.predictions)
+    if strangers := [title for title in predicted if title not in articles]:
+        number = counted(len(strangers), "title")
+        problem = (
+            f"has {number} that the gold file lacks, such as {strangers[0]!r}, scored as wrong."
+        )
+        warn(problem, settings.predictions)
+    gold = {(title, fact) for title, article in articles.items() for fact in article.label or ()}
+    found = {(title, fact) for title, facts in predicted.items() for fact in facts}
+    if settings.train_file is None:
+        say("For ign_f1 too, name the training documents with --train-file.")
+        return docred.score(gold, found)
+    train = checked_articles(settings.train_file)
+    seen = {named for article in train for f in article.label or () for named in article.named(f)}
+    return docred.score(gold, found, lambda f: not seen.isdisjoint(articles[f[0]].named(f[1])))
+
+
+def _verdicts(settings: ScoreSettings) -> Figures:
+    claims = checked_claims(settings.gold)
+    verdicts = read_verdicts(settings.predictions, ids := [claim.id for claim in claims])
+    gold = [(str(claim.label), claim.groups) for claim in claims]
+    _report_strangers([g for g, _ in gold], [v for v, _ in verdicts], ids, settings.predictions)
+    figures = fever.score(gold, verdicts)
+    if "fever_score" not in figures:
+        warn("does not say which evidence is gold, so there is no fever_score.", settings.gold)
+    return figures

@@ -4,15 +4,24 @@ Only these fall back. A file or model that a user names is never swapped.
 """
 
 import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from spanbert_lite.formats.catalogue import catalogue, fetch
+from spanbert_lite.formats.claims import Claim, checked_claims
+from spanbert_lite.formats.docred import Article, checked_articles
 from spanbert_lite.formats.documents import Document, checked_documents
-from spanbert_lite.formats.qa import Question, checked_questions, split_by_article
+from spanbert_lite.formats.pronouns import Pronoun, checked_pronouns
+from spanbert_lite.formats.qa import Question, checked_questions, read_questions, split_by_article
 from spanbert_lite.formats.relations import Relation, checked_relations
 from spanbert_lite.report import InputError, say
-from spanbert_lite.storage import bundled, workspace
+from spanbert_lite.storage import bundled, read_json, workspace
+from spanbert_lite.text.cache import load_corpus
 from spanbert_lite.text.hub import model_folder
+from spanbert_lite.text.tags import with_tags
 
 
 def teaching_corpus(names: list[str], download: bool = True) -> list[Path]:
@@ -73,17 +82,74 @@ def teaching_relations() -> list[list[Relation]]:
 
 def teaching_documents() -> list[list[Document]]:
     """Documents to train on, to tune on and to report on: six, one and one of every eight."""
-    try:
-        file = fetch("litbank")
-    except InputError as error:
-        say(f"No LitBank documents: {error}")
-        say("Documents: the 8 sample stories, which are far too few to learn from.")
-        file = bundled("data", "samples", "stories.conll")
-    else:
-        entry = catalogue()["litbank"]
-        say(f"Documents: LitBank ({entry['credit']}; {entry['licence']}).")
-    documents = checked_documents(file)
+    documents = checked_documents(_or_sample("litbank", "LitBank", "documents", "stories.conll"))
     return [[d for k, d in enumerate(documents) if k % 4 != 3], documents[3::8], documents[7::8]]
+
+
+def _or_sample(name: str, title: str, noun: str, sample: str) -> Path:
+    """A catalogue's file or, with a word of warning, its stand-in."""
+    try:
+        file = fetch(name)
+    except InputError as error:
+        say(f"No {title} {noun}: {error}")
+        say(f"{noun.capitalize()}: the samples, which are far too few to learn from.")
+        return bundled("data", "samples", sample)
+    entry = catalogue()[name]
+    licence = entry["licence"].replace("not stated", "no licence stated")
+    say(f"{noun.capitalize()}: {title} ({entry['credit']}; {licence}).")
+    return file
+
+
+def teaching_quoref() -> list[list[Question]]:
+    """Questions to train on, to tune on and to report on: Quoref's dev set, split by article."""
+    file = _or_sample("quoref-dev", "Quoref", "questions", "questions.quoref.json")
+    questions = read_questions(file).examples  # its 50 wrong offsets are repaired
+    return list(split_by_article(questions, {"train": 0.7, "tune": 0.1, "report": 0.2}).values())
+
+
+def teaching_pronouns() -> list[Pronoun]:
+    return checked_pronouns(_or_sample("gap-validation", "GAP", "pronouns", "pronouns.gap.tsv"))
+
+
+def teaching_facts() -> list[list[Article]]:
+    """Documents to train on and to tune on, from Re-DocRED's dev set; and test documents."""
+    articles = checked_articles(
+        _or_sample("redocred-dev", "Re-DocRED", "facts", "facts.docred.json")
+    )
+    try:
+        test, names = checked_articles(fetch("redocred-test")), read_json(fetch("redocred-names"))
+    except InputError:
+        articles, test, names = articles[:-2], articles[-2:], {}
+    return [
+        [
+            replace(a, label=tuple((h, t, names.get(r, r)) for h, t, r in a.label or ()))
+            for a in part
+        ]
+        for part in ([a for k, a in enumerate(articles) if k % 10], articles[::10], test)
+    ]
+
+
+def teaching_claims() -> list[list[Claim]]:
+    """Claims to train, tune and report on, split by the article that each cites most."""
+    file = _or_sample("climate-fever", "CLIMATE-FEVER", "claims", "claims.climate-fever.jsonl")
+    shares = {"train": 0.6, "tune": 0.15, "report": 0.25}
+    return list(split_by_article(checked_claims(file), shares, main_article).values())
+
+
+def main_article(claim: Claim) -> str:
+    return Counter(evidence.page for evidence in claim.evidence).most_common(1)[0][0]
+
+
+def tag_the_samples(tokenizer: Any) -> Path:
+    """The sample articles, with the nouns that spaCy once found in them put in the cache."""
+    files = [bundled("data", "samples", "articles.txt")]
+    stored = read_json(bundled("data", "samples", "articles.nouns.json"))
+
+    def tagger(sentences: Iterable[str]) -> tuple[str, Any]:
+        return stored["tagger"], ((text, stored["nouns"][text]) for text in sentences)
+
+    with_tags("noun", load_corpus(files, tokenizer), files, tokenizer, tagger=tagger)
+    return files[0]
 
 
 def sample_questions() -> list[Question]:

@@ -17,11 +17,16 @@ def paragraph(text: str) -> str:
     return f'<p {_PLAIN} style="white-space: pre-wrap">{escaped(text)}</p>'
 
 
-def highlighted(text: str, start: int, end: int, margin: int = 400) -> str:
-    """`text[start:end]` marked, with up to `margin` characters on each side."""
+def highlighted(text: str, spans: Sequence[tuple[int, int]], margin: int = 400) -> str:
+    """Sorted spans that do not overlap, marked, with up to `margin` characters on each side."""
+    start, end = spans[0][0], spans[-1][1]
     before = ("…" if start > margin else "") + text[max(0, start - margin) : start]
     after = text[end : end + margin] + ("…" if end + margin < len(text) else "")
-    mark = f'<mark style="background: #f5cf7a; color: black">{escaped(text[start:end])}</mark>'
+    mark = ""
+    for a, b in spans:
+        mark += escaped(text[start:a])
+        mark += f'<mark style="background: #f5cf7a; color: black">{escaped(text[a:b])}</mark>'
+        start = b
     return f'<p {_PLAIN} style="white-space: pre-wrap">{escaped(before)}{mark}{escaped(after)}</p>'
 
 

@@ -51,6 +51,8 @@ def fetch(name: str, may_download: bool = True) -> Path:
                 download(part["url"], piece, part["bytes"], part["sha256"])
                 lines = piece.read_bytes().splitlines(keepends=True)
                 content = b"".join(lines[: entry.get("first_lines")])
+                if "first_items" in entry:  # of a JSON list
+                    content = json.dumps(json.loads(content)[: entry["first_items"]]).encode()
                 file.write(_without_articles(content, entry.get("without_articles", [])))
         (folder / target.name).replace(target)
     return target

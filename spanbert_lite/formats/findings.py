@@ -34,15 +34,18 @@ class Findings:
     untrainable: list[Finding] = field(default_factory=list)  # can be scored but not learned from
     unreadable: list[Finding] = field(default_factory=list)
 
+    def refuse_unreadable(self, cure: str) -> None:
+        if self.unreadable:
+            number = counted(len(self.unreadable), "record")
+            first = self.unreadable[0].described(self.source)
+            raise InputError(f"{first} ({number} cannot be read). {cure}", self.source)
+
     def announce(self) -> None:
         """Refuse a file with unreadable records, so that no score is silently over fewer."""
         cure = "`spanbert-lite check FILE --fixed OUT` lists them all and writes a repaired copy."
         if self.source == IN_MEMORY:
             cure = f"If you save it as JSONL, {cure}"
-        if self.unreadable:
-            number = counted(len(self.unreadable), "record")
-            first = self.unreadable[0].described(self.source)
-            raise InputError(f"{first} ({number} cannot be read). {cure}", self.source)
+        self.refuse_unreadable(cure)
         for findings, what in [
             (self.repaired, "repaired {}"),
             (self.untrainable, "{} can be scored, but not trained on"),

@@ -11,7 +11,7 @@ from spanbert_lite.report import InputError, counted, warn
 GLUE_HEADER = ("index", "prediction")
 
 
-def label_list(rows: Iterable[tuple[str, str]]) -> str:
+def label_list(rows: Iterable[tuple[str, ...]]) -> str:
     return "".join("\t".join(map(_guarded, row)) + "\n" for row in rows)
 
 
@@ -20,13 +20,17 @@ def _guarded(cell: str) -> str:
     return f"'{cell}" if re.match("'*[-=+@]", cell) and as_number(cell) is None else cell
 
 
-def read_label_list(path: Path, ids: Sequence[str]) -> list[str]:
-    """A label for each id. A file of labels alone must have them in the same order."""
-    rows = [
+def label_rows(path: Path) -> list[tuple[int, list[str]]]:
+    return [
         (number, [re.sub("^'('*[-=+@])", r"\1", cell.strip()) for cell in text.strip().split("\t")])
         for number, text in file_lines(path)[1]
         if text.strip()
     ]
+
+
+def read_label_list(path: Path, ids: Sequence[str]) -> list[str]:
+    """A label for each id. A file of labels alone must have them in the same order."""
+    rows = label_rows(path)
     if tuple(rows[0][1]) == GLUE_HEADER:
         rows = rows[1:]
     is_bare = all(len(cells) == 1 for _, cells in rows)

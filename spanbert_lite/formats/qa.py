@@ -2,7 +2,10 @@
 
 import copy
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,8 @@ class Question:
     answers: tuple[str, ...] | None = None  # any one is right; () is unanswerable, None unlabelled
     span: tuple[int, int] | None = None  # the [start, end) to train on, if one was found
     title: str = ""
+    spans: tuple[tuple[int, int], ...] = ()  # every answer's, where found
+    joint: bool = False  # its file says that all of the answers are required
 
 
 @dataclass
@@ -97,8 +102,16 @@ def _question(entry: Entry, key: str, findings: Findings) -> Question:
     if answers and not found:
         reason = f"the answer {answers[0][:60]!r} is not in the context"
         findings.untrainable.append(Finding(reason, key, entry.line))
-    span = (found[0].start, found[0].end) if found else None
-    return Question(key, question, context, answers, span, str(entry.title or "").strip())
+    elif entry.is_quoref and len(found) < len(answers or ()):
+        findings.untrainable.append(Finding("one answer is not in the context", key, entry.line))
+    spans, title = tuple(place[:2] for place in found), str(entry.title or "").strip()
+    span = spans[0] if spans else None
+    return Question(key, question, context, answers, span, title, spans, entry.is_quoref)
+
+
+def overlap(spans: Sequence[tuple[int, int]]) -> bool:
+    """Alternative answers often overlap. The parts of one answer cannot."""
+    return any(b[0] < a[1] for a, b in pairwise(sorted(spans)))
 
 
 def references(examples: list[Question]) -> dict[str, tuple[str, ...]]:
@@ -106,17 +119,19 @@ def references(examples: list[Question]) -> dict[str, tuple[str, ...]]:
 
 
 def split_by_article(
-    questions: list[Question], shares: dict[str, float]
-) -> dict[str, list[Question]]:
+    questions: list[Any],
+    shares: dict[str, float],
+    title: Callable[[Any], str] = attrgetter("title"),
+) -> dict[str, list[Any]]:
     """Questions on one article share their passages, so an article is never divided."""
-    titles = np.random.default_rng(0).permutation(sorted({q.title for q in questions}))
+    titles = np.random.default_rng(0).permutation(sorted(set(map(title, questions))))
     cuts = np.round(np.cumsum(list(shares.values()))[:-1] * len(titles)).astype(int)
     groups = dict(zip(shares, map(set, np.split(titles, cuts)), strict=True))
     if not all(groups.values()):
         raise InputError(
             f"Splitting by article needs 5 or more titles, and there are {len(titles)}."
         )
-    return {name: [q for q in questions if q.title in group] for name, group in groups.items()}
+    return {name: [q for q in questions if title(q) in group] for name, group in groups.items()}
 
 
 def checked_questions(source: Any, labelled: bool = True) -> list[Question]:
@@ -140,8 +155,8 @@ def checked_questions(source: Any, labelled: bool = True) -> list[Question]:
     return file.examples
 
 
-def read_predictions(path: Path) -> dict[str, str]:
-    """The official layout: one JSON object from question id to answer."""
+def read_predictions(path: Path, lists: bool = False) -> dict[str, Any]:
+    """The official layout: one JSON object from question id to answer, or to a list of them."""
     layout = 'The second file holds the predictions, and must map each id to a string: {"id": "…"}.'
     try:
         predictions = json.loads("\n".join(text for _, text in read_lines(path)))
@@ -152,6 +167,10 @@ def read_predictions(path: Path) -> dict[str, str]:
     if not isinstance(predictions, dict):
         raise InputError(layout, path)
     for key, value in predictions.items():
-        if not isinstance(value, str):
+        if isinstance(value, list) and not lists:
+            raise InputError(f"id {key} has a list of answers. Use `score quoref` for those.", path)
+        parts = value if isinstance(value, list) else [value]
+        if not all(isinstance(part, str) for part in parts):
             raise InputError(f"id {key} has no string. {layout}", path)
+        predictions[key] = parts if lists else value
     return predictions

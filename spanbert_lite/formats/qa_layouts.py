@@ -23,6 +23,7 @@ class Entry:
     title: Any = ""
     line: int | None = None
     is_mrqa: bool = False
+    is_quoref: bool = False
 
 
 def open_questions(source: Any, findings: Findings) -> tuple[Any, list[Entry]]:
@@ -37,8 +38,9 @@ def open_questions(source: Any, findings: Findings) -> tuple[Any, list[Entry]]:
     whole = values[0][1] if len(values) == 1 else None
     if isinstance(whole, dict) and isinstance(whole.get("data"), list):
         if any(isinstance(item, dict) and "paragraphs" in item for item in whole["data"]):
-            findings.format = "squad"
-            return whole, list(_squad(path, whole))
+            entries = list(_squad(path, whole))
+            findings.format = "quoref" if any(entry.is_quoref for entry in entries) else "squad"
+            return whole, entries
         values = [(None, row) for row in whole["data"]]
     return _rows(values, findings)
 
@@ -52,8 +54,9 @@ def _squad(path: Path, whole: dict[str, Any]) -> Iterator[Entry]:
     for a, article in enumerate(whole["data"]):
         for p, paragraph in enumerate(inside(article, "paragraphs", f"data[{a}]")):
             questions = inside(paragraph, "qas", f"data[{a}].paragraphs[{p}]")
+            context, is_quoref = paragraph.get("context"), "context_id" in paragraph
             for record in questions:
-                yield Entry(record, questions, paragraph.get("context"), article.get("title"))
+                yield Entry(record, questions, context, article.get("title"), is_quoref=is_quoref)
 
 
 def _rows(numbered: Iterable[tuple[Any, Any]], findings: Findings) -> tuple[list[Any], list[Entry]]:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from spanbert_lite.formats import conll, records
+from spanbert_lite.formats import conll, pronoun_layouts, records
 from spanbert_lite.formats.relations import SEMEVAL_LINE
 from spanbert_lite.formats.texts import TEXT_COLUMNS, glue_layout
 
@@ -16,6 +16,8 @@ def task_of(source: str | Path) -> str:
         return "relation"
     if glue_layout(lines):
         return "classify"
+    if pronoun_layouts.is_xml(lines) or pronoun_layouts.is_blocks(lines):
+        return "pronoun"
     whole = "\n".join(text for _, text in lines)
     if records.is_json(lines):
         found = re.findall(r'(?<!\\)"([\w #]{1,30})"\s*:', whole)
@@ -24,6 +26,12 @@ def task_of(source: str | Path) -> str:
     names = {name.strip(' "').lower().replace(" ", "_") for name in set(found)}
     if names & {"context", "paragraphs", "qas"}:
         return "qa"
+    if "sentid" in names or ("pronoun" in names and names & {"candidates", "a"}):
+        return "pronoun"
+    if "vertexset" in names:
+        return "doc-relation"
+    if "claim" in names and names & {"evidence", "evidences", "predicted_evidence"}:
+        return "verify"
     if "subj_start" in names or "<e1>" in whole:
         return "relation"
     if "sentences" in names:

@@ -54,7 +54,7 @@ class FilledSpan:
         return "\n".join([*lines, self.note]).rstrip()
 
     def _repr_html_(self) -> str:
-        return highlighted(self.text, self.start, self.end) + table(self._rows(), self.note)
+        return highlighted(self.text, [(self.start, self.end)]) + table(self._rows(), self.note)
 
 
 class SpanFiller:

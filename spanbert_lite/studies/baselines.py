@@ -1,8 +1,13 @@
 """Trivial systems, for a trained model to be measured against."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import permutations
 
+import numpy as np
+
+from spanbert_lite.formats.docred import Article, Triple
 from spanbert_lite.formats.documents import Mention
 
 
@@ -12,3 +17,33 @@ def link_equal_text(words: Sequence[str], mentions: Iterable[Mention]) -> list[l
     for s, e in mentions:
         clusters[" ".join(words[s : e + 1]).lower()].append((s, e))
     return [cluster for cluster in clusters.values() if len(cluster) > 1]
+
+
+def commonest_name(context: str) -> str:
+    """The run of capitalised words that occurs most, not counting those that open a sentence."""
+    names = Counter(re.findall(r"(?<=[a-z,] )[A-Z]\w+(?: [A-Z]\w+)*", context))
+    return max(names, key=names.__getitem__, default="")
+
+
+def facts_by_type(train: Sequence[Article], test: Sequence[Article]) -> list[set[Triple]]:
+    """Guess from the entities' types, and whether each is the document's first, without reading.
+
+    It takes the rules that were most often right in training, as many as give the best F1 there.
+    """
+
+    def kinds(article: Article) -> dict[tuple[int, int], tuple[object, ...]]:
+        entities = list(enumerate(article.entities))
+        return {
+            (h, t): (a.type, b.type, h == 0, t == 0) for (h, a), (t, b) in permutations(entities, 2)
+        }
+
+    pairs, right = Counter[tuple[object, ...]](), Counter[tuple[tuple[object, ...], str]]()
+    for article in train:
+        pairs.update((kind := kinds(article)).values())
+        right.update((kind[h, t], r) for h, t, r in article.label or () if h != t)
+    rules = sorted(right, key=lambda rule: -right[rule] / pairs[rule[0]])
+    hits, guesses = np.cumsum([(right[rule], pairs[rule[0]]) for rule in rules], axis=0).T
+    chosen = defaultdict(list)
+    for key, relation in rules[: 1 + np.argmax(hits / (guesses + right.total()))]:
+        chosen[key].append(relation)
+    return [{(*pair, r) for pair, key in kinds(a).items() for r in chosen[key]} for a in test]

@@ -1,6 +1,8 @@
 """Check the text that a user passes to a loaded model."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from spanbert_lite.formats.files import SURROGATE
@@ -17,3 +19,42 @@ def strings(name: str, given: Any) -> list[str]:
         if SURROGATE.search(text):
             raise InputError(f"A {name} holds half of a surrogate pair. Remove it.")
     return texts
+
+
+def one_string(name: str, given: Any) -> str:
+    if not isinstance(given, str):
+        raise InputError(f"The {name} must be one string, not a {type(given).__name__}.")
+    return strings(name, given)[0]
+
+
+def places_of(text: str, phrase: str) -> list[tuple[int, int]]:
+    """Where it stands as whole words or, if it never does, where it stands at all."""
+    anywhere = re.escape(phrase)
+    found = [*re.finditer(rf"(?<!\w){anywhere}(?!\w)", text)] or [*re.finditer(anywhere, text)]
+    return [match.span() for match in found if phrase.strip()]
+
+
+def is_span(given: Any) -> bool:
+    return isinstance(given, Sequence) and [isinstance(k, Integral) for k in given] == [True, True]
+
+
+def character_span(text: str, given: Any, noun: str, place: str = "") -> tuple[int, int]:
+    """From (start, end), or from a string that occurs once in the text."""
+    noun, place = f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}", f"{place}: " * bool(place)
+    if isinstance(given, str):
+        found = places_of(text, given)
+        if len(found) == 1:
+            return found[0]
+        problem = f"{given!r} is not {noun} in the text"
+        if found:
+            problem = f"{given!r} occurs {len(found)} times in the text. Give its (start, end): "
+            problem += " or ".join(map(str, found[:4]))
+    elif not is_span(given):
+        problem = f"{noun} is (start, end) in characters, not {given!r:.40}"
+    elif not 0 <= given[0] <= given[1] <= len(text):
+        problem = f"{noun} at {tuple(given)} is outside the text's {len(text)} characters"
+    elif not text[given[0] : given[1]].strip():
+        problem = f"{noun} at {tuple(given)} is empty"
+    else:
+        return int(given[0]), int(given[1])
+    raise InputError(f"{place}{problem}.")

@@ -17,7 +17,6 @@ from spanbert_lite.display.html import table
 from spanbert_lite.report import InputError, counted, warn
 from spanbert_lite.storage import read_json
 from spanbert_lite.tasks.task import Feature, Task
-from spanbert_lite.text.tokenizer import Frame, TextEncoder
 from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.encoders import load_stock_model, read_config, segment_inputs
 
@@ -81,10 +80,6 @@ class ClsTask(Task):
     per_token = ("input_ids", "token_type_ids")
     model: ClsModel
 
-    def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
-        super().__init__(tokenizer, options, learned)
-        self.encoder, self.frame = TextEncoder(tokenizer), Frame(tokenizer)
-
     @property
     def labels(self) -> list[str]:
         return self.learned["labels"]
@@ -131,11 +126,7 @@ class ClsTask(Task):
         return Feature(inputs | {"target": np.array([target], np.float32)}, counts, notes=cut)
 
     def report(self, examples: Sequence[Any]) -> None:
-        if cut := [e for e in examples if self.features(e)[0].notes]:
-            warn(
-                f"shortened {counted(len(cut), 'input')} to {self.options['max_seq_length']} "
-                f"tokens (the first is {cut[0].place}). A larger --max-seq-length keeps more."
-            )
+        self.report_cut([e for e in examples if self.features(e)[0].notes])
         if len(self.labels) > 1 and (
             unseen := [e for e in examples if e.label is not None and e.label not in self.labels]
         ):

@@ -75,7 +75,7 @@ def _pools(task: Task, examples: Sequence[Any]) -> Iterator[list[tuple[Any, list
     pool, size = [], 0
     for example in examples:
         pool.append((example, task.features(example)))
-        size += sum(map(task.padded_length, pool[-1][1]))
+        size += sum(feature.inputs["input_ids"].size for feature in pool[-1][1])
         if size >= POOL:
             yield pool
             pool, size = [], 0

@@ -42,7 +42,8 @@ class FinetuningJob:
             raise InputError("No training example has a usable label. Run `spanbert-lite check`.")
         rng = np.random.default_rng(0)
         seen = (task.for_training(feature, rng) for feature in self.features)
-        self.lengths = np.array([len(feature.inputs["input_ids"]) for feature in seen])
+        pad_id = task.tokenizer.pad_token_id
+        self.lengths = np.array([np.sum(f.inputs["input_ids"] != pad_id) for f in seen])
         say(f"Training: {counted(len(train), 'example')}, {counted(len(self.features), 'input')}.")
         chosen = np.random.default_rng(0).permutation(len(dev))[: settings.dev_examples]
         self.dev_sample = [dev[index] for index in sorted(chosen)]
@@ -107,8 +108,8 @@ class FinetuningJob:
         self.task.tokenizer.save_pretrained(folder)
         paths = {
             name: shown(value) if isinstance(value, str | Path) else "a data set"
-            for name in ("train_file", "dev_file", "output_dir", "backup_dir")
-            if (value := getattr(self.settings, name)) is not None
+            for name in ("train_file", "dev_file", "output_dir", "backup_dir", "pages")
+            if (value := getattr(self.settings, name, None)) is not None
         }
         write_manifest(
             folder,

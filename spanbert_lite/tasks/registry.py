@@ -6,8 +6,11 @@ from typing import Any
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.classify.settings import ClassifySettings
 from spanbert_lite.tasks.coref.settings import CorefSettings
+from spanbert_lite.tasks.doc_relation.settings import DocRelationSettings
+from spanbert_lite.tasks.pronoun.settings import PronounSettings
 from spanbert_lite.tasks.qa.settings import QaSettings
 from spanbert_lite.tasks.relation.settings import RelationSettings
+from spanbert_lite.tasks.verify.settings import VerifySettings
 
 # Each task's settings, and its Task class. That is named, not imported, because it needs torch.
 TASKS = {
@@ -15,6 +18,9 @@ TASKS = {
     "relation": (RelationSettings, "spanbert_lite.tasks.relation.task:RelationTask"),
     "classify": (ClassifySettings, "spanbert_lite.tasks.classify.task:ClassifyTask"),
     "coref": (CorefSettings, "spanbert_lite.tasks.coref.task:CorefTask"),
+    "pronoun": (PronounSettings, "spanbert_lite.tasks.pronoun.task:PronounTask"),
+    "doc-relation": (DocRelationSettings, "spanbert_lite.tasks.doc_relation.task:DocRelationTask"),
+    "verify": (VerifySettings, "spanbert_lite.tasks.verify.task:VerifyTask"),
 }
 
 

@@ -6,14 +6,9 @@ from typing import Any, Literal
 
 from spanbert_lite.training.settings import Dropout, TrainingSettings
 
+AS_PUBLISHED = {"dropout": "always", "word_embeddings": "trained"}  # in every paper's preset
 CLS_PRESETS = {  # TACRED and GLUE
-    "spanbert": {
-        "epochs": 10,
-        "batch_size": 32,
-        "learning_rate": 2e-5,
-        "dropout": "always",
-        "word_embeddings": "trained",
-    }
+    "spanbert": {"epochs": 10, "batch_size": 32, "learning_rate": 2e-5, **AS_PUBLISHED}
 }
 
 

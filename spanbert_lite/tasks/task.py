@@ -9,16 +9,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import nn
 
+from spanbert_lite.report import counted, warn
 from spanbert_lite.text.padding import pad_rows
-from spanbert_lite.text.tokenizer import structural_ids, warn_of_unknown
+from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids, warn_of_unknown
 from spanbert_lite.training.job import Batch, decay_groups
 
 
 @dataclass
 class Feature:
-    """One input to the model. An example may give several, such as a long text's windows."""
+    """One input to the model. An example may give several, such as a long text's windows.
+
+    Sequences that must meet in one loss, such as a pronoun's candidates, are the rows of one
+    feature. Its `input_ids` are then (N, T), and a batch's (B, N, T).
+    """
 
     inputs: dict[str, np.ndarray]  # one row of each of the model's arguments, targets included
     counts: dict[str, int]  # for every loss term, how many targets it has
@@ -35,12 +39,14 @@ class Task(ABC):
     name: ClassVar[str]
     shown_metrics: ClassVar[tuple[str, ...]] = ()  # logged at each evaluation, with the main one
     per_token: ClassVar[tuple[str, ...]] = ("input_ids",)  # inputs with an entry for each token
-    model: nn.Module
+    length_step: ClassVar[int] = 16
+    model: Any  # an nn.Module with an `encoder`
 
     def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
         self.tokenizer = tokenizer
         self.options = options  # the run's settings
         self.learned = learned  # JSON from the data, saved with the model: labels, thresholds
+        self.encoder, self.frame = TextEncoder(tokenizer), Frame(tokenizer)
 
     @classmethod
     def main_metric(cls, train: Sequence[Any], options: Mapping[str, Any]) -> str:
@@ -76,16 +82,30 @@ class Task(ABC):
         return feature
 
     def parameter_groups(self, rate: float, weight_decay: float) -> list[dict[str, Any]]:
-        trained = (p for p in self.model.parameters() if p.requires_grad)
-        return decay_groups(trained, rate, weight_decay)
+        """A task with a `head_learning_rate` gives it to all that is not the encoder."""
+        trained = [p for p in self.model.parameters() if p.requires_grad]
+        if not (head_rate := self.options.get("head_learning_rate")):
+            return decay_groups(trained, rate, weight_decay)
+        encoder = set(self.model.encoder.parameters())
+        return [
+            *decay_groups((p for p in trained if p in encoder), rate, weight_decay),
+            *decay_groups((p for p in trained if p not in encoder), head_rate, weight_decay),
+        ]
 
     def report(self, examples: Sequence[Any]) -> None:  # noqa: B027 (optional)
         """Warn of anything that `features` will have to cut from these examples."""
 
+    def report_cut(self, cut: Sequence[Any]) -> None:
+        if cut:
+            warn(
+                f"shortened {counted(len(cut), 'input')} to {self.options['max_seq_length']} "
+                f"tokens (the first is {cut[0].place}). A larger --max-seq-length keeps more."
+            )
+
     def report_unknown(self, examples: Sequence[Any]) -> None:
         """Warn if the vocabulary cannot spell a sample of the examples."""
         sample = examples[:: 1 + len(examples) // 100]
-        ids = np.concatenate([self.features(e)[0].inputs["input_ids"] for e in sample])
+        ids = np.concatenate([self.features(e)[0].inputs["input_ids"].ravel() for e in sample])
         pieces = ids[~np.isin(ids, structural_ids(self.tokenizer))]
         warn_of_unknown(int(np.sum(pieces == self.tokenizer.unk_token_id)), len(pieces))
 
@@ -108,9 +128,9 @@ class Task(ABC):
         """What `sl.load` returns."""
 
     def padded_length(self, feature: Feature) -> int:
-        """Each new shape makes the matrix libraries plan afresh, so lengths go in steps of 16."""
-        length = len(feature.inputs["input_ids"])
-        return min(16 * math.ceil(length / 16), self.options["max_seq_length"])
+        """Each new shape makes the matrix libraries plan afresh, so lengths go in steps."""
+        length, step = feature.inputs["input_ids"].shape[-1], self.length_step
+        return min(step * math.ceil(length / step), self.options["max_seq_length"])
 
     def collate(self, features: Sequence[Feature]) -> Batch:
         """Pad each input on the right: ids with [PAD], and all else with 0."""

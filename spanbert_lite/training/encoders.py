@@ -118,6 +118,18 @@ def segment_inputs(encoder: Any, token_type_ids: torch.Tensor | None) -> dict[st
     return {"token_type_ids": token_type_ids} if has_segments and token_type_ids is not None else {}
 
 
+def encode_rows(
+    encoder: Any,
+    input_ids: torch.Tensor,  # (B, N, T): N sequences for each example, some of them only padding
+    attention_mask: torch.Tensor,
+    token_type_ids: torch.Tensor | None = None,
+) -> torch.Tensor:  # (B, N, T, H), with zeros for the absent sequences
+    present = attention_mask.any(-1)  # (B, N)
+    segments = segment_inputs(encoder, None if token_type_ids is None else token_type_ids[present])
+    states = encoder(input_ids[present], attention_mask=attention_mask[present], **segments)[0]
+    return states.new_zeros(*input_ids.shape, states.shape[-1]).index_put((present,), states)
+
+
 def origin_name(name: str | Path) -> str:
     """How a model card names the model that a run began from: never by a whole local path."""
     return Path(name).name if Path(name).exists() else str(name)

@@ -8,7 +8,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from spanbert_lite import __version__
 from spanbert_lite.display.plots import loss_plot
@@ -22,6 +22,7 @@ from spanbert_lite.storage import (
 from spanbert_lite.training.checkpoints import (
     list_checkpoints,
     remove_checkpoints,
+    save_tensors,
 )
 from spanbert_lite.training.job import Job
 from spanbert_lite.training.progress import Progress
@@ -70,6 +71,25 @@ def read_heads(folder: Path) -> dict[str, Tensor]:
         return load_file(folder / HEADS_FILE)
     except (OSError, SafetensorError):
         raise InputError("is missing or damaged. Restore it.", folder / HEADS_FILE) from None
+
+
+def load_head(head: nn.Module, prefix: str, folder: Path) -> bool:
+    """Give a head its stored weights, if the folder has them at these sizes. Say if it did."""
+    heads = read_heads(folder).items()
+    stored = {key.removeprefix(prefix): t for key, t in heads if key.startswith(prefix)}
+    shapes = [{key: t.shape for key, t in state.items()} for state in (stored, head.state_dict())]
+    if shapes[0] == shapes[1]:
+        head.load_state_dict(stored)
+    return shapes[0] == shapes[1]
+
+
+def save_encoder_and_head(encoder: Any, head: nn.Module, prefix: str, folder: Path) -> None:
+    """For a head that transformers has no class for. `AutoModel` loads the encoder."""
+    state = encoder.state_dict(prefix=f"{encoder.base_model_prefix}.")
+    save_tensors(state, folder / "model.safetensors")
+    save_tensors(head.state_dict(prefix=prefix), folder / HEADS_FILE)
+    encoder.config.architectures = [type(encoder).__name__]
+    encoder.config.save_pretrained(folder)
 
 
 def warn_if_superseded(folder: Path) -> None:

@@ -9,26 +9,21 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from spanbert_lite.heads.span_ranking import Ranking, SpanRanker, antecedent_loss
-from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.encoders import load_encoder
-from spanbert_lite.training.runs import HEADS_FILE, read_heads
+from spanbert_lite.training.runs import load_head, read_heads, save_encoder_and_head
 
 SEGMENTS_AT_ONCE = 8
+PREFIX = "span_ranking."
 
 
 class CorefModel(nn.Module):
     def __init__(self, folder: Path, options: dict[str, Any]):
         super().__init__()
         self.encoder, self.options = load_encoder(folder), options
-        H, prefix = self.encoder.config.hidden_size, "span_ranking."
-        heads = read_heads(folder).items()
-        stored = {key.removeprefix(prefix): t for key, t in heads if key.startswith(prefix)}
-        size = options["ffnn_size"] or len(stored.get("from_i.bias", range(H)))
+        H = self.encoder.config.hidden_size
+        size = options["ffnn_size"] or len(read_heads(folder).get(f"{PREFIX}from_i.bias", range(H)))
         self.span_ranking = SpanRanker(H, size, options["max_span_width"])
-        shapes = {key: t.shape for key, t in self.span_ranking.state_dict().items()}
-        self.had_head = shapes == {key: t.shape for key, t in stored.items()}
-        if self.had_head:
-            self.span_ranking.load_state_dict(stored)
+        self.had_head = load_head(self.span_ranking, PREFIX, folder)
 
     def encode(self, input_ids: Tensor, segment: Tensor) -> Tensor:
         """(T,) -> (T, H). No token attends outside its own segment."""
@@ -80,8 +75,4 @@ class CorefModel(nn.Module):
         return functional.binary_cross_entropy_with_logits(m, wanted, reduction="sum")
 
     def save(self, folder: Path) -> None:
-        prefix = f"{self.encoder.base_model_prefix}."
-        save_tensors(self.encoder.state_dict(prefix=prefix), folder / "model.safetensors")
-        save_tensors(self.span_ranking.state_dict(prefix="span_ranking."), folder / HEADS_FILE)
-        self.encoder.config.architectures = [type(self.encoder).__name__]
-        self.encoder.config.save_pretrained(folder)
+        save_encoder_and_head(self.encoder, self.span_ranking, PREFIX, folder)

@@ -15,7 +15,6 @@ from spanbert_lite.tasks.coref.model import CorefModel
 from spanbert_lite.tasks.coref.resolver import Resolution, Resolver
 from spanbert_lite.tasks.coref.segments import candidate_spans, segmented
 from spanbert_lite.tasks.task import Feature, Task
-from spanbert_lite.text.tokenizer import Frame, TextEncoder
 from spanbert_lite.training.job import decay_groups
 
 _PER_TOKEN, _PER_SPAN = ("input_ids", "segment", "speaker"), ("starts", "ends", "cluster")
@@ -24,10 +23,6 @@ _PER_TOKEN, _PER_SPAN = ("input_ids", "segment", "speaker"), ("starts", "ends", 
 class CorefTask(Task):
     name = "coref"
     model: CorefModel
-
-    def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
-        super().__init__(tokenizer, options, learned)
-        self.encoder, self.frame = TextEncoder(tokenizer), Frame(tokenizer)
 
     @staticmethod
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Document]:

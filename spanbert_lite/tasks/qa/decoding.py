@@ -1,7 +1,7 @@
 """From the span scores of all a question's windows to its best answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,6 +16,12 @@ class Candidates:
     spans: list[tuple[int, int, float]]  # [start, end) in characters and a score, the best first
     null: float  # the score of giving no answer
     log_total: float  # log Σ exp(score) over every span, not only those listed
+    parts: list[tuple[int, int, float]] = field(default_factory=list)  # if the answer has several
+
+    @property
+    def answer(self) -> list[tuple[int, int]]:
+        """The spans to give, in the order of the text."""
+        return sorted((a, b) for a, b, _ in self.parts or self.spans[:1])
 
     @property
     def null_margin(self) -> float:

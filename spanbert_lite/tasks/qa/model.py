@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModelForQuestionAnswering
 
-from spanbert_lite.heads.crf import OneAnswerCrf
+from spanbert_lite.heads.crf import B, I, OneAnswerCrf
+from spanbert_lite.heads.multi_span import MultiSpanHead, multi_span_loss
 from spanbert_lite.heads.start_end import start_end_loss, start_end_scores
 from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.encoders import load_stock_model, segment_inputs
-from spanbert_lite.training.runs import HEADS_FILE, read_heads
+from spanbert_lite.training.runs import HEADS_FILE, load_head
 
 
 class CrfHead(nn.Module):
@@ -23,21 +24,27 @@ class CrfHead(nn.Module):
         nn.init.zeros_(self.get_parameter("emissions.1.bias"))
 
 
+def bio_tags(spans: Tensor, positions: Tensor) -> Tensor:
+    """(B, S, 2) and (T,) -> (B, T). The padding (0, 0) tags [CLS], which is off the chain."""
+    s, e = spans[..., :1], spans[..., 1:]
+    inside = ((positions > s) & (positions <= e)).any(1)
+    return torch.where((positions == s).any(1), B, inside * I)
+
+
 class QaModel(nn.Module):
     """The start/end head is transformers' own linear layer, so any hub reader loads as it is."""
 
-    def __init__(self, folder: Path, head: str):
+    def __init__(self, folder: Path, head: str, several: bool = False, max_answers: int = 2):
         super().__init__()
         self.stock, missing = load_stock_model(AutoModelForQuestionAnswering, folder)
         self.had_head = not any(key.startswith("qa_outputs") for key in missing)
-        self.crf = None
-        if head == "crf":
-            self.stock.qa_outputs = None
-            self.crf = CrfHead(self.stock.config.hidden_size)
-            stored = {key[4:]: t for key, t in read_heads(folder).items() if key.startswith("crf.")}
-            self.had_head = bool(stored)
-            if stored:
-                self.crf.load_state_dict(stored)
+        self.several, config = several, self.stock.config
+        self.crf = CrfHead(config.hidden_size) if head == "crf" else None
+        sizes = config.hidden_size, config.num_attention_heads, max_answers
+        self.multi_span = MultiSpanHead(*sizes) if head == "multi-span" else None
+        if own := self.crf or self.multi_span:
+            self.stock.qa_outputs, self.prefix = None, f"{head.replace('-', '_')}."
+            self.had_head = load_head(own, self.prefix, folder)
 
     @property
     def encoder(self) -> Any:
@@ -48,26 +55,36 @@ class QaModel(nn.Module):
         input_ids: Tensor,  # (B, T): [CLS] question [SEP] window [SEP]
         attention_mask: Tensor,  # (B, T)
         context: Tensor,  # (B, 2): the window's [start, end) in the input
-        span: Tensor,  # (B, 2): the answer's (s, e); (0, 0) for none, (-1, -1) if unlabelled
+        span: Tensor,  # (B, 2·S): each answer's s, e; 0, 0 for none, and -1, -1 if unlabelled
     ) -> dict[str, Any]:
         positions = torch.arange(input_ids.shape[1], device=input_ids.device)
         second_segment = (positions >= context[:, :1]) * attention_mask
         inputs = {"attention_mask": attention_mask, **segment_inputs(self.encoder, second_segment)}
-        if self.crf is None:
+        spans, more = span.clamp(min=0).unflatten(1, (-1, 2)), []  # (B, S, 2)
+        if self.multi_span is not None:
+            scores, counts = self.multi_span(self.encoder(input_ids, **inputs)[0], attention_mask)
+            losses, more = multi_span_loss(scores, counts, attention_mask, spans), [counts]
+        elif self.crf is None:
             logits = self.stock(input_ids, **inputs)
             scores = start_end_scores(logits.start_logits.float(), logits.end_logits.float())
-            losses = start_end_loss(scores, attention_mask, span.clamp(min=0))
+            losses = start_end_loss(scores, attention_mask, spans[:, 0])
         else:
             emissions = self.crf.emissions(self.encoder(input_ids, **inputs)[0])  # (B, T, 3)
             on_chain = (positions >= context[:, :1]) & (positions < context[:, 1:])
             scores = self.crf.chain.margins(emissions, on_chain)
-            losses = self.crf.chain.span_loss(scores, span.clamp(min=0))
-        return {"qa": losses.where(span[:, 0] >= 0, 0).sum(), "outputs": tuple(scores)}
+            if self.several:  # every BIO path, where one answer allows only those with one span
+                losses = self.crf.chain.loss(emissions, on_chain, bio_tags(spans, positions))
+                more = (
+                    [] if torch.is_grad_enabled() else [self.crf.chain.viterbi(emissions, on_chain)]
+                )
+            else:
+                losses = self.crf.chain.span_loss(scores, spans[:, 0])
+        return {"qa": losses.where(span[:, 0] >= 0, 0).sum(), "outputs": (*scores, *more)}
 
     def save(self, folder: Path) -> None:
         save_tensors(self.stock.state_dict(), folder / "model.safetensors")
-        if self.crf is not None:
-            save_tensors(self.crf.state_dict(prefix="crf."), folder / HEADS_FILE)
-        loadable = self.stock if self.crf is None else self.encoder
+        if own := self.crf or self.multi_span:
+            save_tensors(own.state_dict(prefix=self.prefix), folder / HEADS_FILE)
+        loadable = self.encoder if own else self.stock
         self.stock.config.architectures = [type(loadable).__name__]
         self.stock.config.save_pretrained(folder)

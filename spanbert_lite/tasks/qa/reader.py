@@ -17,7 +17,10 @@ from spanbert_lite.tasks.task import Task
 
 @dataclass(frozen=True)
 class Answer:
-    """`text` is `context[start:end]`. It is empty, and the answer falsy, if the reader abstains."""
+    """`text` is `context[start:end]`. It is empty, and the answer falsy, if the reader abstains.
+
+    If the answer has several parts, `text` is the likeliest, and `spans` and `texts` have them all.
+    """
 
     text: str
     start: int
@@ -25,6 +28,15 @@ class Answer:
     score: float  # its share of the probability, among all spans and any abstention
     null_margin: float = field(repr=False)  # how much the model prefers no answer to any span
     context: str = field(repr=False)
+    spans: tuple[tuple[int, int], ...] = field(default=(), repr=False)
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.context[start:end] for start, end in self.spans]
+
+    def __repr__(self) -> str:
+        shown = ["text", "start", "end", "score", *["texts"] * (len(self.spans) > 1)]
+        return f"Answer({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     def __bool__(self) -> bool:
         return bool(self.text)
@@ -33,8 +45,8 @@ class Answer:
         if not self:
             margin = f", at a null margin of {self.null_margin:.1f}" * (self.null_margin < np.inf)
             return paragraph(f"No answer{margin}.")
-        summary = paragraph(f"{self.text} (score {self.score:.2f})")
-        return summary + highlighted(self.context, self.start, self.end)
+        summary = paragraph(f"{' + '.join(self.texts)} (score {self.score:.2f})")
+        return summary + highlighted(self.context, self.spans)
 
 
 class Reader:
@@ -70,11 +82,24 @@ class Reader:
     def _ranked(self, context: str, found: Candidates) -> list[Answer]:
         """No answer competes as one more span, whose score is lowered by the threshold."""
         options, log_total = list(found.spans), found.log_total
+        parts = {(a, b): ((a, b),) for a, b, _ in options}
+        if found.parts:  # together they take the first place
+            options[0] = (*found.parts[0][:2], options[0][2])
+            options[1:] = [o for o in options[1:] if o[:2] not in found.answer]
+            parts[options[0][:2]] = tuple(found.answer)
         if self.threshold is not None or not options:
             null = found.null - np.clip(self.threshold or 0, -1e9, 1e9)
             options.append((0, 0, null))
             log_total = np.logaddexp(log_total, null)
         return [
-            Answer(context[a:b], a, b, float(np.exp(score - log_total)), found.null_margin, context)
+            Answer(
+                context[a:b],
+                a,
+                b,
+                float(np.exp(score - log_total)),
+                found.null_margin,
+                context,
+                parts.get((a, b), ()),
+            )
             for a, b, score in sorted(options, key=lambda option: -option[2])
         ]

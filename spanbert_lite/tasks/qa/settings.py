@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.settings import FinetuneSettings
+from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
 
 
 @dataclass(kw_only=True)
@@ -17,8 +17,15 @@ class QaSettings(FinetuneSettings):
             "epochs": 4,
             "batch_size": 32,
             "learning_rate": 2e-5,
-            "dropout": "always",
-            "word_embeddings": "trained",
+            **AS_PUBLISHED,
+        },
+        "corefbert": {
+            "head": "multi-span",
+            "max_seq_length": 512,
+            "epochs": 6,
+            "batch_size": 32,
+            "learning_rate": 2e-5,
+            **AS_PUBLISHED,
         },
         "crf-report": {
             "overlap": 128,
@@ -27,15 +34,18 @@ class QaSettings(FinetuneSettings):
             "batch_size": 8,
             "learning_rate": 3e-5,
             "warmup_steps": 500,
-            "dropout": "always",
-            "word_embeddings": "trained",
+            **AS_PUBLISHED,
         },
     }
 
-    preset: Literal["spanbert", "crf-report"] | None = None
+    preset: Literal["spanbert", "corefbert", "crf-report"] | None = None
     """A paper's settings, as defaults for the other flags."""
-    head: Literal["start-end", "crf"] = "start-end"
-    """start-end points at the answer's two ends. crf tags every piece, and scores whole paths."""
+    head: Literal["start-end", "crf", "multi-span"] = "start-end"
+    """start-end points at two ends. crf tags every piece. multi-span also counts the answers."""
+    answers: Literal["auto", "any", "all"] = "auto"
+    """Of a question's answers, whether any one is right (SQuAD), or all are required (Quoref)."""
+    max_answers: int = 2
+    """The most answers that the multi-span head gives."""
     max_seq_length: int = 384
     """Tokens in a window, with the question and the special tokens."""
     doc_stride: int | None = None
@@ -53,6 +63,6 @@ class QaSettings(FinetuneSettings):
             self.drop_preset_value("overlap")
         if self.overlap is not None and self.doc_stride is not None:
             raise InputError("--doc-stride and --overlap both space the windows. Give only one.")
-        self.require_positive("doc_stride", "max_query_length", "max_answer_length")
+        self.require_positive("doc_stride", "max_query_length", "max_answer_length", "max_answers")
         if self.overlap is not None and not 0 <= self.overlap < self.max_seq_length // 2 - 2:
             self.refuse("overlap", "0 or more, and well under half of --max-seq-length")

@@ -2,25 +2,27 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.qa import Question, checked_questions, references
-from spanbert_lite.metrics import squad
+from spanbert_lite.formats.qa import Question, checked_questions, overlap, references
+from spanbert_lite.metrics import quoref, squad
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.tasks.qa.decoding import Candidates, best_spans
 from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.tasks.qa.reader import Reader
+from spanbert_lite.tasks.qa.several import answer_count, distinct_spans, tagged_spans
 from spanbert_lite.tasks.task import Feature, Task
-from spanbert_lite.text.tokenizer import Frame, TextEncoder
 from spanbert_lite.text.windows import covering_pieces, cut_windows
 
 NO_ANSWER, UNLABELLED = (0, 0), (-1, -1)
 DOC_STRIDE = 128
-DEFAULT_THRESHOLDS = {"start-end": 1.0, "crf": 0.0}
+DEFAULT_THRESHOLDS = {"start-end": 1.0, "crf": 0.0, "multi-span": 1.0}
+CANDIDATES = 20  # the best spans, among which an answer's parts are found
 
 
 class QaTask(Task):
@@ -30,7 +32,6 @@ class QaTask(Task):
 
     def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
         super().__init__(tokenizer, options, learned)
-        self.encoder, self.frame = TextEncoder(tokenizer), Frame(tokenizer)
         self.pieces_of = lru_cache(maxsize=4)(self.encoder.with_offsets)  # questions share contexts
 
     @staticmethod
@@ -38,6 +39,13 @@ class QaTask(Task):
         return checked_questions(source, labelled)
 
     def learn(self, train: Sequence[Question], dev: Sequence[Question]) -> None:
+        self.learned["several"] = self._all_required(
+            [*train, *dev], self.options["head"] == "multi-span"
+        )
+        if self.several:
+            say("Answers: all of a question's are required. If any one will do, add --answers any.")
+        elif self.options["head"] == "multi-span":
+            warn("any one of a question's answers is taken as right, so the head will give one.")
         in_train, in_dev = (sum(not q.answers for q in questions) for questions in (train, dev))
         if in_train or in_dev:
             say(f"Unanswerable questions: {in_train:,} in training, {in_dev:,} in dev.")
@@ -52,8 +60,21 @@ class QaTask(Task):
                 f"{copies:,} dev questions are also training questions, which flatters the scores."
             )
 
+    def _all_required(self, examples: Sequence[Question], likely: bool) -> bool:
+        if self.options["answers"] != "auto":
+            return self.options["answers"] == "all"
+        is_quoref = any(example.joint for example in examples)
+        return is_quoref or (likely and not any(overlap(example.spans) for example in examples))
+
+    @property
+    def several(self) -> bool:
+        """Whether the model learned from answers whose parts are all required."""
+        return self.learned.get("several", False)
+
     def load_model(self, folder: Path) -> bool:
-        self.model = QaModel(folder, self.options["head"])
+        self.model = QaModel(
+            folder, self.options["head"], self.several, self.options["max_answers"]
+        )
         return self.model.had_head
 
     def save_model(self, folder: Path) -> None:
@@ -70,26 +91,36 @@ class QaTask(Task):
     def features(self, example: Question) -> list[Feature]:
         question = self.encoder.with_offsets(example.question.strip())[0][: self._longest_question]
         ids, offsets = self.pieces_of(example.context)
-        answer = covering_pieces(offsets, *example.span) if example.span else None
-        labelled = answer is not None or example.answers == ()
+        takes_all = self.several and self.options["head"] != "start-end"
+        wanted = example.spans if takes_all else [example.span] if example.span else []
+        answers = sorted({pieces for span in wanted if (pieces := covering_pieces(offsets, *span))})
+        is_whole = not takes_all or len(example.spans) == len(example.answers or ())
+        labelled = (bool(answers) and is_whole) or example.answers == ()
         before = len(self.frame.before) + len(question) + len(self.frame.between)
         features = []
-        size, overlap = self._room - len(question), self.options.get("overlap")
-        step = (self.options["doc_stride"] or DOC_STRIDE) if overlap is None else size - overlap
+        size, shared = self._room - len(question), self.options.get("overlap")
+        step = (self.options["doc_stride"] or DOC_STRIDE) if shared is None else size - shared
         for start, end in cut_windows(len(ids), size, step):
-            span = NO_ANSWER if labelled else UNLABELLED
-            if answer and start <= answer[0] and answer[1] < end:  # never a clipped answer
-                span = (answer[0] - start + before, answer[1] - start + before)
+            whole = [(s, e) for s, e in answers if start <= s and e < end]  # never a clipped one
+            span = [i - start + before for ends in whole for i in ends] or NO_ANSWER
             inputs = {
                 "input_ids": self.frame.pair(question, ids[start:end])["input_ids"],
                 "context": np.array([before, before + end - start]),
-                "span": np.array(span),
+                "span": np.array(span if labelled else UNLABELLED),
             }
             features.append(Feature(inputs, {"qa": int(labelled)}, notes=((start, end), offsets)))
-        if answer and not any(feature.inputs["span"].any() for feature in features):
+        if answers and not any(feature.inputs["span"].any() for feature in features):
             for feature in features:  # no window holds it whole, which is not "no answer"
                 feature.inputs["span"], feature.counts = np.array(UNLABELLED), {"qa": 0}
         return features
+
+    def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
+        """The multi-span head learns from as many of the answers as it can count."""
+        spans, most = feature.inputs["span"].reshape(-1, 2), self.options["max_answers"]
+        if self.options["head"] != "multi-span" or len(spans) <= most:
+            return feature
+        chosen = rng.choice(spans, most, replace=False).ravel()
+        return replace(feature, inputs=feature.inputs | {"span": chosen})
 
     def report(self, examples: Sequence[Question]) -> None:
         limit = self._longest_question
@@ -102,25 +133,43 @@ class QaTask(Task):
         if lost:
             warn(
                 f"no window holds the whole answer to {counted(len(lost), 'question')} (the first "
-                f"is id {lost[0]}). Try a smaller --doc-stride or a larger --max-seq-length."
+                f"is id {lost[0]}). If it is in the context, try a smaller --doc-stride or a "
+                "larger --max-seq-length."
             )
 
     def decode(
         self, example: Question, features: list[Feature], outputs: list[Any], top_k: int = 1
     ) -> Candidates:
+        head, parts = self.options["head"], [slice(*f.inputs["context"]) for f in features]
         scores = [
-            [*(row[slice(*feature.inputs["context"])] for row in rows), null]
-            for feature, (*rows, null) in zip(features, outputs, strict=True)
+            [start[part], end[part], single[part], null]
+            for part, (start, end, single, null, *_) in zip(parts, outputs, strict=True)
         ]
-        return best_spans(
-            example.context,
-            offsets=features[0].notes[1],
-            windows=[feature.notes[0] for feature in features],
-            scores=scores,
+        given = example.context, features[0].notes[1], [f.notes[0] for f in features], scores
+        found = best_spans(
+            *given,
             max_length=self.options["max_answer_length"],
-            top_k=top_k,
-            one_window_per_start=self.options["head"] == "start-end",
+            top_k=max(top_k, CANDIDATES * self.options["max_answers"] * self.several),
+            one_window_per_start=head != "crf",
         )
+        if not self.several or head == "start-end":
+            return found
+        if head == "crf":
+            paths = [output[4][part] for part, output in zip(parts, outputs, strict=True)]
+            return replace(
+                found, parts=distinct_spans(example.context, tagged_spans(*given, paths))
+            )
+        count = answer_count([output[4] for output in outputs])
+        return replace(found, parts=distinct_spans(example.context, found.spans, count))
+
+    def _lists(
+        self, examples: Sequence[Question], found: Sequence[Candidates]
+    ) -> dict[str, list[str]]:
+        answered = self._texts(examples, found, self.learned.get("threshold"))
+        return {
+            e.id: [e.context[a:b] for a, b in best.answer] if answered[e.id] else []
+            for e, best in zip(examples, found, strict=True)
+        }
 
     def _texts(
         self, examples: Sequence[Question], found: Sequence[Candidates], threshold: float | None
@@ -146,7 +195,9 @@ class QaTask(Task):
         self.learned["threshold"] = (low + high) / 2
 
     def official(self, examples: Sequence[Question], predictions: Sequence[Candidates]) -> str:
-        texts = self._texts(examples, predictions, self.learned.get("threshold"))
+        texts: Any = self._texts(examples, predictions, self.learned.get("threshold"))
+        if self._all_required(examples, self.several):
+            texts = self._lists(examples, predictions)
         return json.dumps(texts, ensure_ascii=False, indent=1) + "\n"
 
     def score(
@@ -155,11 +206,12 @@ class QaTask(Task):
         threshold, gold = self.learned.get("threshold"), references(list(examples))
         if threshold is None and not all(gold.values()):
             warn("this model has no threshold, so it never abstains. Give it one with --threshold.")
-        texts = self._texts(examples, predictions, threshold)
-        figures = {
-            **squad.score(gold, texts),
-            "raw_exact_match": squad.raw_exact_match(gold, texts),
-        }
+        if self._all_required(examples, self.several):
+            figures = quoref.score(gold, self._lists(examples, predictions))
+        else:
+            texts = self._texts(examples, predictions, threshold)
+            figures = squad.score(gold, texts)
+            figures["raw_exact_match"] = squad.raw_exact_match(gold, texts)
         return figures if threshold is None else {**figures, "threshold": threshold}
 
     def predictor(self, batch_size: int) -> Reader:

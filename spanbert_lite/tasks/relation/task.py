@@ -1,9 +1,7 @@
 """Relation classification as a task: a marked sentence in, a label out."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ from spanbert_lite.formats.label_lists import label_list
 from spanbert_lite.formats.relations import Relation, Span, checked_relations, negative_label
 from spanbert_lite.metrics import relations
 from spanbert_lite.report import InputError, counted, say, warn
-from spanbert_lite.tasks.arguments import strings
+from spanbert_lite.tasks.arguments import character_span, strings
 from spanbert_lite.tasks.cls import ClsTask, Label
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.relation.markers import assign_markers, mark, marker_ids, type_markers
@@ -128,27 +126,10 @@ class RelationClassifier:
                 raise InputError(f"{place} is not (text, subject, object), with two types or none.")
             text = strings("text", [call[0]])[0]
             try:
-                spans = _span(text, call[1]), _span(text, call[2])
+                spans = [character_span(text, entity, "entity", place) for entity in call[1:3]]
                 types = dict(zip(("subject_type", "object_type"), call[3:], strict=False))
-                examples.append(Relation(str(k), text, *spans, **types, place=place))
+                examples.append(Relation(str(k), text, spans[0], spans[1], **types, place=place))
             except UnreadableError as error:
                 raise InputError(f"{place}: {error}.") from None
         self.task.report(examples)
         return infer(self.task, examples, self.batch_size).predictions
-
-
-def _span(text: str, entity: Any) -> Span:
-    if isinstance(entity, str):
-        if not entity.strip() or entity not in text:
-            raise UnreadableError(f"{entity!r} is not an entity in the text")
-        anywhere = re.escape(entity)
-        found = [*re.finditer(rf"(?<!\w){anywhere}(?!\w)", text)] or [*re.finditer(anywhere, text)]
-        if len(found) > 1:
-            raise UnreadableError(
-                f"{entity!r} occurs {len(found)} times in the text. Give more of its words, or "
-                "its (start, end)"
-            )
-        return found[0].span()
-    if isinstance(entity, Sequence) and [isinstance(k, Integral) for k in entity] == [True, True]:
-        return int(entity[0]), int(entity[1])
-    raise UnreadableError(f"an entity is (start, end) in characters, not {entity!r:.40}")

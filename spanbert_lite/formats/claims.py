@@ -1,0 +1,135 @@
+"""Claims with their evidence: FEVER, KGAT, CLIMATE-FEVER and a user's own. See docs/formats.md."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spanbert_lite.formats import records
+from spanbert_lite.formats.fever import page_sentences, readable
+from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
+from spanbert_lite.formats.qa_layouts import parse_cell
+from spanbert_lite.formats.records import LabelledFile, Record, one_line
+from spanbert_lite.metrics.fever import NOT_ENOUGH_INFO, Sentence, normalise_label
+from spanbert_lite.report import InputError, counted, warn
+
+
+class Evidence(NamedTuple):
+    page: str
+    line: int
+    text: str | None  # FEVER's own files only point at it
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    text: str
+    evidence: tuple[Evidence, ...]  # what the model is given
+    label: str | None = None
+    groups: tuple[tuple[Sentence, ...], ...] | None = None  # each is enough to settle the claim
+    is_gold: bool = False  # the evidence was taken from those groups
+    place: str = field(default="", repr=False, compare=False)
+
+
+def read_claims(source: Any) -> LabelledFile:
+    findings = records.findings_for(source)
+    if not records.is_file(source):
+        found = list(records.as_records(enumerate(source, start=1), findings))
+    else:
+        found = list(records.file_records(*records.file_lines(source), [["claim"]], findings))
+    for record in found:
+        if "claim_id" in record.fields:
+            record.fields.setdefault("id", record.fields["claim_id"])
+    return records.collect(found, partial(_claim, findings), findings)
+
+
+def checked_claims(source: Any, labelled: bool = True) -> list[Claim]:
+    if records.already_read(source, Claim):
+        return source
+    return records.with_labels(read_claims(source), labelled, "Put it in a field named label.")
+
+
+def with_sentences(claims: list[Claim], pages: Path | None) -> list[Claim]:
+    """Look up the evidence that is only pointed at, in FEVER's wiki-pages."""
+    pointers = [(claim, e) for claim in claims for e in claim.evidence if e.text is None]
+    if not pointers:
+        return claims
+    if pages is None:
+        raise InputError(
+            f"{pointers[0][0].place} names its evidence by page and line, without the sentence. "
+            "Give FEVER's wiki-pages folder as --pages, or put the sentences in the file."
+        )
+    found = page_sentences(pages, {e[:2] for _, e in pointers})
+    if lost := [(claim, e) for claim, e in pointers if e[:2] not in found]:
+        claim, (page, line, _) = lost[0]
+        problem = f"lacks line {line} of the page {page}, which is evidence for {claim.place}"
+        raise InputError(f"{problem} ({counted(len(lost), 'sentence')} in all).", pages)
+    if any(claim.is_gold for claim in claims):
+        warn(
+            "with no predicted_evidence the model gets the gold evidence, and none for "
+            f"{NOT_ENOUGH_INFO}. That flatters the scores."
+        )
+    return [
+        replace(c, evidence=tuple(e._replace(text=found.get(e[:2], e.text)) for e in c.evidence))
+        for c in claims
+    ]
+
+
+def _claim(findings: Findings, record: Record, key: str, place: str) -> Claim:
+    fields = record.fields
+    text = fields.get("claim")
+    if not (isinstance(text, str) and text.strip()):
+        raise UnreadableError("has no claim")
+    label = normalise_label(one_line(fields.get("label", fields.get("claim_label")))) or None
+    given = fields.get("evidence", fields.get("evidences"))
+    if isinstance(given, str):
+        parsed = parse_cell(given)
+        is_list = isinstance(parsed, list) and not any(isinstance(x, int | float) for x in parsed)
+        given = parsed if is_list else given.splitlines()
+    given, retrieved = given or [], fields.get("predicted_evidence")
+    groups, is_gold, layout = None, False, ""
+    try:
+        if given and all(_is_group(item) for item in given):
+            layout, is_gold = "fever", retrieved is None
+            groups = tuple(
+                tuple((str(p), int(n)) for *_, p, n in g if p is not None) for g in given
+            )
+            given = list(dict.fromkeys(sentence for group in groups for sentence in group))
+        given = given if retrieved is None or (given and not layout) else retrieved
+        if not isinstance(given, list | tuple):
+            raise TypeError
+        evidence = [_evidence(item, k) for k, item in enumerate(given)]
+        if "claim_label" in fields and "evidences" in fields:  # CLIMATE-FEVER labels each sentence
+            said = [normalise_label(one_line(item.get("evidence_label"))) for item in given]
+            counts = [label] if label != "DISPUTED" else ["SUPPORTS", "REFUTES"]
+            groups = tuple((e[:2],) for e, own in zip(evidence, said, strict=True) if own in counts)
+            layout = "climate-fever"
+        elif not layout and any(isinstance(item, list) and len(item) > 2 for item in given):
+            layout = "kgat"
+    except (TypeError, ValueError, KeyError, AttributeError, OverflowError):
+        raise UnreadableError(
+            "its evidence is not a list of sentences, {title, text} or [page, line, sentence]"
+        ) from None
+    findings.format = layout or findings.format
+    evidence = [e for e in evidence if e.text is None or e.text.strip()]
+    if not evidence and not is_gold:
+        findings.repaired.append(Finding("has no evidence, and is kept", key, record.line))
+    return Claim(key, text.strip(), tuple(evidence), label, groups, is_gold, place)
+
+
+def _is_group(item: Any) -> bool:
+    return isinstance(item, list) and all(isinstance(x, list) and len(x) == 4 for x in item)
+
+
+def _evidence(item: Any, index: int) -> Evidence:
+    if isinstance(item, str):
+        return Evidence("", index, item)
+    if isinstance(item, Mapping):
+        text = item.get("evidence", item.get("text", item.get("sentence")))
+        page = one_line(item.get("article", item.get("title")))
+        numbered = re.search(r":(\d+)$", str(item.get("evidence_id")))
+        return Evidence(page, int(numbered[1]) if numbered else index, text.strip())
+    page, line, *rest = item
+    return Evidence(str(page), int(line), readable(rest[0]) if rest else None)

@@ -1,0 +1,177 @@
+"""Document-level relations as a task: a text and its entities in, facts out."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from itertools import permutations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spanbert_lite.formats.docred import Article, checked_articles
+from spanbert_lite.metrics import docred
+from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.tasks.doc_relation.extractor import Fact, FactExtractor
+from spanbert_lite.tasks.doc_relation.model import PAIRS_AT_ONCE, DocRelationModel
+from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.text.padding import pad_rows
+from spanbert_lite.text.windows import covering_pieces, cut_windows
+from spanbert_lite.training.runs import read_manifest
+
+Scored = tuple[np.ndarray, np.ndarray]  # candidate facts (K, 3) as head, tail, label; scores (K,)
+
+
+def _digest(named: tuple[str, str, str]) -> str:
+    """IgnF1 needs the training facts later. The run keeps these, and not the names themselves."""
+    return hashlib.sha256(ascii(named).encode()).hexdigest()[:12]
+
+
+class DocRelationTask(Task):
+    name = "doc-relation"
+    shown_metrics = ("ign_f1",)
+    model: DocRelationModel
+
+    @property
+    def labels(self) -> list[str]:
+        return self.learned["labels"]
+
+    @staticmethod
+    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Article]:
+        return checked_articles(source, labelled)
+
+    def learn(self, train: Sequence[Article], dev: Sequence[Article]) -> None:
+        for articles in (train, dev):
+            if not any(article.label for article in articles):
+                raise InputError(
+                    f"{articles[0].place} has no fact, and nor has any other document there. "
+                    "Is it still to be labelled?"
+                )
+        facts = [(article, fact) for article in train for fact in article.label or ()]
+        seen = {_digest(named) for article, fact in facts for named in article.named(fact)}
+        self.learned["labels"] = sorted({relation for _, (*_, relation) in facts})
+        self.learned |= {"threshold": 0.5, "training_facts": " ".join(sorted(seen))}
+        say(f"Facts: {len(facts):,} in training, of {counted(len(self.labels), 'relation')}.")
+
+    def load_model(self, folder: Path) -> bool:
+        stored = read_manifest(folder).get("learned", {}).get("labels", [])
+        if set(self.labels) <= set(stored):
+            self.learned["labels"] = stored
+        self.model = DocRelationModel(folder, 1 + len(self.labels), self.labels == stored)
+        return self.model.had_head
+
+    def save_model(self, folder: Path) -> None:
+        self.model.save(folder)
+
+    def features(self, example: Article) -> list[Feature]:
+        """Windows overlap by a quarter, and a mention is read where it has the most context."""
+        ids, offsets = self.encoder.with_offsets(example.text)
+        size = self.options["max_seq_length"] - self.frame.size(1)
+        windows = cut_windows(len(ids), size, 3 * size // 4)
+        mentions, first = [], dict[int, int]()
+        for k, entity in enumerate(example.entities):
+            for s, e in filter(None, (covering_pieces(offsets, *span) for span in entity.spans)):
+                context = [min(s - a, b - 1 - e) if a <= s < b else -np.inf for a, b in windows]
+                start, stop = windows[w := int(np.argmax(context))]
+                shift = len(self.frame.before) - start
+                mentions.append((k, w, s + shift, min(e, stop - 1) + shift))
+                first.setdefault(k, s)
+        classes = {label: k for k, label in enumerate(self.labels, start=1)}
+        facts = [(h, t, classes[r]) for h, t, r in example.label or () if r in classes]
+        rows = [self.frame.single(ids[start:stop])["input_ids"] for start, stop in windows]
+        inputs = {
+            "input_ids": pad_rows(rows, self.tokenizer.pad_token_id),
+            "mentions": np.array(mentions, int).reshape(-1, 4),
+            "first": np.array([first.get(k, 0) for k in range(len(example.entities))], int),
+            "pairs": np.array(list(permutations(first, 2)), int).reshape(-1, 2),
+            "facts": np.array(facts, int).reshape(-1, 3),
+        }
+        return [self._sized(inputs, labelled=example.label is not None)]
+
+    def _sized(self, inputs: dict[str, np.ndarray], labelled: bool) -> Feature:
+        sizes = [*(len(inputs[name]) for name in ("mentions", "pairs", "facts")), labelled]
+        return Feature(inputs | {"sizes": np.array(sizes)}, {"relation": sizes[1] * labelled})
+
+    def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
+        """Every related pair, and a new draw of unrelated ones."""
+        pairs, facts = rng.permutation(feature.inputs["pairs"]), feature.inputs["facts"]
+        related = (pairs[:, None] == facts[:, :2]).all(-1).any(1)
+        others = pairs[~related][: self.options["negatives"] * max(1, related.sum())]
+        chosen = np.concatenate([pairs[related], others])[:PAIRS_AT_ONCE]
+        return self._sized(feature.inputs | {"pairs": chosen}, labelled=True)
+
+    def report(self, examples: Sequence[Article]) -> None:
+        lost = [
+            f"entity {k} of {article.place}"
+            for article in examples
+            for read in [self.features(article)[0].inputs["mentions"][:, 0]]
+            for k in range(len(article.entities))
+            if k not in read
+        ]
+        if lost:
+            warn(
+                f"{lost[0]} has no text to read ({len(lost):,} in all). Its facts count as missed."
+            )
+        unknown = [(a, r) for a in examples for *_, r in a.label or () if r not in self.labels]
+        if unknown:
+            warn(
+                f"{unknown[0][0].place} has the relation {unknown[0][1]!r}, which the model does "
+                f"not know ({counted(len(unknown), 'fact')} in all, counted as missed)."
+            )
+
+    def decode(self, example: Article, features: list[Feature], outputs: list[Any]) -> Scored:
+        """Keeps the best 200 facts, or two for each pair if that is more."""
+        pairs, [[scores]] = features[0].inputs["pairs"], outputs
+        best = np.argsort(-scores, axis=None, stable=True)[: max(200, 2 * len(pairs))]
+        pair, label = np.unravel_index(best, scores.shape)
+        return np.column_stack([pairs[pair], label]), scores[pair, label]
+
+    def facts(self, article: Article, found: Scored, threshold: float) -> list[Fact]:
+        names, (triples, scores) = [entity.names[0] for entity in article.entities], found
+        kept = scores.astype(float) > threshold
+        return [
+            Fact(names[h], self.labels[k], names[t], score, h, t)
+            for (h, t, k), score in zip(triples[kept].tolist(), scores[kept].tolist(), strict=True)
+        ]
+
+    def calibrate(self, examples: Sequence[Article], predictions: Sequence[Scored]) -> None:
+        golds = [set(article.label or ()) for article in examples]
+        is_correct = [
+            (h, t, self.labels[k]) in gold
+            for gold, (triples, _) in zip(golds, predictions, strict=True)
+            for h, t, k in triples.tolist()
+        ]
+        if is_correct:
+            scores, gold = np.concatenate([s for _, s in predictions]), sum(map(len, golds))
+            self.learned["threshold"] = docred.best_threshold(scores, np.array(is_correct), gold)
+
+    def _predicted(
+        self, examples: Sequence[Article], predictions: Sequence[Scored]
+    ) -> list[tuple[int, tuple[int, int, str]]]:
+        return [
+            (n, (fact.head_index, fact.tail_index, fact.relation))
+            for n, (article, found) in enumerate(zip(examples, predictions, strict=True))
+            for fact in self.facts(article, found, self.learned["threshold"])
+        ]
+
+    def official(self, examples: Sequence[Article], predictions: Sequence[Scored]) -> str:
+        rows = [
+            json.dumps(
+                {"title": examples[n].id, "h_idx": h, "t_idx": t, "r": r}, ensure_ascii=False
+            )
+            for n, (h, t, r) in self._predicted(examples, predictions)
+        ]
+        return "[\n" + ",\n".join(rows) + "\n]\n"
+
+    def score(self, examples: Sequence[Article], predictions: Sequence[Scored]) -> dict[str, float]:
+        gold = {(n, fact) for n, article in enumerate(examples) for fact in article.label or ()}
+        seen = set(self.learned["training_facts"].split())
+        figures = docred.score(
+            gold,
+            set(self._predicted(examples, predictions)),
+            lambda fact: not seen.isdisjoint(map(_digest, examples[fact[0]].named(fact[1]))),
+        )
+        return figures | {"threshold": self.learned["threshold"]}
+
+    def predictor(self, batch_size: int) -> FactExtractor:
+        return FactExtractor(self)

@@ -1,0 +1,1 @@
+"""Resolving a pronoun among given candidates, with the MLM head."""

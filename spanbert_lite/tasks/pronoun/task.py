@@ -1,0 +1,153 @@
+"""Pronoun resolution as a task: a text and its candidates in, the likeliest candidate out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from spanbert_lite.display.html import table
+from spanbert_lite.formats.label_lists import label_list
+from spanbert_lite.formats.pronouns import NEITHER, Pronoun, checked_pronouns
+from spanbert_lite.metrics.pronouns import score_gap, score_winograd
+from spanbert_lite.pretraining.saving import save_model
+from spanbert_lite.report import InputError, counted, say
+from spanbert_lite.tasks.arguments import character_span, one_string, strings
+from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.pronoun.model import PronounModel
+from spanbert_lite.tasks.pronoun.wording import in_place
+from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.text.padding import pad_rows
+
+
+class PronounTask(Task):
+    """With a `learned["threshold"]`, a best score below it means that no candidate is right."""
+
+    name = "pronoun"
+    per_token = ("input_ids", "pieces")
+    length_step = 4  # most of these texts are one short sentence
+    model: PronounModel
+
+    @staticmethod
+    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Pronoun]:
+        return checked_pronouns(source, labelled)
+
+    @staticmethod
+    def official_metric(train: Sequence[Pronoun], options: Mapping[str, Any]) -> str:
+        return "f1" if train[0].is_gap else "accuracy"
+
+    def learn(self, train: Sequence[Pronoun], dev: Sequence[Pronoun]) -> None:
+        if neither := sum(example.label == NEITHER for example in train):
+            say(f"Left out of training, as no candidate is right: {counted(neither, 'example')}.")
+        if train[0].is_gap and not dev[0].is_gap and not self.options["select_by"]:
+            raise InputError("Only the training file is GAP's, so add --select-by accuracy.")
+
+    def load_model(self, folder: Path) -> bool:
+        self.model = PronounModel(folder, self.options)
+        return True
+
+    def save_model(self, folder: Path) -> None:
+        save_model(self.model.lm, folder)
+
+    def features(self, example: Pronoun) -> list[Feature]:
+        room, rows, pieces = self.options["max_seq_length"] - self.frame.size(1), [], []
+        parts = [
+            self.encoder.ids(in_place(example.text, example.span, c)) for c in example.candidates
+        ]
+        # Every candidate sees the same text. What precedes the pronoun gets most of the room.
+        longest = max(len(name) for _, name, _ in parts)
+        spare = room - min(longest, room // 2)
+        left = min(len(parts[0][0]), max(3 * spare // 4, spare - len(parts[0][2])))
+        for before, name, after in parts:
+            name = name[: room // 2] if len(name) else np.array([self.tokenizer.unk_token_id])
+            kept = [before[len(before) - left :], name, after[: spare - left]]
+            masks = np.full(len(name), self.tokenizer.mask_token_id)
+            rows.append(self.frame.single(np.concatenate([kept[0], masks, kept[2]]))["input_ids"])
+            pieces.append(self.frame.aligned(np.concatenate([0 * kept[0], name + 1, 0 * kept[2]])))
+        label = NEITHER if example.label is None else example.label
+        inputs = {
+            "input_ids": pad_rows(rows, self.tokenizer.pad_token_id),
+            "pieces": pad_rows(pieces, 0),
+            "label": np.array([label]),
+        }
+        cut = len(parts[0][0]) + len(parts[0][2]) > spare or longest > room // 2
+        return [Feature(inputs, {"pronoun": int(label >= 0)}, notes=cut)]
+
+    def report(self, examples: Sequence[Pronoun]) -> None:
+        self.report_cut([e for e in examples if self.features(e)[0].notes])
+
+    def decode(self, example: Pronoun, features: list[Feature], outputs: list[Any]) -> np.ndarray:
+        return outputs[0][0][: len(example.candidates)].astype(float)
+
+    def choice(self, scores: np.ndarray) -> int:
+        threshold = self.learned.get("threshold")
+        return (
+            NEITHER if threshold is not None and scores.max() < threshold else int(scores.argmax())
+        )
+
+    def calibrate(self, examples: Sequence[Pronoun], predictions: Sequence[np.ndarray]) -> None:
+        self.learned["threshold"] = None
+        if all(example.label != NEITHER for example in examples):
+            return
+        best = np.unique([scores.max() for scores in predictions])
+        between = (best[1:] + best[:-1]) / 2
+        metric, tried = self.official_metric(examples, self.options), {}
+        for threshold in [None, *between[:: 1 + len(between) // 200].tolist()]:
+            self.learned["threshold"] = threshold
+            tried[threshold] = self.score(examples, predictions)[metric]
+        self.learned["threshold"] = max(tried, key=tried.__getitem__)
+
+    def official(self, examples: Sequence[Pronoun], predictions: Sequence[np.ndarray]) -> str:
+        pairs = zip(examples, map(self.choice, predictions), strict=True)
+        if examples[0].is_gap:
+            return label_list((e.id, str(k == 0).upper(), str(k == 1).upper()) for e, k in pairs)
+        return label_list((e.id, (*e.candidates, "neither")[k]) for e, k in pairs)
+
+    def score(
+        self, examples: Sequence[Pronoun], predictions: Sequence[np.ndarray]
+    ) -> dict[str, float]:
+        gold, chosen = [e.label for e in examples], list(map(self.choice, predictions))
+        genders = [example.gender for example in examples]
+        figures = score_winograd([g == k for g, k in zip(gold, chosen, strict=True)], genders)
+        if examples[0].is_gap:
+            wanted, got = ([(k == 0, k == 1) for k in side] for side in (gold, chosen))
+            figures = score_gap(wanted, got, genders) | {"accuracy": figures["accuracy"]}
+        threshold = self.learned.get("threshold")
+        return figures if threshold is None else figures | {"threshold": threshold}
+
+    def predictor(self, batch_size: int) -> "PronounResolver":
+        return PronounResolver(self, batch_size)
+
+
+@dataclass(frozen=True)
+class Referent:
+    """The likeliest candidate, or None if none fits. `scores` has each one's log-probability."""
+
+    candidate: str | None
+    score: float  # the best candidate's share, by a softmax over `scores`
+    scores: dict[str, float] = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        rows = [[name, f"{score:.2f}"] for name, score in self.scores.items()]
+        return table([["candidate", "log-probability"], *rows], "None fits." * (not self.candidate))
+
+
+class PronounResolver:
+    def __init__(self, task: PronounTask, batch_size: int):
+        self.task, self.batch_size = task, batch_size
+
+    def __call__(
+        self, text: str, pronoun: str | tuple[int, int], candidates: Sequence[str]
+    ) -> Referent:
+        """`pronoun` is [start, end) in characters, or a word that occurs once in the text."""
+        span = character_span(one_string("text", text), pronoun, "pronoun")
+        names = tuple(dict.fromkeys(name.strip() for name in strings("candidate", candidates)))
+        if len(names) < 2 or not all(names):
+            raise InputError("Give a list of two or more candidates, none of them empty.")
+        examples = [Pronoun("0", text, span, names, place="the text")]
+        self.task.report(examples)
+        [s] = infer(self.task, examples, self.batch_size).predictions
+        scores = {names[k]: float(s[k]) for k in np.argsort(-s, stable=True)}
+        return Referent((*names, None)[self.task.choice(s)], float(softmax(s).max()), scores)

@@ -1,0 +1,43 @@
+"""The settings of `spanbert-lite finetune verify`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
+
+
+@dataclass(kw_only=True)
+class VerifySettings(FinetuneSettings):
+    """Fine-tune an encoder to say whether given evidence supports or refutes a claim."""
+
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
+        "corefbert": {
+            "head": "kgat",
+            "max_seq_length": 130,
+            "epochs": 3,
+            "batch_size": 32,
+            "learning_rate": 5e-5,
+            **AS_PUBLISHED,
+        }
+    }
+
+    preset: Literal["corefbert"] | None = None
+    """The paper's settings, as defaults for the other flags."""
+    head: Literal["concat", "kgat"] = "concat"
+    """concat reads all of the evidence in one input. kgat reads each sentence, and weighs them."""
+    batch_size: int = 8
+    """Claims in one update, over all processes."""
+    max_seq_length: int = 384
+    """The most tokens in an input: the claim with all of its evidence, or for kgat one sentence."""
+    max_evidence: int = 5
+    """How many of a claim's sentences are read, from the first on."""
+    pages: Path | None = None
+    """FEVER's wiki-pages, for files that give evidence only by page and line."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("max_evidence")
+
+    def identity(self) -> dict[str, Any]:
+        return {name: value for name, value in super().identity().items() if name != "pages"}

@@ -1,0 +1,122 @@
+"""Checking claims as a task: a claim and its evidence in, a verdict out."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spanbert_lite.formats.claims import Claim, checked_claims, with_sentences
+from spanbert_lite.formats.fever import page_title
+from spanbert_lite.metrics import fever
+from spanbert_lite.report import counted, say, warn
+from spanbert_lite.tasks.classify.task import trimmed_lengths
+from spanbert_lite.tasks.cls import ClsTask
+from spanbert_lite.tasks.task import Feature
+from spanbert_lite.tasks.verify.model import CLAIM, EVIDENCE, KgatModel
+from spanbert_lite.tasks.verify.verifier import Verdict, Verifier
+from spanbert_lite.text.padding import pad_rows
+from spanbert_lite.training.runs import read_manifest
+
+
+class VerifyTask(ClsTask):
+    name = "verify"
+    shown_metrics = ("accuracy",)
+    per_token = ("input_ids", "token_type_ids", "side")
+    model: Any
+
+    @property
+    def is_kgat(self) -> bool:
+        return self.options["head"] == "kgat"
+
+    @staticmethod
+    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Claim]:
+        return with_sentences(checked_claims(source, labelled), options.get("pages"))
+
+    @staticmethod
+    def official_metric(train: Sequence[Claim], options: Mapping[str, Any]) -> str:
+        return "accuracy"  # the evidence is given, so the label is all that the model decides
+
+    def learn(self, train: Sequence[Claim], dev: Sequence[Claim]) -> None:
+        self.learn_labels(sorted({str(claim.label) for claim in train}), train)
+        say(f"Labels: {', '.join(self.labels[:6])}{', …' * (len(self.labels) > 6)}.")
+
+    def load_model(self, folder: Path) -> bool:
+        if not self.is_kgat:
+            return super().load_model(folder)
+        stored = read_manifest(folder).get("learned", {}).get("labels", [])
+        if set(self.labels) <= set(stored):
+            self.learned["labels"] = stored
+        self.model = KgatModel(folder, len(self.labels), keep_head=self.labels == stored)
+        return self.model.had_head
+
+    def save_model(self, folder: Path) -> None:
+        (self.model.save if self.is_kgat else super().save_model)(folder)
+
+    def features(self, example: Claim) -> list[Feature]:
+        [claim], sep = self.encoder.ids([example.text]), np.array([self.tokenizer.sep_token_id])
+        sentences = [
+            np.concatenate([title, sep[: len(title)], text])
+            for e in example.evidence[: self.options["max_evidence"]]
+            for title, text in [self.encoder.ids([page_title(e.page), str(e.text)])]
+        ] or [sep[:0]]
+        if not self.is_kgat:
+            sentences = [np.concatenate([x for ids in sentences for x in (sep, ids)][1:])]
+        room, rows, cut = self.options["max_seq_length"] - self.frame.size(2), [], False
+        for evidence in sentences:
+            a, b = trimmed_lengths(len(claim), len(evidence), room)
+            rows.append(self.frame.pair(claim[:a], evidence[:b]))
+            if self.is_kgat:  # each side takes in its closing [SEP], so neither is ever empty
+                sizes = [len(self.frame.before), a + len(self.frame.between), b + 1]
+                rows[-1]["side"] = np.repeat([0, CLAIM, EVIDENCE], sizes)
+            cut |= a + b < len(claim) + len(evidence)
+        inputs = rows[0]
+        if self.is_kgat:
+            padding = {"input_ids": self.tokenizer.pad_token_id, "side": 0}
+            inputs = {k: pad_rows([row[k] for row in rows], pad) for k, pad in padding.items()}
+        return [self.labelled(inputs, example.label, cut)]
+
+    def report(self, examples: Sequence[Claim]) -> None:
+        most = self.options["max_evidence"]
+        if more := [claim for claim in examples if len(claim.evidence) > most]:
+            number = counted(len(more), "claim")
+            warn(f"read only {most} sentences of {number} (the first is {more[0].place}).")
+        if bare := [claim for claim in examples if not claim.evidence]:
+            knows = fever.NOT_ENOUGH_INFO in self.labels
+            verdict = fever.NOT_ENOUGH_INFO if knows else "a guess from the claim alone"
+            number = counted(len(bare), "claim")
+            warn(f"{bare[0].place} has no evidence ({number} in all), so it gets {verdict}.")
+        super().report(examples)
+
+    def decode(self, example: Claim, features: list[Feature], outputs: list[Any]) -> Any:
+        [(logits, *graph)] = outputs
+        if not example.evidence and fever.NOT_ENOUGH_INFO in self.labels:
+            logits = np.where(np.array(self.labels) == fever.NOT_ENOUGH_INFO, 0.0, -np.inf)
+        label: Any = super().decode(example, features, [[logits]])
+        evidence = example.evidence[: self.options["max_evidence"]]
+        if not (graph and evidence):
+            return Verdict(label.label, label.score, label.scores, evidence)
+        pi, beta, node_p = (array.tolist() for array in graph)
+        own = [dict(zip(self.labels, row, strict=True)) for row in node_p]
+        return Verdict(label.label, label.score, label.scores, evidence, pi, beta, own)
+
+    def official(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> str:
+        rows = [
+            {
+                "id": int(e.id)
+                if e.id.isascii() and e.id.isdigit() and e.id == str(int(e.id))
+                else e.id,
+                "predicted_label": verdict.label,
+                "predicted_evidence": verdict.ranked(),
+            }
+            for e, verdict in zip(examples, predictions, strict=True)
+        ]
+        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+    def score(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> dict[str, float]:
+        gold = [(str(claim.label), claim.groups) for claim in examples]
+        return fever.score(gold, [(verdict.label, verdict.ranked()) for verdict in predictions])
+
+    def predictor(self, batch_size: int) -> Verifier:
+        return Verifier(self, batch_size)

@@ -1,0 +1,116 @@
+import json
+import random
+
+import pytest
+
+from spanbert_lite import InputError
+from spanbert_lite.formats.claims import checked_claims, read_claims
+from spanbert_lite.formats.docred import read_articles
+from spanbert_lite.formats.fever import read_verdicts
+from spanbert_lite.formats.pronouns import checked_pronouns, read_pronouns
+from tests.helpers import SAMPLES, command, written
+
+FILES = {
+    "pronouns.txt": ("winograd", 12),
+    "pronouns.csv": ("csv", 4),
+    "pronouns.gap.tsv": ("gap", 12),
+    "pronouns.winograd.xml": ("winograd-xml", 4),
+    "pronouns.winogender.tsv": ("winogender", 6),
+    "facts.docred.json": ("docred", 8),
+    "claims.jsonl": ("jsonl", 18),
+    "claims.kgat.jsonl": ("kgat", 18),
+    "claims.fever.jsonl": ("fever", 18),
+    "claims.climate-fever.jsonl": ("climate-fever", 18),
+}
+READERS = {"pronouns": read_pronouns, "facts": read_articles, "claims": read_claims}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_sample_is_recognised_and_its_copy_reads_the_same(name, tmp_path, capsys):
+    file = written(tmp_path, (SAMPLES / name).read_text(encoding="utf-8"))
+    report = command(capsys, "check", file, "--json", "--fixed", tmp_path / "copy")
+    assert (report["format"], report["records"], report["repaired"]) == (*FILES[name], [])
+    read = READERS[name.split(".")[0]]
+    assert read(tmp_path / "copy").examples == read(file).examples
+    assert command(capsys, "check", tmp_path / "copy", "--json")["records"] == report["records"]
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_damaged_file_gives_records_or_our_own_error(name, tmp_path):
+    rng, text, file = random.Random(0), (SAMPLES / name).read_text(encoding="utf-8"), tmp_path / "f"
+    outcomes = set()
+    for _ in range(120):
+        a = rng.randrange(len(text))
+        b = a + rng.choice([1, 2, 9, 60, len(text)])
+        file.write_text(text[:a] + rng.choice(["", "\n", "9", "null", "[]"]) + text[b:], "utf-8")
+        try:
+            outcomes.add(bool(READERS[name.split(".")[0]](file).findings.unreadable))
+        except InputError:
+            outcomes.add(True)
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if ".json" in name])
+def test_a_value_of_the_wrong_kind_gives_a_finding(name):
+    rng, text = random.Random(0), (SAMPLES / name).read_text(encoding="utf-8")
+    line, refused = next(t for t in text.splitlines() if "{" in t).rstrip(","), 0
+    for _ in range(400):
+        record = parent = json.loads(line)
+        while True:
+            key = rng.choice(list(parent) if isinstance(parent, dict) else range(len(parent)))
+            if not (parent[key] and isinstance(parent[key], list | dict)) or rng.random() < 0.2:
+                break
+            parent = parent[key]
+        parent[key] = rng.choice([None, -1, 1.5, float("inf"), "", "x", [], [[]], {}, True])
+        refused += len(READERS[name.split(".")[0]]([record]).findings.unreadable)
+    assert refused > 10
+
+
+def test_a_pronoun_that_occurs_twice_is_the_first_after_the_candidates(tmp_path):
+    text = "When it rained, the roof hit the wall as it fell, and it broke."
+    file = read_pronouns(written(tmp_path, f"\n{text}\nit\nthe roof , the wall\nThe Roof\n"))
+    [example], [finding] = file.examples, file.findings.repaired
+    assert (text[example.span[0] :][:7], example.label) == ("it fell", 0)
+    assert finding.line == 2 and "occurs 3 times" in finding.reason
+    copy = read_pronouns(written(tmp_path, file.repaired_text()))
+    assert copy.examples == file.examples and not copy.findings.repaired
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"pronoun": "he"}, "'he' is not a word"),
+        ({"answer": "Piet"}, "not one of its candidates"),
+        ({"candidates": "Oda"}, "two or more"),
+        ({"pronoun_start": "x"}, "not a whole number"),
+        ({"answer": ""}, "has no label"),
+    ],
+)
+def test_a_bad_pronoun_is_named(change, message):
+    row = {"text": "Then she won.", "pronoun": "she", "candidates": "Oda|Ilse", "answer": "Oda"}
+    with pytest.raises(InputError, match=f"row 2.*{message}"):
+        checked_pronouns([row, row | change])
+
+
+def test_a_mention_outside_its_sentence_is_named():
+    row = {"title": "T", "sents": [["a", "b"]], "vertexSet": [[{"sent_id": 0, "pos": [1, 3]}]]}
+    [finding] = read_articles([row]).findings.unreadable
+    assert (finding.id, finding.reason) == ("T", "entity 0's pos is 3, and must be from 0 to 2")
+
+
+def test_kgats_escapes_are_undone_in_the_text_and_kept_in_the_page():
+    row = {
+        "claim": "c",
+        "label": "supports",
+        "evidence": [["A_-LRB-b-RRB-", 3, "-LSB- x -RSB-", 1]],
+    }
+    [claim] = checked_claims([row])
+    assert (claim.label, claim.evidence) == ("SUPPORTS", (("A_-LRB-b-RRB-", 3, "[ x ]"),))
+
+
+def test_verdicts_pair_by_id_and_none_may_be_missing(tmp_path):
+    rows = [json.dumps({"id": k, "predicted_label": f"y{k}"}) for k in (2, 1)]
+    file = written(tmp_path, "\n".join(rows))
+    assert [label for label, _ in read_verdicts(file, ["1", "2"])] == ["y1", "y2"]
+    with pytest.raises(InputError, match="none for id 3"):
+        read_verdicts(file, ["1", "3"])
