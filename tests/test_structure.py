@@ -76,14 +76,16 @@ def test_the_documented_surface_is_the_real_one():
     assert {name for module, name in listed if module == "spanbert_lite"} == set(sl.__all__)
     for node in (node for path in PATHS for node in imports(read(path))):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("spanbert_lite"):
-            assert {(node.module, alias.name) for alias in node.names} <= listed
+            for name in (alias.name for alias in node.names):  # a member, or a listed module
+                assert (node.module, name) in listed or f"{node.module}.{name}" in dict(listed)
 
 
 def test_every_flag_is_documented():
     documented = set(re.findall(r"^\| `(--[\w-]+)", page("pretraining.md"), re.MULTILINE))
     assert documented == {flag(field.name) for field in fields(PretrainSettings)}
     pages = {"qa": "qa.md", "relation": "classifying.md", "classify": "classifying.md"}
-    pages |= {"coref": "coreference.md"}
+    pages |= {"coref": "coreference.md", "pronoun": "pronouns.md", "verify": "claims.md"}
+    pages |= {"doc-relation": "doc-relations.md"}
     shared = page("finetuning.md")
     for task in TASKS:
         for name in (flag(field.name) for field in fields(task_settings(task))):
@@ -119,7 +121,7 @@ def test_the_python_examples_run(bert, tmp_path, monkeypatch):
     (tmp_path / "my_text.txt").write_bytes(ARTICLES.read_bytes())
     for name in ("train.json", "dev.json"):
         (tmp_path / name).write_bytes(QUESTIONS.read_bytes())
-    for name in ("relations.csv", "stories.conll"):
+    for name in ("relations.csv", "stories.conll", "facts.docred.json", "claims.jsonl"):
         (tmp_path / name).write_bytes((ROOT / "data/samples" / name).read_bytes())
     namespace = {}
     for example in re.findall(r"```python\n(.*?)```", page("api.md"), re.DOTALL):

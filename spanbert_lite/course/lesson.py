@@ -14,9 +14,14 @@ from spanbert_lite.course.exercises import checks_of, ready_made, verdict
 from spanbert_lite.course.materials import (
     is_available,
     sample_questions,
+    tagged_corpus,
+    teaching_claims,
     teaching_corpus,
     teaching_documents,
+    teaching_facts,
+    teaching_pronouns,
     teaching_questions,
+    teaching_quoref,
     teaching_relations,
     teaching_unanswerable,
 )
@@ -138,13 +143,34 @@ class Lesson:
 
     def semeval(self) -> list[list[Any]]:
         """SemEval-2010 Task 8: sentences to train on, to tune on and to report on."""
-        return [
-            part[: self.pick(smoke=100, laptop=None, gpu=None)] for part in teaching_relations()
-        ]
+        return self._sized(teaching_relations(), smoke=100)
 
     def litbank(self) -> list[list[Any]]:
         """LitBank: documents to train on, to tune on and to report on."""
-        return [part[: self.pick(smoke=1, laptop=None, gpu=None)] for part in teaching_documents()]
+        return self._sized(teaching_documents(), smoke=1)
+
+    def tagged_corpus(self, words: int) -> Path:
+        """Wikipedia text whose nouns spaCy has found, or the samples, which come tagged."""
+        return tagged_corpus(load_tokenizer(self.model), words)
+
+    def quoref(self) -> list[list[Any]]:
+        """Quoref: questions to train on, to tune on and to report on."""
+        return self._sized(teaching_quoref(), smoke=12)
+
+    def gap(self) -> list[Any]:
+        """GAP's validation pronouns."""
+        return self._sized([teaching_pronouns()], smoke=30)[0]
+
+    def redocred(self) -> list[list[Any]]:
+        """Re-DocRED: documents to train on, to tune on and to report on."""
+        return self._sized(teaching_facts(), smoke=6)
+
+    def climate_fever(self) -> list[list[Any]]:
+        """CLIMATE-FEVER: claims to train on, to tune on and to report on."""
+        return self._sized(teaching_claims(), smoke=16)
+
+    def _sized(self, parts: list[list[T]], smoke: int) -> list[list[T]]:
+        return [part[: smoke if self.size == "smoke" else None] for part in parts]
 
     def tokenizers(self, *names: str) -> dict[str, Any]:
         """The lesson's own tokenizer, then those of the named models that can be had."""

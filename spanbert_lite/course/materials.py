@@ -12,13 +12,14 @@ from typing import Any
 
 from spanbert_lite.formats.catalogue import catalogue, fetch
 from spanbert_lite.formats.claims import Claim, checked_claims
+from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.formats.docred import Article, checked_articles
 from spanbert_lite.formats.documents import Document, checked_documents
 from spanbert_lite.formats.pronouns import Pronoun, checked_pronouns
 from spanbert_lite.formats.qa import Question, checked_questions, read_questions, split_by_article
 from spanbert_lite.formats.relations import Relation, checked_relations
 from spanbert_lite.report import InputError, say
-from spanbert_lite.storage import bundled, read_json, workspace
+from spanbert_lite.storage import bundled, read_json, workspace, write_text
 from spanbert_lite.text.cache import load_corpus
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tags import with_tags
@@ -138,6 +139,26 @@ def teaching_claims() -> list[list[Claim]]:
 
 def main_article(claim: Claim) -> str:
     return Counter(evidence.page for evidence in claim.evidence).most_common(1)[0][0]
+
+
+def tagged_corpus(tokenizer: Any, words: int) -> Path:
+    """Whole Wikipedia articles with about this many words, and their nouns in the cache."""
+    try:
+        lines, left = [], words
+        for paragraph in read_corpus([fetch("wikipedia-1")], "text"):
+            if paragraph.starts_document and left <= 0:
+                break
+            lines.append("\n" * paragraph.starts_document + paragraph.text + "\n")
+            left -= len(paragraph.text.split())
+        write_text(file := workspace() / f"wikipedia-{words}-words.txt", "".join(lines))
+        with_tags("noun", load_corpus([file], tokenizer), [file], tokenizer)
+    except InputError as error:
+        say(f"No Wikipedia text with its nouns tagged: {error}")
+        say("Text: the sample articles, which come tagged, and are far too few to learn from.")
+        return tag_the_samples(tokenizer)
+    entry = catalogue()["wikipedia-1"]
+    say(f"Text: English Wikipedia ({entry['credit']}, {entry['licence']}), tagged by spaCy.")
+    return file
 
 
 def tag_the_samples(tokenizer: Any) -> Path:

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
+from string import ascii_uppercase
 from typing import Any
 
+import numpy as np
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.patches import Rectangle
 
 from spanbert_lite.display.picture import (
+    COPY,
     GREY,
     MASKED,
     MLM,
@@ -85,6 +90,40 @@ def draw_masks(
     return _draw(drawn, key, "A text with its masked pieces marked")
 
 
+def draw_mentions(
+    pieces: Sequence[str], masked: Sequence[int], referents: Mapping[int, Sequence[int]], title: str
+) -> Picture:
+    """`referents` maps each hidden mention's position to the positions that it may copy from."""
+    boxes = [_Box(piece, joined=piece.startswith("##")) for piece in pieces]
+    for i in masked:
+        boxes[i].fill, boxes[i].edge = MASKED, "black"
+    for name, (i, others) in zip(cycle(ascii_uppercase), sorted(referents.items())):
+        boxes[i].below = f"{name}?"
+        for j in others:
+            boxes[j].fill, boxes[j].edge, boxes[j].below = "white", COPY, name
+    key = "Amber: masked. The mention marked A? may copy from any green-edged piece marked A."
+    return _draw({title: boxes}, key, "A text with its hidden mentions and their referents")
+
+
+def draw_copying(pieces: Sequence[str], i: int, rows: Mapping[str, Any]) -> Picture:
+    """Each row is a title, with the probability that the mask at i copies from each piece."""
+    drawn = {}
+    for title, p in rows.items():
+        shares = np.asarray(p).tolist()
+        boxes = [
+            _Box(piece, below=f"{share:.0%}" * (share >= 0.05), joined=piece.startswith("##"))
+            for piece, share in zip(pieces, shares, strict=True)
+        ]
+        for box, share in zip(boxes, shares, strict=True):
+            box.fill = to_hex(1 - 0.8 * share**0.6 * (1 - np.array(to_rgb(COPY))))
+        boxes[i] = _Box("[MASK]", MASKED, "black", boxes[i].below)
+        best = int(np.argmax(shares))
+        source = "itself" if best == i else f"“{drawable(pieces[best])}”"
+        drawn[f"{title}: {shares[best]:.0%} on {source}"] = boxes
+    key = f"The mask hides “{drawable(pieces[i])}”. The greener a piece, the likelier it is copied."
+    return _draw(drawn, key, "Where a hidden mention copies from")
+
+
 def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
     placed, titles, y = [], [], 0.0
     for title, boxes in rows.items():
@@ -105,7 +144,7 @@ def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
     for top, title in titles:
         ax.text(0, top, title, va="center", size=9.5, weight="bold", parse_math=False)
     for x, middle, box in placed:
-        line = {SBO: 2, "black": 0.9}.get(box.edge, 0.6)
+        line = {SBO: 2, COPY: 2, "black": 0.9}.get(box.edge, 0.6)
         ax.add_patch(
             Rectangle(
                 (x, middle - 0.45), box.width, 0.9, fc=box.fill, ec=box.edge, lw=line, zorder=line

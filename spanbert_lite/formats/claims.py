@@ -83,7 +83,7 @@ def _claim(findings: Findings, record: Record, key: str, place: str) -> Claim:
     if not (isinstance(text, str) and text.strip()):
         raise UnreadableError("has no claim")
     label = normalise_label(one_line(fields.get("label", fields.get("claim_label")))) or None
-    given = fields.get("evidence", fields.get("evidences"))
+    given: Any = fields.get("evidence", fields.get("evidences"))
     if isinstance(given, str):
         parsed = parse_cell(given)
         is_list = isinstance(parsed, list) and not any(isinstance(x, int | float) for x in parsed)

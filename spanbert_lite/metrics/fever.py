@@ -36,11 +36,11 @@ def score(
         is_gold = [any(sentence in group for group in groups) for sentence in given]
         has_a_group = any(set(group) <= set(given) for group in groups)
         strict.append(guess == label and has_a_group)
-        precisions.append(np.mean(is_gold) if given else 1.0)
+        precisions.append(sum(is_gold) / len(given) if given else 1.0)
         recalls.append(has_a_group or not any(groups))
     precision, recall = (
         100 * float(np.mean(precisions or [1])),
-        100 * float(np.mean(recalls or [0])),
+        100 * float(np.mean(recalls or [False])),
     )
     return {
         "fever_score": 100 * float(np.mean(strict)),

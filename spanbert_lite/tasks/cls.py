@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from unicodedata import normalize
 
 import numpy as np
@@ -77,7 +77,7 @@ class ClsModel(nn.Module):
 class ClsTask(Task):
     """`learned["labels"]` names the model's outputs, in order."""
 
-    per_token = ("input_ids", "token_type_ids")
+    per_token: ClassVar[tuple[str, ...]] = ("input_ids", "token_type_ids")
     model: ClsModel
 
     @property

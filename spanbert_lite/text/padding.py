@@ -16,5 +16,5 @@ def pad_rows(rows: Sequence[Any], value: int, length: int = 0) -> np.ndarray:
     *outer, last = map(max, zip(*shapes, strict=True))
     padded = np.full((len(rows), *outer, max(length, last)), value, kind)
     for b, row in enumerate(rows):
-        padded[b, *map(slice, shapes[b])] = row
+        padded[b][tuple(map(slice, shapes[b]))] = row
     return padded

@@ -82,7 +82,7 @@ class Reader:
     def _ranked(self, context: str, found: Candidates) -> list[Answer]:
         """No answer competes as one more span, whose score is lowered by the threshold."""
         options, log_total = list(found.spans), found.log_total
-        parts = {(a, b): ((a, b),) for a, b, _ in options}
+        parts: dict[Any, Any] = {(a, b): ((a, b),) for a, b, _ in options}
         if found.parts:  # together they take the first place
             options[0] = (*found.parts[0][:2], options[0][2])
             options[1:] = [o for o in options[1:] if o[:2] not in found.answer]
