@@ -16,6 +16,7 @@ _PRONOUN = re.compile(
     r"\[MASK\]|he|him|his|she|her|hers|it|its|they|them|their|theirs|(him|her|it)self|themselves",
     re.IGNORECASE,
 )
+_FORMS = {"male": "he him his", "female": "she her", "neutral": "they them their"}
 
 
 def is_xml(lines: Sequence[Line]) -> bool:
@@ -86,11 +87,12 @@ def _xml(path: Path, lines: Sequence[Line]) -> Iterator[Record]:
 
 
 def _winogender(rows: list[Record], findings: Findings) -> Iterator[Record]:
-    """The id is occupation.participant.answer.gender.txt, and the pronoun is the first there."""
+    """The id is occupation.participant.answer.gender.txt, and the sentence has one such pronoun."""
     for row in rows:
         key, text = str(row.fields.get("sentid")).strip(), str(row.fields.get("sentence"))
         coded = re.fullmatch(r"([^.]+)\.([^.]+)\.([01])\.(\w+)(\.txt)?", key)
-        pronoun = next(filter(_PRONOUN.fullmatch, re.findall(r"\w+", text)), None)
+        forms = _FORMS.get(coded[4], "").split() if coded else []
+        pronoun = next((word for word in re.findall(r"\w+", text) if word.lower() in forms), None)
         if not (coded and pronoun):
             reason = "needs a pronoun, and a sentid of occupation.participant.answer.gender"
             findings.unreadable.append(Finding(reason, key, row.line))

@@ -92,6 +92,13 @@ def test_a_bad_pronoun_is_named(change, message):
         checked_pronouns([row, row | change])
 
 
+def test_winogenders_pronoun_is_the_one_of_its_gender(tmp_path):
+    row = "pilot.child.1.female.txt\tThe pilot told the child it was time that she slept."
+    [example] = checked_pronouns(written(tmp_path, f"sentid\tsentence\n{row}"))
+    found = example.text[slice(*example.span)], example.candidates[example.label], example.gender
+    assert found == ("she", "the child", "feminine")
+
+
 def test_a_mention_outside_its_sentence_is_named():
     row = {"title": "T", "sents": [["a", "b"]], "vertexSet": [[{"sent_id": 0, "pos": [1, 3]}]]}
     [finding] = read_articles([row]).findings.unreadable
