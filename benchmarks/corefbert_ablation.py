@@ -15,7 +15,7 @@ from spanbert_lite.formats.catalogue import fetch
 from spanbert_lite.formats.texts import checked_texts
 from spanbert_lite.storage import write_json
 
-TOKENS = 700_000
+TOKENS = 500_000
 
 
 def main(folder: str, record: str) -> None:

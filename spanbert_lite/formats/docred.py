@@ -67,10 +67,10 @@ def _list(value: Any, what: str) -> list[Any]:
 
 
 def _below(limit: int, value: Any, what: str) -> int:
-    number = one_line(value)
-    if not (number.isascii() and number.isdigit() and len(number) < 10 and int(number) < limit):
-        raise UnreadableError(f"{what} is {number or 'missing'}, and must be from 0 to {limit - 1}")
-    return int(number)
+    if (number := records.whole_number(value)) is None or not 0 <= number < limit:
+        given = one_line(value) or "missing"
+        raise UnreadableError(f"{what} is {given}, and must be from 0 to {limit - 1}")
+    return number
 
 
 def _article(record: Record, key: str, place: str) -> Article:

@@ -72,13 +72,13 @@ def _pronoun(findings: Findings, record: Record, key: str, place: str) -> Pronou
     candidates = _candidates([fields["a"], fields["b"]] if is_gap else fields.get("candidates"))
     label = _gap_label(fields) if is_gap else _label(one_line(fields.get("answer")), candidates)
 
-    offset = one_line(fields.get("pronoun_offset", fields.get("pronoun_start")))
-    if offset and not re.fullmatch(r"\d{1,9}", offset):
-        raise UnreadableError(f"the pronoun's offset is {offset!r}, not a whole number")
+    written = one_line(fields.get("pronoun_offset", fields.get("pronoun_start")))
+    if (offset := records.whole_number(written)) is None and written:
+        raise UnreadableError(f"the pronoun's offset is {written!r}, not a whole number")
     span, doubt = find_pronoun(text, pronoun, candidates)
-    if offset:
-        span = min(occurrences(text, pronoun), key=lambda span: abs(span[0] - int(offset)))
-        doubt = f"{pronoun!r} is at {span[0]}, not {offset}" * (span[0] != int(offset))
+    if offset is not None:
+        span = min(occurrences(text, pronoun), key=lambda span: abs(span[0] - offset))
+        doubt = f"{pronoun!r} is at {span[0]}, not {offset}" * (span[0] != offset)
     if doubt:
         findings.repaired.append(Finding(doubt, key, record.line))
         fields["pronoun_offset" if "pronoun_offset" in fields else "pronoun_start"] = span[0]

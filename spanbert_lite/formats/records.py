@@ -124,6 +124,15 @@ def one_line(value: Any) -> str:
     return "" if value is None or value != value else " ".join(str(value).split())
 
 
+def whole_number(value: Any) -> int | None:
+    """From 28, "28", or "28.0" as a table with blank cells may have it. None for all else."""
+    try:
+        number = float(one_line(value))
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() and abs(number) < 1e9 else None
+
+
 def collect(
     records: Iterable[Record], parse: Callable[[Record, str, str], Any], findings: Findings
 ) -> LabelledFile:

@@ -114,9 +114,9 @@ def _from_tokens(fields: dict[str, Any]) -> tuple[str, Span, Span]:
 
 def _index(fields: dict[str, Any], name: str) -> int:
     value = fields.get(name)
-    if not isinstance(value, Real | str) or not re.fullmatch(r"-?\d{1,9}", one_line(value)):
+    if not isinstance(value, Real | str) or (number := records.whole_number(value)) is None:
         raise UnreadableError(f"has no whole number named {name}")
-    return int(one_line(value))
+    return number
 
 
 def _from_tags(fields: dict[str, Any]) -> tuple[str, Span, Span]:

@@ -92,6 +92,12 @@ def test_a_bad_pronoun_is_named(change, message):
         checked_pronouns([row, row | change])
 
 
+@pytest.mark.parametrize("offset", ["9", "9.0", "9.0E+00", 9.0])
+def test_an_offset_may_be_written_as_a_spreadsheet_does(offset):
+    row = {"text": "she said she won", "pronoun": "she", "candidates": "Oda|Ilse"}
+    assert checked_pronouns([row | {"pronoun_start": offset}], labelled=False)[0].span == (9, 12)
+
+
 def test_winogenders_pronoun_is_the_one_of_its_gender(tmp_path):
     row = "pilot.child.1.female.txt\tThe pilot told the child it was time that she slept."
     [example] = checked_pronouns(written(tmp_path, f"sentid\tsentence\n{row}"))
