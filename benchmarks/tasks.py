@@ -21,7 +21,9 @@ from process import measure_command
 import spanbert_lite as sl
 from spanbert_lite.course import materials
 from spanbert_lite.formats.catalogue import fetch
+from spanbert_lite.formats.claims import checked_claims
 from spanbert_lite.formats.pronouns import checked_pronouns, occurrences
+from spanbert_lite.formats.qa import split_by_article
 from spanbert_lite.formats.texts import checked_texts
 from spanbert_lite.loading import load_task
 from spanbert_lite.metrics import coreference
@@ -35,6 +37,19 @@ from spanbert_lite.tasks.verify.verifier import Verdict
 from spanbert_lite.training.hardware import choose_device, provenance
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def main_article(claim: Any) -> str:
+    return Counter(evidence.page for evidence in claim.evidence).most_common(1)[0][0]
+
+
+def climate_fever() -> list[list[Any]]:
+    """It has no training split, so it is split by the article that each claim cites most."""
+    claims, shares = (
+        checked_claims(fetch("climate-fever")),
+        {"train": 0.6, "dev": 0.15, "test": 0.25},
+    )
+    return list(split_by_article(claims, shares, main_article).values())
 
 
 def data(name: str) -> tuple[str, list[list[Any]]]:
@@ -52,7 +67,7 @@ def data(name: str) -> tuple[str, list[list[Any]]]:
         "litbank": ("coref", ["litbank"], materials.teaching_documents),
         "quoref": ("qa", ["quoref-dev"], materials.teaching_quoref),
         "redocred": ("doc-relation", ["redocred-dev", "redocred-test"], materials.teaching_facts),
-        "climate-fever": ("verify", ["climate-fever"], materials.teaching_claims),
+        "climate-fever": ("verify", ["climate-fever"], climate_fever),
     }[name]
     for file in files:
         fetch(file)
@@ -75,7 +90,7 @@ def gain(task: Any, test: list[Any], found: list[Any], trivial: list[Any]) -> di
     document = {
         "qa": lambda e: e.title,
         "pronoun": lambda e: "|".join(e.candidates),
-        "verify": materials.main_article,
+        "verify": main_article,
     }[task.name]
     return bootstrap(leads, list(map(document, test)))
 

@@ -70,7 +70,9 @@ def load_task(
     """A fine-tuned model. One from elsewhere gets its task's default settings."""
     folder = model_folder(name)
     kind, manifest = _task_name(folder), read_manifest(folder)
-    if pronouns and kind != "pronoun":
+    if pronouns and kind not in ("pronoun", "pretrain"):
+        raise InputError(f"is a {kind} model, so it has no trained MLM head for pronouns.", name)
+    if pronouns and kind == "pretrain":
         kind, manifest = "pronoun", {}
     if kind == "pretrain":
         raise InputError("is not fine-tuned for a task. Run `spanbert-lite finetune` first.", name)

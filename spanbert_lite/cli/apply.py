@@ -14,7 +14,9 @@ from spanbert_lite.storage import claim_file, write_text
 from spanbert_lite.tasks.classify.settings import ColumnSettings
 from spanbert_lite.training.settings import Device, Precision, flag
 
-_OPTIONS = {"answers": ["qa"], "pages": ["verify"]} | {n: ["classify"] for n in COLUMN_SETTINGS}
+_THRESHOLDS = {"pronoun": (-inf, 0, "a log-probability"), "doc-relation": (0, 1, "a probability")}
+_OPTIONS = {"answers": ["qa"], "pages": ["verify"], "max_evidence": ["verify"]}
+_OPTIONS |= {n: ["classify"] for n in COLUMN_SETTINGS}
 _ONLY_FOR = {"threshold": ["qa", "pronoun", "doc-relation"], "question": ["qa"], **_OPTIONS}
 
 
@@ -32,6 +34,10 @@ class EvaluateSettings(ColumnSettings):
     """Whether any one of a question's answers is right, or all are required. None is as trained."""
     pages: Path | None = None
     """FEVER's wiki-pages, for claims that give evidence only by page and line."""
+    max_evidence: int | None = None
+    """How many of a claim's sentences are read. None is as trained."""
+    max_seq_length: int | None = None
+    """The most tokens in an input. None is as trained."""
     batch_size: int = 16
     """Inputs in one forward pass."""
     device: Device = "auto"
@@ -54,9 +60,11 @@ class PredictSettings(EvaluateSettings):
 
 def _task(settings: EvaluateSettings) -> Any:
     from spanbert_lite.loading import load_task
+    from spanbert_lite.training.encoders import max_positions
 
-    if settings.batch_size < 1:
-        raise InputError(f"--batch-size must be above 0, not {settings.batch_size}.")
+    for name, least in {"batch_size": 0, "max_evidence": 0, "max_seq_length": 15}.items():
+        if (value := getattr(settings, name)) is not None and value <= least:
+            raise InputError(f"{flag(name)} must be above {least}, not {value}.")
     is_file = settings.input.is_file() and getattr(settings, "question", None) is None
     pronouns = is_file and task_of(settings.input) == "pronoun"  # these need no fine-tuning
     task = load_task(settings.model, settings.device, settings.precision, pronouns)
@@ -65,7 +73,16 @@ def _task(settings: EvaluateSettings) -> Any:
             kind = " or ".join(kinds)
             raise InputError(f"{flag(name)} is for a {kind} model, and this one is {task.name}.")
     task.options |= {name: value for name in _OPTIONS if (value := getattr(settings, name))}
+    if length := settings.max_seq_length:
+        if length > (limit := max_positions(task.model.encoder)):
+            raise InputError(f"--max-seq-length must be at most {limit} for this model.")
+        if (task.options.get("overlap") or 0) >= length // 2 - 2:
+            task.options["overlap"] = length // 4
+        task.options["max_seq_length"] = length
     if settings.threshold is not None:
+        low, high, what = _THRESHOLDS.get(task.name, (-inf, inf, "a margin"))
+        if not low <= settings.threshold <= high:
+            raise InputError(f"For {task.name}, --threshold is {what}, from {low} to {high}.")
         never = settings.threshold == inf and task.name == "qa"
         task.learned["threshold"] = None if never else settings.threshold
     return task
@@ -74,7 +91,14 @@ def _task(settings: EvaluateSettings) -> Any:
 def _apply(task: Any, settings: EvaluateSettings, labelled: bool) -> tuple[list[Any], list[Any]]:
     from spanbert_lite.tasks.inference import infer
 
-    examples = task.read(settings.input, labelled, task.options)
+    try:
+        examples = task.read(settings.input, labelled, task.options)
+    except InputError as error:
+        # task_of guesses qa or classify for a file that it does not know.
+        if (kind := task_of(settings.input)) in (task.name, "qa", "classify"):
+            raise
+        problem = f"This looks like a file for {kind}, and the model is for {task.name}."
+        raise InputError(f"{problem} Read as such: {error}") from None
     task.report(examples)
     task.report_unknown(examples)
     return examples, infer(task, examples, settings.batch_size).predictions

@@ -112,4 +112,6 @@ def _contents(task: str, examples: list[Any]) -> dict[str, Any]:
         return {"entities": entities, "facts": sum(len(f or ()) for f in labels), **unlabelled}
     if task == "classify" and examples and are_numbers(examples):
         return unlabelled
+    if task == "verify" and (bare := [claim for claim in examples if not claim.evidence]):
+        warn(f"{bare[0].place} has no evidence ({counted(len(bare), 'claim')} in all).")
     return {"labels": dict(Counter(filter(None, labels)).most_common(50)), **unlabelled}

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tyro.conf import Positional
 
@@ -163,9 +163,24 @@ def _winograd(settings: ScoreSettings) -> Figures:
     return pronouns.score_winograd(right, [example.gender for example in gold])
 
 
+def _report_odd_facts(articles: dict[str, Any], predicted: dict[str, Any], path: Path) -> None:
+    """Each may be right, and each is also how a cut file or another numbering would show."""
+    if bare := [title for title in articles if title not in predicted]:
+        warn(f"has no fact for {counted(len(bare), 'document')}, such as {bare[0]!r}.", path)
+    relations = {relation for article in articles.values() for *_, relation in article.label}
+    facts = [(title, *f) for title in articles for f in sorted(predicted.get(title, ()))]
+    if odd := [title for title, h, t, _ in facts if max(h, t) >= len(articles[title].entities)]:
+        warn(f"names an entity that {odd[0]!r} lacks ({len(odd):,} in all). Count from 0.", path)
+    if unknown := [relation for *_, relation in facts if relation not in relations]:
+        warn(
+            f"the gold file never uses the relation {unknown[0]!r} ({len(unknown):,} in all).", path
+        )
+
+
 def _facts(settings: ScoreSettings) -> Figures:
     articles = {article.id: article for article in checked_articles(settings.gold)}
     predicted = read_predicted_facts(settings.predictions)
+    _report_odd_facts(articles, predicted, settings.predictions)
     if strangers := [title for title in predicted if title not in articles]:
         number = counted(len(strangers), "title")
         problem = (

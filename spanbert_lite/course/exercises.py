@@ -57,7 +57,7 @@ def read_only(answer: Callable[..., Any]) -> Callable[..., Any]:
         for after, before in zip(copies, arguments, strict=True):
             cure = (
                 "Work on a copy of the list, such as `list(x)`."
-                if isinstance(before, list)
+                if isinstance(before, list | dict)
                 else "`x += y` writes into x's memory, so write `x = x + y`."
             )
             expect(same(after, before), f"It changed an argument. {cure}")

@@ -15,7 +15,6 @@ from spanbert_lite.course.materials import (
     is_available,
     sample_questions,
     tagged_corpus,
-    teaching_claims,
     teaching_corpus,
     teaching_documents,
     teaching_facts,
@@ -164,10 +163,6 @@ class Lesson:
     def redocred(self) -> list[list[Any]]:
         """Re-DocRED: documents to train on, to tune on and to report on."""
         return self._sized(teaching_facts(), smoke=6)
-
-    def climate_fever(self) -> list[list[Any]]:
-        """CLIMATE-FEVER: claims to train on, to tune on and to report on."""
-        return self._sized(teaching_claims(), smoke=16)
 
     def _sized(self, parts: list[list[T]], smoke: int) -> list[list[T]]:
         return [part[: smoke if self.size == "smoke" else None] for part in parts]

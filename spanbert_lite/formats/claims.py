@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from spanbert_lite.formats import records
 from spanbert_lite.formats.fever import page_sentences, readable
-from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
+from spanbert_lite.formats.findings import Findings, UnreadableError
 from spanbert_lite.formats.qa_layouts import parse_cell
 from spanbert_lite.formats.records import LabelledFile, Record, one_line
 from spanbert_lite.metrics.fever import NOT_ENOUGH_INFO, Sentence, normalise_label
@@ -39,6 +39,12 @@ def read_claims(source: Any) -> LabelledFile:
         found = list(records.as_records(enumerate(source, start=1), findings))
     else:
         found = list(records.file_records(*records.file_lines(source), [["claim"]], findings))
+    present = dict.fromkeys(name for record in found for name in record.fields)
+    if "claim" in present and not present.keys() & {"evidence", "evidences", "predicted_evidence"}:
+        problem = (
+            f"has no field named evidence, only {', '.join(present)}. Put the sentences there."
+        )
+        raise InputError(problem, findings.source)
     for record in found:
         if "claim_id" in record.fields:
             record.fields.setdefault("id", record.fields["claim_id"])
@@ -114,8 +120,6 @@ def _claim(findings: Findings, record: Record, key: str, place: str) -> Claim:
         ) from None
     findings.format = layout or findings.format
     evidence = [e for e in evidence if e.text is None or e.text.strip()]
-    if not evidence and not is_gold:
-        findings.repaired.append(Finding("has no evidence, and is kept", key, record.line))
     return Claim(key, text.strip(), tuple(evidence), label, groups, is_gold, place)
 
 

@@ -1,14 +1,16 @@
 """Documents with entities and the facts between them, in DocRED's layout. See docs/formats.md."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from spanbert_lite.formats import records
-from spanbert_lite.formats.findings import UnreadableError
+from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
 from spanbert_lite.formats.records import LabelledFile, Record, one_line
 from spanbert_lite.report import InputError
 
@@ -50,7 +52,7 @@ def read_articles(source: Any) -> LabelledFile:
         own = {"vertexSet" if key == "vertexset" else key: v for key, v in record.fields.items()}
         text = json.dumps(own, ensure_ascii=False, default=str)
         found.append(Record(record.line, record.fields | {"id": own.get("title")}, text))
-    return records.collect(found, _article, findings)
+    return records.collect(found, partial(_article, findings), findings)
 
 
 def checked_articles(source: Any, labelled: bool = True) -> list[Article]:
@@ -73,7 +75,7 @@ def _below(limit: int, value: Any, what: str) -> int:
     return number
 
 
-def _article(record: Record, key: str, place: str) -> Article:
+def _article(findings: Findings, record: Record, key: str, place: str) -> Article:
     sents = _list(record.fields.get("sents"), "sents")
     sentences = [[str(word) for word in _list(words, "a sentence's words")] for words in sents]
     words = [word for sentence in sentences for word in sentence]
@@ -89,17 +91,28 @@ def _article(record: Record, key: str, place: str) -> Article:
             raise UnreadableError(f"{which} pos {[s, stop]} is empty. Its end is exclusive")
         return starts[first_word[n] + s], starts[first_word[n] + stop] - 1
 
-    entities = []
+    entities, doubts = [], []
     for k, mentions in enumerate(_list(record.fields.get("vertexset"), "vertexSet")):
         spans = tuple(span(m, f"entity {k}'s") for m in _list(mentions, f"entity {k}'s mentions"))
         if not spans:
             raise UnreadableError(f"entity {k} has no mention")
-        pairs = zip(mentions, spans, strict=True)
-        names = dict.fromkeys(str(m.get("name") or text[a:b]) for m, (a, b) in pairs)
+        given = [
+            (str(m.get("name") or text[a:b]), text[a:b])
+            for m, (a, b) in zip(mentions, spans, strict=True)
+        ]
+        doubts += [(k, name, there) for name, there in given if _letters(name) != _letters(there)]
+        names = dict.fromkeys(name for name, _ in given)
         entities.append(Entity(spans, tuple(names), one_line(mentions[0].get("type"))))
     labels = record.fields.get("labels")
     facts = None if labels is None else _facts(_list(labels, "labels"), len(entities))
+    if doubts:
+        reason = "entity {} is named {!r}, but its pos, counting from 0, has {!r}; took that"
+        findings.repaired.append(Finding(reason.format(*doubts[0]), key, record.line))
     return Article(key, text, tuple(entities), facts, place)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"\W", "", name.casefold())
 
 
 def _facts(labels: Sequence[Any], entities: int) -> tuple[Triple, ...]:

@@ -109,9 +109,10 @@ def _question(entry: Entry, key: str, findings: Findings) -> Question:
     return Question(key, question, context, answers, span, title, spans, entry.is_quoref)
 
 
-def overlap(spans: Sequence[tuple[int, int]]) -> bool:
-    """Alternative answers often overlap. The parts of one answer cannot."""
-    return any(b[0] < a[1] for a, b in pairwise(sorted(spans)))
+def look_like_alternatives(questions: Sequence[Question]) -> bool:
+    """Most questions' alternative answers overlap. The parts of one answer hardly ever do."""
+    several = [sorted(question.spans) for question in questions if len(question.spans) > 1]
+    return 2 * sum(any(b[0] < a[1] for a, b in pairwise(s)) for s in several) > len(several)
 
 
 def references(examples: list[Question]) -> dict[str, tuple[str, ...]]:
@@ -158,6 +159,7 @@ def checked_questions(source: Any, labelled: bool = True) -> list[Question]:
 def read_predictions(path: Path, lists: bool = False) -> dict[str, Any]:
     """The official layout: one JSON object from question id to answer, or to a list of them."""
     layout = 'The second file holds the predictions, and must map each id to a string: {"id": "…"}.'
+    layout += " A list of strings will do too." * lists
     try:
         predictions = json.loads("\n".join(text for _, text in read_lines(path)))
     except json.JSONDecodeError as error:

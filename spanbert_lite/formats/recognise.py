@@ -30,7 +30,7 @@ def task_of(source: str | Path) -> str:
         return "pronoun"
     if "vertexset" in names:
         return "doc-relation"
-    if "claim" in names and names & {"evidence", "evidences", "predicted_evidence"}:
+    if "claim" in names and (names & {"evidence", "evidences"} or not names & {*TEXT_COLUMNS}):
         return "verify"
     if "subj_start" in names or "<e1>" in whole:
         return "relation"

@@ -28,9 +28,9 @@ def one_string(name: str, given: Any) -> str:
 
 
 def places_of(text: str, phrase: str) -> list[tuple[int, int]]:
-    """Where it stands as whole words or, if it never does, where it stands at all."""
-    anywhere = re.escape(phrase)
-    found = [*re.finditer(rf"(?<!\w){anywhere}(?!\w)", text)] or [*re.finditer(anywhere, text)]
+    """Where it stands as whole words. In a script that has no spaces, anywhere will do."""
+    letter = r"[^\W\u0e00-\u10ff\u1780-\u17ff\u3040-\ud7af]"  # all but Thai, Chinese and the like
+    found = re.finditer(f"(?<!{letter}){re.escape(phrase)}(?!{letter})", text)
     return [match.span() for match in found if phrase.strip()]
 
 

@@ -111,6 +111,20 @@ def test_a_mention_outside_its_sentence_is_named():
     assert (finding.id, finding.reason) == ("T", "entity 0's pos is 3, and must be from 0 to 2")
 
 
+def test_a_name_that_is_not_at_its_pos_is_reported():
+    mention = {"name": "Ann", "sent_id": 0, "pos": [1, 2]}
+    [finding] = read_articles(
+        [{"sents": [["Ann", "was"]], "vertexSet": [[mention]]}]
+    ).findings.repaired
+    assert "named 'Ann'" in finding.reason and "'was'" in finding.reason
+
+
+def test_claims_whose_evidence_has_another_name_are_refused(tmp_path, capsys):
+    file = written(tmp_path, json.dumps({"claim": "c", "sentences": ["s"], "label": "SUPPORTS"}))
+    with pytest.raises(SystemExit, match="no field named evidence, only claim, sentences"):
+        command(capsys, "check", file)
+
+
 def test_kgats_escapes_are_undone_in_the_text_and_kept_in_the_page():
     row = {
         "claim": "c",

@@ -6,7 +6,8 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.formats.docred import Article, Entity, checked_articles
-from tests.helpers import SAMPLES, command, through_the_commands
+from spanbert_lite.tasks.arguments import places_of
+from tests.helpers import SAMPLES, command, through_the_commands, written
 
 FACTS = SAMPLES / "facts.docred.json"
 ARTICLES = checked_articles(FACTS)
@@ -69,10 +70,26 @@ def test_facts_that_cannot_be_found_still_count(tune, capsys):
     ("entities", "message"),
     [
         (["Oda"], "two or more"),
-        (["Oda", "Piet"], "Entity 1: 'Piet'"),
+        (["Oda", "Il"], "Entity 1: 'Il' is not"),
         (["Oda", (3, 99)], "outside"),
     ],
 )
 def test_mistakes_in_a_call(tune, entities, message):
     with pytest.raises(sl.InputError, match=message):
         sl.load(tune("doc-relation", FACTS))("Oda met Ilse.", entities)
+
+
+def test_a_name_is_found_inside_a_script_with_no_spaces():
+    assert places_of("灯台は北にある。Romeo, Rome", "灯台") == [(0, 2)]
+    assert places_of("灯台は北にある。Romeo, Rome", "Rome") == [(15, 19)]
+
+
+def test_slips_on_the_command_line_are_named(tune, tmp_path, capsys):
+    given = ["evaluate", "--model", tune("doc-relation", FACTS).path, "--input"]
+    with pytest.raises(SystemExit, match="a probability, from 0 to 1"):
+        command(capsys, *given, FACTS, "--threshold", "50")
+    with pytest.raises(SystemExit, match="a file for verify, and the model is for doc-relation"):
+        command(capsys, *given, SAMPLES / "claims.jsonl")
+    odd = written(tmp_path, '[{"title": "Jon Ashby", "h_idx": 4, "t_idx": 1, "r": "P19"}]')
+    said = command(capsys, "score", "docred", FACTS, odd, errors=True)[1]
+    assert all(words in said for words in ("7 documents", "Count from 0", "'P19'"))

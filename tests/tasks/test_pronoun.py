@@ -89,6 +89,12 @@ def test_a_model_with_no_trained_mlm_head_is_refused(family_folder, tune, capsys
             command(capsys, "evaluate", "--model", model, "--input", DPR)
 
 
+def test_evaluate_can_read_more_or_less_of_a_text(bert, capsys):
+    given = ["evaluate", "--model", bert, "--input", GAP, "--max-seq-length"]
+    said = [command(capsys, *given, length, errors=True)[1] for length in (16, 128)]
+    assert ["shortened" in text for text in said] == [True, False] and "neither" in said[1]
+
+
 def test_a_long_text_is_read_around_its_pronoun(bert, capsys):
     resolve, middle = sl.load(bert, task="pronoun"), "the sea " * 99 + "she " + "the town " * 99
     a, b = (resolve(edge + middle + edge, "she", ["Oda", "Ilse"]) for edge in ("", "fog " * 300))

@@ -52,6 +52,15 @@ def test_whether_all_answers_are_required(tune, answers, keywords, wanted):
     assert ("multi_span_f1" in tune("qa", [row(*answers)], **keywords).metrics) == wanted
 
 
+def test_what_it_predicts_does_not_depend_on_the_labels(tune, tmp_path, capsys):
+    run = tune("qa", [row("Oda", "Ilse", "Piet")], head="multi-span")
+    assert "More than --max-answers, which is 2: 2 questions" in capsys.readouterr().err
+    given = ["--model", run.path, "--input", written(tmp_path, json.dumps(row("the town", "town")))]
+    predicted, said = command(capsys, "predict", *given, errors=True)
+    assert isinstance(predicted["q"], list) and "--answers any" in said
+    assert isinstance(command(capsys, "predict", *given, "--answers", "any")["q"], str)
+
+
 def test_each_window_has_the_answers_that_lie_whole_in_it(tune):
     task = load_task(tune("qa", QUOREF, head="multi-span", doc_stride=9).path, "cpu", "fp32")
     for question in checked_questions(QUOREF):

@@ -43,6 +43,8 @@ def test_a_claim_with_no_evidence_is_kept_and_reported(tune, capsys, head):
     )
     verdict = sl.load(run)("It is.", [])
     assert (verdict.label, verdict.score) == ("NOT ENOUGH INFO", 1)
+    with pytest.raises(sl.InputError, match="sentence 1 is empty"):
+        sl.load(run)("It is.", ["So.", " ", "Yes."])
 
 
 def test_every_layout_gives_the_same_verdicts(tune, capsys):

@@ -29,12 +29,20 @@ def nouns_twice(words: list[str], is_noun: list[bool]) -> dict[str, list[int]]:
 
 
 def repeated_nouns(answer: Any) -> None:
-    for marked in ("sea* and sea* and fog*", "Gulls* eat , gulls* fly", "light* we light a light*"):
+    for marked in (
+        "sea* and sea* and fog*",
+        "Gulls* eat , gulls* fly",
+        "light* we light a light*",
+        "sea* , sea* , sea*",
+    ):
         words, is_noun = marked.replace("*", "").split(), ["*" in w for w in marked.split()]
         lower = [word.lower() for word in words]
         mistakes = {
             "Leave out a noun that occurs once.": _grouped(lower, is_noun, 1),
             "Compare the words in lower case.": _grouped(words, is_noun, 2),
+            "A noun may occur more than twice.": {
+                w: g for w, g in nouns_twice(words, is_noun).items() if len(g) == 2
+            },
             "Only count a word where it is a noun.": _grouped(lower, [True] * len(words), 2),
         }
         call, got = f"repeated_nouns({words}, {is_noun})", read_only(answer)(words, is_noun)
@@ -48,7 +56,7 @@ def mentions_of(groups: dict[str, list[int]], budget: int, rng: Any) -> dict[int
 
 def choose_mentions(answer: Any) -> None:
     groups, hidden = {"sea": [0, 4, 9], "fog": [2, 6], "gull": [3, 7]}, Counter[int]()
-    for seed, budget in enumerate([1, 2, 5] * 60):
+    for seed, budget in enumerate([1, 2, 5] * 60 + [0]):
         got = read_only(lambda g, b, s=seed: answer(g, b, FiniteGenerator(s)))(groups, budget)
         expect(isinstance(got, dict), "Return a dict, from each hidden position to its referents.")
         own = [next(word for word, group in groups.items() if i in group) for i in got]

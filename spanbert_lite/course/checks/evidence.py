@@ -33,7 +33,7 @@ def ignoring(gold: set[Any], predicted: set[Any], seen: set[Any]) -> float:
 
 
 def ign_f1(answer: Any) -> None:
-    for sides in [("abcde", "abcxy", "adx"), ("ab", "a", "a"), ("ab", "", "")]:
+    for sides in [("abcdefg", "abcdxyz", "aefx"), ("ab", "a", "a"), ("ab", "", "")]:
         gold, predicted, seen = map(set, sides)
         right, new = len(gold & predicted), len(gold & predicted - seen)
         mistakes = {
@@ -41,6 +41,16 @@ def ign_f1(answer: Any) -> None:
             "Recall is unchanged: a seen fact still counts there.": (
                 f1_of(new / max(1, len(predicted) - right + new), new / len(gold))
             ),
+            "Recall is unchanged: divide all correct facts by all gold ones.": (
+                f1_of(new / max(1, len(predicted) - right + new), new / max(1, len(gold - seen)))
+            ),
+            **{
+                f"c counts the facts that are seen and correct, not all seen {kind} ones.": f1_of(
+                    (right - len(side & seen)) / max(1, len(predicted) - len(side & seen)),
+                    right / len(gold),
+                )
+                for kind, side in {"predicted": predicted, "gold": gold}.items()
+            },
             "A wrong prediction still counts against precision, even if it was seen.": (
                 f1_of(new / max(1, len(predicted - seen)), right / len(gold))
             ),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from spanbert_lite.course.exercises import compare, expect, read_only
+from spanbert_lite.course.exercises import compare, expect, read_only, same
 from spanbert_lite.tasks.pronoun import model
 from spanbert_lite.tasks.qa.several import distinct_spans
 
@@ -42,6 +42,8 @@ def pick_answers(answer: Any) -> None:
         ([(0, 9), (4, 13), (14, 18)], 2, "Skip a span that overlaps a chosen one."),
         ([(0, 9), (20, 23), (14, 18)], 2, "Skip a span whose text is inside a chosen one's."),
         ([(20, 23), (0, 9), (14, 18)], 2, "Skip a span whose text holds a chosen one's."),
+        ([(4, 13), (0, 9), (14, 18)], 2, "A span may also overlap a chosen one from the left."),
+        ([(0, 9), (14, 18), (20, 23), (10, 18), (24, 28)], 3, "Compare with every chosen span."),
         ([(14, 18), (18, 19)], 2, "Ends are exclusive, so spans that touch do not overlap."),
     ]
     for ranked, count, hint in cases:
@@ -86,6 +88,11 @@ def pronoun_loss(answer: Any) -> None:
         got = answer(right, wrong)
         compare(got, hinged(right, wrong), f"pronoun_loss({a}, {b})", mistakes)
         expect(getattr(got, "requires_grad", False), "Stay in tensors, or there is no gradient.")
+    right, wrong = torch.tensor(-3.0, requires_grad=True), torch.tensor(-2.0, requires_grad=True)
+    got = answer(right, wrong, 2, 0.5)
+    expect(same(got, 6), "Use the arguments alpha and beta, not their default values.")
+    got.backward()
+    expect(same(wrong.grad, 2), "The hinge has no gradient. Stay in tensors, with no `.item()`.")
 
 
 EXERCISES = {c.__name__: c for c in (answer_f1, pick_answers, candidate_score, pronoun_loss)}

@@ -171,7 +171,7 @@ class DocRelationTask(Task):
             set(self._predicted(examples, predictions)),
             lambda fact: not seen.isdisjoint(map(_digest, examples[fact[0]].named(fact[1]))),
         )
-        return figures | {"threshold": self.learned["threshold"]}
+        return figures | {"total": len(examples), "threshold": self.learned["threshold"]}
 
     def predictor(self, batch_size: int) -> FactExtractor:
         return FactExtractor(self)

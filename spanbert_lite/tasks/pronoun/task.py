@@ -13,7 +13,7 @@ from spanbert_lite.formats.label_lists import label_list
 from spanbert_lite.formats.pronouns import NEITHER, Pronoun, checked_pronouns
 from spanbert_lite.metrics.pronouns import score_gap, score_winograd
 from spanbert_lite.pretraining.saving import save_model
-from spanbert_lite.report import InputError, counted, say
+from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.tasks.arguments import character_span, one_string, strings
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.pronoun.model import PronounModel
@@ -39,6 +39,7 @@ class PronounTask(Task):
         return "f1" if train[0].is_gap else "accuracy"
 
     def learn(self, train: Sequence[Pronoun], dev: Sequence[Pronoun]) -> None:
+        self.learned["threshold"] = None
         if neither := sum(example.label == NEITHER for example in train):
             say(f"Left out of training, as no candidate is right: {counted(neither, 'example')}.")
         if train[0].is_gap and not dev[0].is_gap and not self.options["select_by"]:
@@ -76,6 +77,8 @@ class PronounTask(Task):
         return [Feature(inputs, {"pronoun": int(label >= 0)}, notes=cut)]
 
     def report(self, examples: Sequence[Pronoun]) -> None:
+        if "threshold" not in self.learned and any(e.label == NEITHER for e in examples):
+            warn("this model has no --threshold, so it never says that neither is right.")
         self.report_cut([e for e in examples if self.features(e)[0].notes])
 
     def decode(self, example: Pronoun, features: list[Feature], outputs: list[Any]) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.qa import Question, checked_questions, overlap, references
+from spanbert_lite.formats.qa import Question, checked_questions, look_like_alternatives, references
 from spanbert_lite.metrics import quoref, squad
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.tasks.qa.decoding import Candidates, best_spans
@@ -39,13 +39,7 @@ class QaTask(Task):
         return checked_questions(source, labelled)
 
     def learn(self, train: Sequence[Question], dev: Sequence[Question]) -> None:
-        self.learned["several"] = self._all_required(
-            [*train, *dev], self.options["head"] == "multi-span"
-        )
-        if self.several:
-            say("Answers: all of a question's are required. If any one will do, add --answers any.")
-        elif self.options["head"] == "multi-span":
-            warn("any one of a question's answers is taken as right, so the head will give one.")
+        self._learn_whether_all_are_required([*train, *dev])
         in_train, in_dev = (sum(not q.answers for q in questions) for questions in (train, dev))
         if in_train or in_dev:
             say(f"Unanswerable questions: {in_train:,} in training, {in_dev:,} in dev.")
@@ -60,11 +54,23 @@ class QaTask(Task):
                 f"{copies:,} dev questions are also training questions, which flatters the scores."
             )
 
-    def _all_required(self, examples: Sequence[Question], likely: bool) -> bool:
+    def _learn_whether_all_are_required(self, examples: Sequence[Question]) -> None:
+        counts, most = self.options["head"] == "multi-span", self.options["max_answers"]
+        self.learned["several"] = counts and not look_like_alternatives(examples)
+        self.learned["several"] = self._all_required(examples)
+        if self.several:
+            say("Answers: all of a question's are required. If any one will do, add --answers any.")
+        elif counts or any(len(example.answers or ()) > 1 for example in examples):
+            report = warn if counts else say
+            report("Answers: any one is right, so one is given. For all, add --answers all.")
+        if counts and self.several and (more := [e.id for e in examples if len(e.spans) > most]):
+            number = counted(len(more), "question")
+            say(f"More than --max-answers, which is {most}: {number} (the first is id {more[0]}).")
+
+    def _all_required(self, examples: Sequence[Question]) -> bool:
         if self.options["answers"] != "auto":
             return self.options["answers"] == "all"
-        is_quoref = any(example.joint for example in examples)
-        return is_quoref or (likely and not any(overlap(example.spans) for example in examples))
+        return self.several or any(example.joint for example in examples)
 
     @property
     def several(self) -> bool:
@@ -123,6 +129,8 @@ class QaTask(Task):
         return replace(feature, inputs=feature.inputs | {"span": chosen})
 
     def report(self, examples: Sequence[Question]) -> None:
+        if self._all_required(examples) and look_like_alternatives(examples):
+            warn("answers overlap, as alternatives do. If any one is right, add --answers any.")
         limit = self._longest_question
         questions = self.encoder.ids([example.question.strip() for example in examples])
         long = [e.id for e, ids in zip(examples, questions, strict=True) if len(ids) > limit]
@@ -196,7 +204,7 @@ class QaTask(Task):
 
     def official(self, examples: Sequence[Question], predictions: Sequence[Candidates]) -> str:
         texts: Any = self._texts(examples, predictions, self.learned.get("threshold"))
-        if self._all_required(examples, self.several):
+        if self._all_required(examples):
             texts = self._lists(examples, predictions)
         return json.dumps(texts, ensure_ascii=False, indent=1) + "\n"
 
@@ -206,7 +214,7 @@ class QaTask(Task):
         threshold, gold = self.learned.get("threshold"), references(list(examples))
         if threshold is None and not all(gold.values()):
             warn("this model has no threshold, so it never abstains. Give it one with --threshold.")
-        if self._all_required(examples, self.several):
+        if self._all_required(examples):
             figures = quoref.score(gold, self._lists(examples, predictions))
         else:
             texts = self._texts(examples, predictions, threshold)

@@ -81,7 +81,8 @@ class VerifyTask(ClsTask):
         most = self.options["max_evidence"]
         if more := [claim for claim in examples if len(claim.evidence) > most]:
             number = counted(len(more), "claim")
-            warn(f"read only {most} sentences of {number} (the first is {more[0].place}).")
+            cure = "A larger --max-evidence reads more."
+            warn(f"read only {most} sentences of {number} (the first is {more[0].place}). {cure}")
         if bare := [claim for claim in examples if not claim.evidence]:
             knows = fever.NOT_ENOUGH_INFO in self.labels
             verdict = fever.NOT_ENOUGH_INFO if knows else "a guess from the claim alone"
@@ -116,7 +117,8 @@ class VerifyTask(ClsTask):
 
     def score(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> dict[str, float]:
         gold = [(str(claim.label), claim.groups) for claim in examples]
-        return fever.score(gold, [(verdict.label, verdict.ranked()) for verdict in predictions])
+        given = [(verdict.label, verdict.ranked()) for verdict in predictions]
+        return fever.score(gold, given) | {"total": len(examples)}
 
     def predictor(self, batch_size: int) -> Verifier:
         return Verifier(self, batch_size)

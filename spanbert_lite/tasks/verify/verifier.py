@@ -62,6 +62,7 @@ def _claim(call: Any, place: str) -> Claim:
     evidence = []
     for k, item in enumerate(given if isinstance(given, tuple | list) else [given]):
         title, sentence = item if isinstance(item, tuple | list) and len(item) == 2 else ("", item)
-        if one_string("evidence sentence", sentence).strip():
-            evidence.append(Evidence(one_string("title", title), k, sentence))
+        if not one_string("evidence sentence", sentence).strip():
+            raise InputError(f"{place}: evidence sentence {k} is empty. Leave it out.")
+        evidence.append(Evidence(one_string("title", title), k, sentence))
     return Claim(place, text, tuple(evidence), place=place)
