@@ -56,7 +56,7 @@ def test_it_learns_and_every_way_of_using_it_agrees(tune, tmp_path, capsys):
     found = relate(text, (4, 9), (19, 24))
     assert found.label == "Cause-Effect(e1,e2)" and found == relate(text, "storm", "flood")
     assert sum(found.scores.values()) == pytest.approx(1)
-    for subject, message in [((4, 99), "outside"), ("e", "occurs 4 times"), ((19, 21), "overlap")]:
+    for subject, message in [((4, 99), "outside"), ("e", "not an entity"), ((19, 21), "overlap")]:
         with pytest.raises(sl.InputError, match=message):
             relate(text, subject, "flood")
 
