@@ -20,7 +20,7 @@ from process import measure_command
 
 import spanbert_lite as sl
 from spanbert_lite.course import materials
-from spanbert_lite.formats.catalogue import fetch
+from spanbert_lite.formats.catalogue import data_folder, fetch
 from spanbert_lite.formats.claims import checked_claims
 from spanbert_lite.formats.pronouns import checked_pronouns, occurrences
 from spanbert_lite.formats.qa import split_by_article
@@ -134,6 +134,13 @@ def baselines(task: Any, train: list[Any], test: list[Any], found: list[Any]) ->
     }
 
 
+def other_pronouns(task: Any) -> dict[str, Any]:
+    """The sets that have no training split, where the data folder has them."""
+    names = ["winograd/wsc273.txt", "winograd/PDP.txt", "winogender/all_sentences.tsv"]
+    sets = {n: checked_pronouns(data_folder() / n) for n in names if (data_folder() / n).is_file()}
+    return {n: task.score(own, infer(task, own, 32).predictions) for n, own in sets.items()}
+
+
 def long_text(model: str, documents: list[Any], words: int) -> dict[str, float]:
     text, file = cycle(word for d in documents for word in d.words), Path(model) / "long.txt"
     file.write_text(" ".join(islice(text, words)), encoding="utf-8")
@@ -163,6 +170,7 @@ def main(name: str, record: str, *given: str) -> None:
         "test": task.score(test, found),
         "baselines": baselines(task, train, test, found),
         **({"predict_by_words": by_words} if by_words else {}),
+        **({"other_sets": other_pronouns(task)} if kind == "pronoun" else {}),
     }
     write_json(Path(record), result)
     print(json.dumps(result))
