@@ -276,6 +276,65 @@ WRONG = {
         ("sum(len(K) for K in key)", "len(key)", "not of clusters"),
         ("(key, response)", "(response, key)", "precision"),
     ],
+    "repeated_nouns": [
+        (".lower()", "", "lower case"),
+        (" if len(group) > 1", "", "occurs once"),
+        ("> 1", "== 2", "more than twice"),
+        ("if is_noun[i]", "if True", "where it is a noun"),
+    ],
+    "choose_mentions": [
+        ("rng.permutation(list(groups))", "list(groups)", "random order"),
+        ("int(rng.choice(groups[noun]))", "groups[noun][0]", "among them at random"),
+        (" if j != i", "", "its own referent"),
+        ("[:budget]", "", "budget of 1"),
+    ],
+    "copy_log_probs": [
+        ("log_softmax", "softmax", "logarithms"),
+        ("(v * h)", "h", "by v"),
+        (".log_softmax(0)", "", "scores"),
+    ],
+    "copy_loss": [
+        ("logsumexp(0)", "sum()", "not their logarithms"),
+        ("logsumexp(0)", "exp().sum().log()", "logsumexp"),
+        ("-log_p", "log_p", "minus"),
+    ],
+    "answer_f1": [("max(f1.shape)", "min(f1.shape)", "larger"), (", maximize=True", "", "pairing")],
+    "pick_answers": [
+        ("(a < d and c < b) or ", "", "overlaps"),
+        ("a < d and c < b", "a <= d and c <= b", "exclusive"),
+        (" or text[c:d] in text[a:b]", "", "holds a chosen"),
+        ("[:count]", "", "stop at"),
+        ("for c, d in chosen\n", "for c, d in chosen[-1:]\n", "every chosen"),
+        ("a < d and c < b", "c <= a < d", "from the left"),
+    ],
+    "candidate_score": [
+        (".mean()", ".sum()", "the sum"),
+        (".log_softmax(1)", "", "log-probabilities"),
+        ("range(len(pieces))", ":", "mask k"),
+    ],
+    "pronoun_loss": [
+        ("-right + ", "", "Add -s(a)"),
+        ("+ beta", "- beta", "margin is added"),
+        ("alpha * ", "10 * ", "arguments"),
+        (".relu()", ".relu().item()", "hinge has no"),
+    ],
+    "entity_vector": [
+        ("e + 1", "e", "inclusive"),
+        ("stack([states[s : e + 1].mean(0)", "cat([states[s : e + 1]", "each mention first"),
+    ],
+    "ign_f1": [
+        ("len(correct) / len(gold)", "(len(correct) - c) / len(gold)", "unchanged"),
+        ("len(predicted) - c", "len(predicted - seen)", "wrong prediction"),
+    ],
+    "kernel_features": [
+        ("2 * sigma", "sigma", "2σ²"),
+        (".clamp(min=1e-10)", "", "Clamp"),
+        (".sum(0)", ".mean(0)", "not a mean"),
+    ],
+    "verdict": [
+        ("pi @ node_logits.softmax(1)", "(pi @ node_logits).softmax(0)", "not their logits"),
+        ("node_scores.softmax(0)", "node_scores", "softmax of the scores"),
+    ],
 }
 EXERCISES = [(int(p.name[:2]), read(p), name) for p in PATHS for name in solutions(read(p))]
 

@@ -54,7 +54,7 @@ def test_run_all_with_the_solutions_and_no_network(path, tmp_path, monkeypatch):
     count = len(solutions(notebook))
     assert f"{count} of {count} exercises passed" in output
     assert "hub cannot be reached" in output
-    assert re.search("No (Wikipedia text|SQuAD questions|LitBank documents)", output)
+    assert re.search("No (Wikipedia text|SQuAD questions|LitBank documents|GAP|Re-DocRED)", output)
     assert "ready-made" not in output
 
 
