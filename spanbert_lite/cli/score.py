@@ -168,7 +168,7 @@ def _report_odd_facts(articles: dict[str, Any], predicted: dict[str, Any], path:
     if bare := [title for title in articles if title not in predicted]:
         warn(f"has no fact for {counted(len(bare), 'document')}, such as {bare[0]!r}.", path)
     relations = {relation for article in articles.values() for *_, relation in article.label}
-    facts = [(title, *f) for title in articles for f in sorted(predicted.get(title, ()))]
+    facts: list[Any] = [(title, *f) for title in articles for f in sorted(predicted.get(title, ()))]
     if odd := [title for title, h, t, _ in facts if max(h, t) >= len(articles[title].entities)]:
         warn(f"names an entity that {odd[0]!r} lacks ({len(odd):,} in all). Count from 0.", path)
     if unknown := [relation for *_, relation in facts if relation not in relations]:

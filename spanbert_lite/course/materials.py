@@ -100,7 +100,7 @@ def _or_sample(name: str, title: str, noun: str, sample: str) -> Path:
 
 def teaching_quoref() -> list[list[Question]]:
     """Questions to train on, to tune on and to report on: Quoref's dev set, split by article."""
-    file = _or_sample("quoref-dev", "Quoref", "questions", "questions.quoref.json")
+    file = _or_sample("quoref-dev", "Quoref", "questions", "several-answers.quoref.json")
     questions = read_questions(file).examples  # its 50 wrong offsets are repaired
     return list(split_by_article(questions, {"train": 0.7, "tune": 0.1, "report": 0.2}).values())
 
@@ -152,7 +152,7 @@ def tagged_corpus(tokenizer: Any, words: int) -> Path:
 def tag_the_samples(tokenizer: Any) -> Path:
     """The sample articles, with the nouns that spaCy once found in them put in the cache."""
     files = [bundled("data", "samples", "articles.txt")]
-    stored = read_json(bundled("data", "samples", "articles.nouns.json"))
+    stored = read_json(bundled("data", "samples", "nouns.json"))
 
     def tagger(sentences: Iterable[str]) -> tuple[str, Any]:
         return stored["tagger"], ((text, stored["nouns"][text]) for text in sentences)

@@ -21,7 +21,7 @@ def test_the_papers_settings(size):
         1e4,
         1e-4,
     )
-    with pytest.raises(sl.InputError, match="--preset continue goes with --model"):
+    with pytest.raises(sl.InputError, match="spanbert presets go with --from-scratch"):
         PretrainSettings.from_keywords(keywords | {"model": "mine"})
 
 

@@ -11,8 +11,8 @@ from spanbert_lite.training.interrupts import Stopped
 from tests.helpers import SAMPLES, weights
 
 HEADS = {
-    "multi-span": ("qa", "questions.quoref.json"),
-    "crf": ("qa", "questions.quoref.json"),
+    "multi-span": ("qa", "several-answers.quoref.json"),
+    "crf": ("qa", "several-answers.quoref.json"),
     "mlm": ("pronoun", "pronouns.gap.tsv"),
     "bilinear": ("doc-relation", "facts.docred.json"),
     "concat": ("verify", "claims.jsonl"),

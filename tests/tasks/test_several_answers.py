@@ -10,7 +10,7 @@ from spanbert_lite.loading import load_task
 from spanbert_lite.tasks.qa.several import answer_count, distinct_spans
 from tests.helpers import SAMPLES, command, through_the_commands, written
 
-QUOREF = SAMPLES / "questions.quoref.json"
+QUOREF = SAMPLES / "several-answers.quoref.json"
 TEXT = "Oda met Ilse and Piet in the town."
 
 
