@@ -18,7 +18,9 @@ def task_for(tokenizer, head="start-end", **options):
         "max_query_length": 64,
         "max_answer_length": 30,
     }
-    return QaTask(tokenizer, {"head": head, **sizes, **options}, {})
+    return QaTask(
+        tokenizer, {"head": head, "answers": "auto", "max_answers": 2, **sizes, **options}, {}
+    )
 
 
 def round_trip(task, example):

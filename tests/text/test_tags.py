@@ -57,9 +57,10 @@ def test_the_real_tagger(real_tagger, tokenizer, tmp_path):
     found = {}
     for kind in module.PIPES:
         corpus = with_tags(kind, load_corpus([file], tokenizer), [file], tokenizer)
-        found[kind] = phrases(corpus.ids, corpus.tags["tags"], tokenizer)
+        found[kind] = phrases(corpus.ids, *corpus.tags.values(), tokenizer)
     assert found["entity"][-2:] == ["Mary Smith", "London"]  # no date, and no number
     assert found["noun-phrase"][-4:] == ["Mary Smith", "the old boat", "three men", "London"]
+    assert found["noun"][-5:] == ["Mary", "Smith", "boat", "men", "London"]
 
 
 @pytest.mark.real

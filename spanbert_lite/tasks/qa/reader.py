@@ -30,6 +30,10 @@ class Answer:
     context: str = field(repr=False)
     spans: tuple[tuple[int, int], ...] = field(default=(), repr=False)
 
+    def __post_init__(self) -> None:
+        if self.text and not self.spans:
+            object.__setattr__(self, "spans", ((self.start, self.end),))
+
     @property
     def texts(self) -> list[str]:
         return [self.context[start:end] for start, end in self.spans]
@@ -82,7 +86,7 @@ class Reader:
     def _ranked(self, context: str, found: Candidates) -> list[Answer]:
         """No answer competes as one more span, whose score is lowered by the threshold."""
         options, log_total = list(found.spans), found.log_total
-        parts: dict[Any, Any] = {(a, b): ((a, b),) for a, b, _ in options}
+        parts = {}
         if found.parts:  # together they take the first place
             options[0] = (*found.parts[0][:2], options[0][2])
             options[1:] = [o for o in options[1:] if o[:2] not in found.answer]
