@@ -83,8 +83,7 @@ def _task(settings: EvaluateSettings) -> Any:
         low, high, what = _THRESHOLDS.get(task.name, (-inf, inf, "a margin"))
         if not low <= settings.threshold <= high:
             raise InputError(f"For {task.name}, --threshold is {what}, from {low} to {high}.")
-        never = settings.threshold == inf and task.name == "qa"
-        task.learned["threshold"] = None if never else settings.threshold
+        task.learned["threshold"] = None if settings.threshold == inf else settings.threshold
     return task
 
 

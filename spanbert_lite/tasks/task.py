@@ -14,6 +14,7 @@ from spanbert_lite.report import counted, warn
 from spanbert_lite.text.padding import pad_rows
 from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids, warn_of_unknown
 from spanbert_lite.training.job import Batch, decay_groups
+from spanbert_lite.training.runs import read_manifest
 
 
 @dataclass
@@ -69,6 +70,13 @@ class Task(ABC):
     @abstractmethod
     def load_model(self, folder: Path) -> bool:
         """Set `model`, with a new head if the folder has none. Say whether it had one."""
+
+    def adopt_labels(self, folder: Path) -> bool:
+        """Take a run's labels, in its order, if they include all of ours. Say if they are ours."""
+        stored = read_manifest(folder).get("learned", {}).get("labels", [])
+        if set(self.learned["labels"]) <= set(stored):
+            self.learned["labels"] = stored
+        return self.learned["labels"] == stored
 
     @abstractmethod
     def save_model(self, folder: Path) -> None: ...

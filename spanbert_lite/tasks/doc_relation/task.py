@@ -17,7 +17,6 @@ from spanbert_lite.tasks.doc_relation.model import PAIRS_AT_ONCE, DocRelationMod
 from spanbert_lite.tasks.task import Feature, Task
 from spanbert_lite.text.padding import pad_rows
 from spanbert_lite.text.windows import covering_pieces, cut_windows
-from spanbert_lite.training.runs import read_manifest
 
 Scored = tuple[np.ndarray, np.ndarray]  # candidate facts (K, 3) as head, tail, label; scores (K,)
 
@@ -54,10 +53,8 @@ class DocRelationTask(Task):
         say(f"Facts: {len(facts):,} in training, of {counted(len(self.labels), 'relation')}.")
 
     def load_model(self, folder: Path) -> bool:
-        stored = read_manifest(folder).get("learned", {}).get("labels", [])
-        if set(self.labels) <= set(stored):
-            self.learned["labels"] = stored
-        self.model = DocRelationModel(folder, 1 + len(self.labels), self.labels == stored)
+        keep_head = self.adopt_labels(folder)
+        self.model = DocRelationModel(folder, 1 + len(self.labels), keep_head)
         return self.model.had_head
 
     def save_model(self, folder: Path) -> None:

@@ -12,7 +12,7 @@ from spanbert_lite.heads.multi_span import MultiSpanHead, multi_span_loss
 from spanbert_lite.heads.start_end import start_end_loss, start_end_scores
 from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.encoders import load_stock_model, segment_inputs
-from spanbert_lite.training.runs import HEADS_FILE, load_head
+from spanbert_lite.training.runs import load_head, save_encoder_and_head
 
 
 class CrfHead(nn.Module):
@@ -82,9 +82,9 @@ class QaModel(nn.Module):
         return {"qa": losses.where(span[:, 0] >= 0, 0).sum(), "outputs": (*scores, *more)}
 
     def save(self, folder: Path) -> None:
-        save_tensors(self.stock.state_dict(), folder / "model.safetensors")
         if own := self.crf or self.multi_span:
-            save_tensors(own.state_dict(prefix=self.prefix), folder / HEADS_FILE)
-        loadable = self.encoder if own else self.stock
-        self.stock.config.architectures = [type(loadable).__name__]
+            save_encoder_and_head(self.encoder, own, self.prefix, folder)
+            return
+        save_tensors(self.stock.state_dict(), folder / "model.safetensors")
+        self.stock.config.architectures = [type(self.stock).__name__]
         self.stock.config.save_pretrained(folder)

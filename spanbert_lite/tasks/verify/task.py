@@ -17,7 +17,6 @@ from spanbert_lite.tasks.task import Feature
 from spanbert_lite.tasks.verify.model import CLAIM, EVIDENCE, KgatModel
 from spanbert_lite.tasks.verify.verifier import Verdict, Verifier
 from spanbert_lite.text.padding import pad_rows
-from spanbert_lite.training.runs import read_manifest
 
 
 class VerifyTask(ClsTask):
@@ -45,10 +44,8 @@ class VerifyTask(ClsTask):
     def load_model(self, folder: Path) -> bool:
         if not self.is_kgat:
             return super().load_model(folder)
-        stored = read_manifest(folder).get("learned", {}).get("labels", [])
-        if set(self.labels) <= set(stored):
-            self.learned["labels"] = stored
-        self.model = KgatModel(folder, len(self.labels), keep_head=self.labels == stored)
+        keep_head = self.adopt_labels(folder)
+        self.model = KgatModel(folder, len(self.labels), keep_head)
         return self.model.had_head
 
     def save_model(self, folder: Path) -> None:
