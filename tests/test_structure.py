@@ -17,6 +17,7 @@ from spanbert_lite.tasks.registry import TASKS, task_settings
 from spanbert_lite.training.settings import flag
 from tests.course.notebooks import PATHS, imports, read
 from tests.helpers import ROOT, page
+from tests.stored.surface import documented
 
 # A layer may import only from those before it.
 LAYERS = [
@@ -61,11 +62,9 @@ def arguments(thing):
 
 def test_the_documented_surface_is_the_real_one():
     listed = set()
-    for module, cell in re.findall(r"^\| `(sl[\w.]*)` \| (.*) \|$", page("api.md"), re.MULTILINE):
-        module = module.replace("sl", "spanbert_lite", 1)
-        for name, signature in re.findall(r"`(\w+)(\(.*?\))`", cell):
-            assert arguments(getattr(import_module(module), name)) == signature, name
-            listed.add((module, name))
+    for module, name, signature in documented():
+        assert arguments(getattr(import_module(module), name)) == signature, name
+        listed.add((module, name))
     assert {name for module, name in listed if module == "spanbert_lite"} == set(sl.__all__)
     for node in (node for path in PATHS for node in imports(read(path))):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("spanbert_lite"):
@@ -74,8 +73,8 @@ def test_the_documented_surface_is_the_real_one():
 
 
 def test_every_flag_is_documented():
-    documented = set(re.findall(r"^\| `(--[\w-]+)", page("pretraining.md"), re.MULTILINE))
-    assert documented == {flag(field.name) for field in fields(PretrainSettings)}
+    shared_flags = set(re.findall(r"^\| `(--[\w-]+)", page("pretraining.md"), re.MULTILINE))
+    assert shared_flags == {flag(field.name) for field in fields(PretrainSettings)}
     pages = {"qa": "qa.md", "relation": "classifying.md", "classify": "classifying.md"}
     pages |= {"coref": "coreference.md", "pronoun": "pronouns.md", "verify": "claims.md"}
     pages |= {"doc-relation": "doc-relations.md", "ner": "entities.md"}
@@ -83,7 +82,7 @@ def test_every_flag_is_documented():
     shared = page("finetuning.md")
     for task in TASKS:
         for name in (flag(field.name) for field in fields(task_settings(task))):
-            assert name in documented or f"`{name}" in shared + page(pages[task])
+            assert name in shared_flags or f"`{name}" in shared + page(pages[task])
     every = shared + page("formats.md") + "".join(map(page, pages.values()))
     for field in (*fields(PredictSettings), *fields(ScoreSettings), *fields(CheckSettings)):
         is_positional = field.name in ("metric", "gold", "predictions", "file")
