@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,17 +14,39 @@ from tests.helpers import ARTICLES, QUESTIONS, ROOT, SAMPLES, page, tiny_stock
 
 DOCS = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SAMPLE_OF = {  # the sample that stands in for a page's train, dev and test files
+    "../README.md": "questions.squad.json",
+    "authors.md": "relations.tacred.json",
     "choices.md": "choices.dream.json",
     "claims.md": "claims.jsonl",
-    "corefbert.md": None,
+    "classifying.md": "relations.tacred.json",
+    "comparing.md": "questions.squad.json",
+    "corefbert.md": "articles.txt",
     "coreference.md": "stories.conll",
     "doc-relations.md": "facts.docred.json",
     "entities.md": "entities.conll",
     "finetuning.md": "reviews.csv",
     "pmr.md": "entities.conll",
-    "pretraining.md": None,
+    "pretraining.md": "articles.txt",
     "pronouns.md": "pronouns.txt",
     "qa.md": "questions.squad.json",
+}
+NAMED = {  # and for the files that pages name otherwise
+    "articles.txt": "my_text/ notes/ story.txt",
+    "choices.dream.json": "dream.json dream-dev.json",
+    "entities.conll": "ner.conll ner-dev.conll other.conll",
+    "entities.labels.txt": "labels.txt",
+    "linked.xml": "dump.xml.bz2",
+    "pairs.tsv": "RTE/train.tsv RTE/dev.tsv",
+    "pronouns.gap.tsv": "gap-test.tsv",
+    "questions.squad.json": "dev-v2.0.json",
+}
+SHORTER = {  # added to a command, whose later flags win
+    "pretrain": "--max-steps 2 --evaluations 1",
+    "finetune": "--max-steps 2 --evaluations 1",
+    "compare": "--max-tokens 500 --seeds 2 --plan plan.toml",
+    "crf-study": "--epochs 1 --seeds 2",
+    "few-shot": "--sizes 0 2 --splits 2 --epochs 1 --min-steps 1",
+    "run_tacred": "--num_train_epochs 1 --eval_per_epoch 1",
 }
 
 
@@ -53,41 +76,57 @@ def test_the_commands_for_a_cluster_have_their_presets_batches(monkeypatch):
     assert [settings.batch_size for settings in parsed[2:]] == [128, 128, 256]
 
 
+def examples(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def lay_out_files(name):
+    """In the current folder, under the names that the page gives them."""
+    wanted = {path: sample for sample, paths in NAMED.items() for path in paths.split()}
+    for path in re.findall(r" ((?:train|dev|test)\.\w+)", page(name)):
+        wanted[path] = SAMPLE_OF[name]
+    wanted |= {f"TACRED_DIR/{part}.json": "relations.tacred.json" for part in ("train", "dev")}
+    for path, sample in wanted.items():
+        target = Path(path + sample * path.endswith("/"))
+        target.parent.mkdir(exist_ok=True)
+        shutil.copy(SAMPLES / sample, target)
+    if name == "classifying.md":
+        for path in ("train.csv", "dev.csv"):
+            Path(path).write_text("review,stars\nA fine trip.,5\nLate.,1\n", encoding="utf-8")
+    Path("plan.toml").write_text("".join(examples(page(name), "toml")), encoding="utf-8")
+
+
 @pytest.mark.system
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[pytest.mark.real] * (n == "corefbert.md")) for n in SAMPLE_OF]
 )
-def test_a_pages_first_commands_run(name, wordpiece, tmp_path, monkeypatch, request):
-    """As they are written, but with a tiny model, the samples and two updates."""
+def test_a_pages_examples_run(name, wordpiece, tmp_path, monkeypatch, request):
+    """As they are written, but with a tiny model, the samples and a few updates."""
     monkeypatch.chdir(tmp_path)
     if name == "corefbert.md":
         request.getfixturevalue("real_tagger")
-    bert = "runs/mine" if SAMPLE_OF[name] else "start"  # fine-tuning pages follow on from a run
+    lay_out_files(name)
+    bert = "start" if "--output-dir runs/mine" in page(name) else "runs/mine"
     tiny_stock("bert", wordpiece, positions=512).save_pretrained(bert)
     wordpiece.save_pretrained(bert)
-    files = {
-        "labels.txt": "entities.labels.txt",
-        "gap-test.tsv": "pronouns.gap.tsv",
-        "dump.xml.bz2": "linked.xml",
-    }
-    for block in re.findall(r"^```\n.*?^```", page(name), re.DOTALL | re.MULTILINE):
-        if given := commands(block):
-            break
+    given = [words for words in commands(page(name)) if words != ["demo"]]  # it has its own test
     for words in given:
-        for k, word in enumerate(words):
-            if word in ("MODEL", "google-bert/bert-base-cased"):
-                words[k] = bert
-            elif word in ("my_text/", "notes/", "story.txt"):
-                words[k] = str(ARTICLES)
-            elif word in files or Path(word).stem in ("train", "dev", "test"):
-                words[k] = str(SAMPLES / files.get(word, SAMPLE_OF[name]))
-        if words[0] in ("pretrain", "finetune"):
-            words += ["--max-steps", "2", "--evaluations", "1"]
-            words += ["--model", bert] * ("--model" not in words)
-        main(words)
+        models = ("MODEL", "google-bert/bert-base-cased", "spanbert-base-cased")
+        words += ["--model", bert] * (words[0] in SHORTER and "--model" not in words)
+        main([bert if w in models else w for w in words] + SHORTER.get(words[0], "").split())
     made = [b for words in given for a, b in pairwise(words) if a.startswith("--output")]
-    assert made
-    assert all(Path(path).exists() for path in made)
+    assert made and all(Path(path).exists() for path in made)
+
+    if "runs/coref" in "".join(examples(page(name), "python")):
+        files = dict.fromkeys(("train_file", "dev_file"), SAMPLES / "stories.conll")
+        sl.finetune("coref", model=bert, output_dir="runs/coref", max_steps=2, **files)
+    exec("".join(examples(page(name), "python")), {})
+
+
+def test_no_page_with_commands_is_passed_over():
+    too_big = {"results.md", "scaling.md", "teaching.md"}  # recorded runs, a cluster, a whole pack
+    pages = {path.name for path in DOCS if commands(path.read_text(encoding="utf-8"))}
+    assert pages - too_big == {Path(name).name for name in SAMPLE_OF}
 
 
 @pytest.mark.parametrize("path", DOCS, ids=lambda path: path.name)
@@ -118,7 +157,7 @@ def test_the_python_examples_run(bert, tmp_path, monkeypatch):
     ):
         (tmp_path / name).write_bytes((ROOT / "data/samples" / name).read_bytes())
     namespace = {}
-    for example in re.findall(r"```python\n(.*?)```", page("api.md"), re.DOTALL):
+    for example in examples(page("api.md"), "python"):
         example = example.replace('"google/bert_uncased_L-2_H-128_A-2"', repr(str(bert)))
         exec(example, namespace)
     assert namespace["result"].sbo
