@@ -378,6 +378,7 @@ WRONG = {
         ("part[name] for name in documents", "rng.choice(turns) for _ in documents", "two parts"),
         ("rng.permutation", "list", "Shuffle"),
         ("k % 4", "k % 3", "6 should be train"),
+        ("sorted(set", "list(set", "Sort it"),
     ],
     "lead_interval": [
         ("rng.integers(len(groups), size=len(groups))", "range(len(groups))", "replacement"),

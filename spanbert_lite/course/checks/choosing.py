@@ -33,6 +33,14 @@ def split_by_document(answer: Any) -> None:
     is_shuffled = len({*map(tuple, splits)}) > 1
     expect(is_shuffled, "Shuffle the documents: a file is often in order of topic.")
     expect_repeatable(lambda rng: answer(documents, rng))
+    renamed = [f"{name}." for name in documents]  # they sort alike, but a set holds them otherwise
+    deals = [
+        list(answer(names, np.random.default_rng(seed)))
+        for seed in (0, 1)
+        for names in (documents, renamed)
+    ]
+    cure = "The order of a set changes each time that Python starts, and so would your split."
+    expect(deals[::2] == deals[1::2], f"{cure} Sort it before you shuffle.")
 
 
 def resampled(
