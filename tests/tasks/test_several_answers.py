@@ -52,6 +52,12 @@ def test_whether_all_answers_are_required(tune, answers, keywords, wanted):
     assert ("multi_span_f1" in tune("qa", [row(*answers)], **keywords).metrics) == wanted
 
 
+@pytest.mark.parametrize("answers", ["auto", "any", "all"])
+def test_only_a_guess_about_the_answers_is_announced(tune, capsys, answers):
+    tune("qa", [row("Oda", "Ilse")], answers=answers)
+    assert ("Answers:" in capsys.readouterr().err) == (answers == "auto")
+
+
 def test_what_it_predicts_does_not_depend_on_the_labels(tune, tmp_path, capsys):
     run = tune("qa", [row("Oda", "Ilse", "Piet")], head="multi-span")
     assert "More than --max-answers, which is 2: 2 questions" in capsys.readouterr().err

@@ -53,10 +53,11 @@ class QaTask(Task):
         counts, most = self.options["head"] == "multi-span", self.options["max_answers"]
         self.learned["several"] = counts and not look_like_alternatives(examples)
         self.learned["several"] = self._all_required(examples)
-        if self.several:
+        is_guessed = self.options["answers"] == "auto"
+        if is_guessed and self.several:
             say("Answers: all of a question's are required. If any one will do, add --answers any.")
-        elif counts or any(len(example.answers or ()) > 1 for example in examples):
-            report = warn if counts and self.options["answers"] != "any" else say
+        elif is_guessed and (counts or any(len(e.answers or ()) > 1 for e in examples)):
+            report = warn if counts else say
             report("Answers: any one is right, so one is given. For all, add --answers all.")
         if counts and self.several and (more := [e.id for e in examples if len(e.spans) > most]):
             number = counted(len(more), "question")
