@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraini
 from spanbert_lite.pretraining.weights import BERT_NSP_KEYS, authors_file, load_authors_model
 from spanbert_lite.report import InputError, say, shown
 from spanbert_lite.text.hub import model_folder
-from spanbert_lite.training.cards import inherited_licence, origin_name, write_model_card
+from spanbert_lite.training.cards import inherited_licence, lineage, write_model_card
 from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.encoders import from_folder, load_stock_model
 from spanbert_lite.training.runs import HEADS_FILE, warn_if_superseded, write_manifest
@@ -47,7 +47,7 @@ def load_model(
                 ) from None
             found.append(head)
     model.mark_trained(found)
-    model.origin, model.licence = origin_name(name), licence
+    model.origin, model.licence = lineage(name, folder), licence
     if announce:
         states = [f"{_named(h)} head {'loaded' if h in found else 'new'}" for h in model.heads]
         say(f"Model: {shown(name)}, {model.num_parameters():,} parameters; {', '.join(states)}.")

@@ -11,7 +11,7 @@ from spanbert_lite.tasks.registry import MATRIX_TASKS, task_class, task_settings
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.backups import back_up
-from spanbert_lite.training.cards import inherited_licence, origin_name
+from spanbert_lite.training.cards import inherited_licence, lineage
 from spanbert_lite.training.inputs import max_positions
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.progress import describe
@@ -53,7 +53,7 @@ def finetune(task: str, **keywords: Any) -> Run:
     learner.report([*examples[0], *examples[1]])
     learner.report_unknown(examples[0])
 
-    origin = origin_name(settings.model), inherited_licence(settings.model, folder)
+    origin = lineage(settings.model, folder), inherited_licence(settings.model, folder)
     job = FinetuningJob(learner, examples[0], examples[1], settings, origin)
     start = starting_point(job, settings, accelerator)
     if isinstance(start, Run):

@@ -33,7 +33,7 @@ class FinetuningJob:
         train: Sequence[Any],
         dev: Sequence[Any],
         settings: FinetuneSettings,
-        origin: tuple[str, str | None],  # the starting model's name and licence
+        origin: tuple[str, str | None],  # the starting model's lineage and licence
     ):
         self.task, self.model, self.dev = task, task.model, dev
         self.settings, self.origin = settings, origin

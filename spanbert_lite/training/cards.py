@@ -8,9 +8,9 @@ def write_model_card(folder: Path, summary: str, origin: str | None, licence: st
     if origin is None:
         terms = "It was trained from scratch, so it inherits no other model's licence."
     elif licence:
-        terms = f"It continues `{origin}` and inherits that model's licence, {licence}."
+        terms = f"It continues {origin}, and inherits that model's licence, {licence}."
     else:
-        terms = f"It continues `{origin}`, which states no licence. Check its terms before sharing."
+        terms = f"It continues {origin}, which states no licence. Check its terms before sharing."
     header = ["library_name: transformers", "tags: [spanbert-lite]"]
     header += [f"license: {licence}"] if licence else []
     lines = ["---", *header, "---", "", summary, "", terms]
@@ -18,17 +18,21 @@ def write_model_card(folder: Path, summary: str, origin: str | None, licence: st
     (folder / "README.md").write_text("\n".join(lines), encoding="utf-8", newline="\n")
 
 
-def origin_name(name: str | Path) -> str:
-    """How a model card names the model that a run began from: never by a whole local path."""
+def lineage(name: str | Path, folder: Path) -> str:
+    """The model that a run began from, and those before it. None is named by a whole local path."""
     path = Path(name).expanduser()
-    return path.name if path.exists() else str(name)
+    parent = f"`{path.resolve().name if path.exists() else name}`"
+    earlier = re.search(r"^It continues (`.*`)", _card(folder), re.MULTILINE)
+    return f"{parent}, which continues {earlier[1]}" if earlier else parent
 
 
 def inherited_licence(name: str | Path, folder: Path) -> str | None:
     """The licence in a model's card. The released SpanBERT models have no card."""
-    card = folder / "README.md"
-    if card.is_file():
-        text = card.read_text(encoding="utf-8", errors="replace")
-        if found := re.search(r"^license:\s*(?:- )?['\"]?([\w.-]+)", text, re.MULTILINE):
-            return found[1]
+    if found := re.search(r"^license:\s*(?:- )?['\"]?([\w.-]+)", _card(folder), re.MULTILINE):
+        return found[1]
     return "cc-by-nc-4.0" if re.search("spanbert-(base|large)-cased", str(name)) else None
+
+
+def _card(folder: Path) -> str:
+    card = folder / "README.md"
+    return card.read_text(encoding="utf-8", errors="replace") if card.is_file() else ""

@@ -14,7 +14,7 @@ from transformers import (
 )
 
 import spanbert_lite as sl
-from spanbert_lite.training.cards import origin_name
+from spanbert_lite.training.cards import lineage
 from spanbert_lite.training.encoders import bert_config
 from tests.helpers import FAMILIES, LINES, gradients, weights
 
@@ -180,5 +180,14 @@ def test_a_card_names_a_folder_under_the_home_without_its_path(tmp_path, monkeyp
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
     (tmp_path / "private" / "mine").mkdir(parents=True)
-    assert origin_name("~/private/mine") == "mine"
-    assert origin_name("google-bert/bert-base-cased") == "google-bert/bert-base-cased"
+    assert lineage("~/private/mine", tmp_path) == "`mine`"
+    assert lineage("google-bert/bert-base-cased", tmp_path) == "`google-bert/bert-base-cased`"
+
+
+def test_a_card_names_every_model_before_it(quick, bert, tmp_path):
+    model = bert
+    for name in ("first", "second", "third"):
+        run = sl.pretrain(**quick | {"model": model, "output_dir": tmp_path / name, "max_steps": 1})
+        model = run.path
+    wanted = f"It continues `second`, which continues `first`, which continues `{bert.name}`, "
+    assert wanted in (model / "README.md").read_text(encoding="utf-8")

@@ -17,7 +17,7 @@ from spanbert_lite.pretraining.pmr.data import Readings
 from spanbert_lite.pretraining.pmr.model import PmrModel, target_counts
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.text.hub import model_folder
-from spanbert_lite.training.cards import inherited_licence, origin_name, write_model_card
+from spanbert_lite.training.cards import inherited_licence, lineage, write_model_card
 from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.job import Batch, decay_groups, padded_batch, sum_of_means
 from spanbert_lite.training.loop import mean_losses
@@ -33,7 +33,8 @@ class PmrJob:
         self.identity = {**settings.identity(), "#text or the tokenizer": data.key}
         self.identity["#starting model"] = weights_digest(model.encoder)
         name = str(settings.model)
-        self.origin = origin_name(name), inherited_licence(name, model_folder(name))
+        start = model_folder(name)
+        self.origin = lineage(name, start), inherited_licence(name, start)
 
         dev = np.random.default_rng(0).permutation(dev)[: settings.dev_blocks]
         dev, size = dev[np.argsort(data.lengths[dev], kind="stable")], settings.inputs_at_once(1)
