@@ -45,6 +45,8 @@ WRONG = {
         ("np.full_like(ids, -100)", "np.full(len(ids), -100.0)", "integers"),
         ("elif draw < 0.9", "elif rng.random() < 0.1", "80/10/10"),
         ("ids.copy()", "ids", "copy"),
+        ("rng.random()", "rng.random() if (labels >= 0).sum() == 1 else draw", "each piece"),
+        ("rng.integers(vocab_size)", "rng.choice(ids)", "any id"),
     ],
     "mlm_logits": [
         (" + head.bias", "", "bias"),
@@ -74,6 +76,7 @@ WRONG = {
         ("merge_spans((i, i) for i in masked)", "[(i, i) for i in sorted(masked)]", "merge"),
         ("rng.integers(n)", "rng.choice(np.flatnonzero(word_starts))", "among pieces"),
         ("masked.add(i)", "pass", "never ends"),
+        ("s -= 1", "s += 1 if word_starts[s:].any() else -1", "not right"),
     ],
     "corrupt": [
         ("inputs[s : e + 1] = mask_id", "inputs[s:e] = mask_id", "inclusive"),
@@ -154,6 +157,7 @@ WRONG = {
         ("< 0.5", "< 0.15", "where half"),
         ("rng.integers(len(entities))", "0", "same entity"),
         ("entities and ", "", "ValueError"),
+        ("entities and ", "entities and not masked and ", "every draw"),
         ("rng.random()", "np.random.random()", "only from it"),
     ],
     "fit_probe": [

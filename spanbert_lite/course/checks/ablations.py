@@ -49,6 +49,13 @@ def choose_entities(answer: Any) -> None:
         expect(9 <= count <= 11, f"With a budget of 9 it masked {count}. Count each word once.")
         count = len(draw([], 3, FiniteGenerator(seed)))
         expect(count == 3, f"With no entities and a budget of 3, it masked {count}.")
+    both = sum(
+        {2, 3, 4, 10, 11, 12} <= {*draw(entities, 9, FiniteGenerator(k))} for k in range(300)
+    )
+    expect(
+        both > 200,
+        f"It masked both entities in {both} of 300 runs. Toss the coin for every draw.",
+    )
 
 
 def ridge(X: torch.Tensor, Y: torch.Tensor, penalty: float) -> torch.Tensor:

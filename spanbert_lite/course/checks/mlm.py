@@ -14,7 +14,7 @@ from spanbert_lite.heads.vocabulary_loss import vocabulary_loss
 
 def mask_pieces(answer: Any) -> None:
     original, mask_id = np.arange(1000, 1054), 4
-    shown, patterns = [], set()
+    shown, patterns, random_pieces = [], set(), []
     for seed in range(400):
         ids = original.copy()
         inputs, labels = map(np.asarray, answer(ids, mask_id, 30_000, FiniteGenerator(seed)))
@@ -30,10 +30,17 @@ def mask_pieces(answer: Any) -> None:
             f"{chosen.sum()} of 54 pieces have labels, but ceil(0.15 × 54) is 9. Round up, choose "
             "without replacement, and label the pieces that you leave unchanged too.",
         )
-        shown += np.select([inputs == mask_id, inputs == ids], [0, 2], 1)[chosen].tolist()
+        shown.append(np.select([inputs == mask_id, inputs == ids], [0, 2], 1)[chosen])
+        random_pieces += inputs[(inputs != mask_id) & (inputs != ids)].tolist()
         patterns.add(chosen.tobytes())
     expect(len(patterns) > 300, "It keeps choosing the same pieces. Draw them from `rng`.")
-    expect_80_10_10(shown, "chosen pieces")
+    is_mixed = any(len(set(outcomes)) > 1 for outcomes in shown)
+    expect(is_mixed, "All of a text's chosen pieces met one fate. Draw 80/10/10 for each piece.")
+    expect_80_10_10(np.concatenate(shown).tolist(), "chosen pieces")
+    is_any = (
+        len(set(random_pieces)) > 200 and 0 <= min(random_pieces) <= max(random_pieces) < 30_000
+    )
+    expect(is_any, "A random piece may be any id below `vocab_size`, and not only the text's own.")
     expect_repeatable(lambda rng: answer(original.copy(), mask_id, 30_000, rng))
 
 

@@ -69,6 +69,9 @@ def choose_spans(answer: Any) -> None:
     starts = np.array([True, True, False, False, False, False])  # a short word and a long one
     on_long = np.mean([answer(starts, FiniteGenerator(k))[0][0] for k in range(400)])
     expect(on_long > 0.72, "Draw the anchor among pieces, not among words.")
+    starts = np.array([True, False, False, False, False, True])  # the long one first
+    on_short = np.mean([answer(starts, FiniteGenerator(k))[0][0] == 5 for k in range(400)])
+    expect(on_short < 0.28, "Move left to the start of the anchor's word, not right to the next.")
 
     starts = np.arange(1000) % 2 == 0  # words of two pieces
     yours, ours = (
