@@ -1,5 +1,6 @@
 """CoNLL's columns and MRC-NER's records, as records of tokens and tags."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from spanbert_lite.formats.bio import TAG, Mention, tag_columns
 from spanbert_lite.formats.files import Line
 from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
 from spanbert_lite.formats.records import Record, one_line, whole_number
+from spanbert_lite.report import InputError
 
 _CHUNK = re.compile(r"O|.-(NP|VP|PP|ADVP|ADJP|SBAR|PRT|CONJP|INTJ|LST|UCP|[NVP]C)")
 
@@ -24,14 +26,39 @@ def _first_tag(cells: list[str]) -> int:
     return len(cells) - len(list(takewhile(TAG.fullmatch, cells[:0:-1])))
 
 
+def _from_spreadsheet(lines: Sequence[Line]) -> Sequence[Line]:
+    """With tabs in place of commas or semicolons, and without a header."""
+    for delimiter in ",;":
+        rows = [_split(text[:1000], delimiter) for _, text in lines[:300] if text.strip(" ,;")]
+        tagged = (len(row) > 1 and TAG.fullmatch(row[-1]) and " " not in row[0] for row in rows)
+        if 2 * sum(map(bool, tagged)) > len(rows) and not _mostly_tagged(lines):
+            lines = [(number, "\t".join(_split(text, delimiter))) for number, text in lines]
+    top = next((k for k, (_, text) in enumerate(lines) if _cells(text)), 0)
+    header = _cells(lines[top][1]) if lines else []
+    if len(header) == _first_tag(header) > 1 and re.fullmatch("(?i)(word|token)s?", header[0]):
+        return lines[top + 1 :]
+    return lines
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    try:
+        return [cell.strip(" ") for cell in next(csv.reader([line], delimiter=delimiter), [])]
+    except csv.Error:  # a cell far too long to be a word
+        return [line]
+
+
 def looks_tagged(lines: Sequence[Line]) -> bool:
+    return _mostly_tagged(_from_spreadsheet(lines[:300]))
+
+
+def _mostly_tagged(lines: Sequence[Line]) -> bool:
     rows = [cells for _, text in lines[:300] if (cells := _cells(text))]
     return 2 * sum(_first_tag(cells) < len(cells) for cells in rows) > len(rows)
 
 
 def column_records(lines: Sequence[Line], findings: Findings) -> list[Record]:
     """A word and its tags on each line, and a blank line after each sentence."""
-    rows = [(number, _cells(text), text) for number, text in lines]
+    rows = [(number, _cells(text), text) for number, text in _from_spreadsheet(lines)]
     rows = [(n, [] if cells[:1] == ["-DOCSTART-"] else cells, text) for n, cells, text in rows]
     rows = [
         (n, cells, text)
@@ -40,6 +67,9 @@ def column_records(lines: Sequence[Line], findings: Findings) -> list[Record]:
     ]
     filled = [cells for _, cells, _ in rows if cells]
     first = Counter(map(_first_tag, filled)).most_common(1)[0][0] if filled else 1
+    if first > 1 and sum(cells[0].isdigit() for cells in filled) > 0.9 * len(filled):
+        problem = "has numbers in its first column, where the words should be. Remove that column,"
+        raise InputError(f"{problem} and leave a blank row after each sentence.", findings.source)
     labelled = any(len(cells) > 1 for cells in filled)
     chunks = {cells[first] for cells in filled if len(cells) > first + 1}
     if chunks - {"O"} and all(map(_CHUNK.fullmatch, chunks)):  # CoNLL-2003's third column

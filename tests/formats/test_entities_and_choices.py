@@ -1,3 +1,4 @@
+import csv
 import json
 import random
 
@@ -28,6 +29,24 @@ def test_every_scheme_gives_the_same_entities(tmp_path, tags):
     rows = [f"{w} NNP B-NP {t}" for w, t in zip(["Salt", "Guild", "of", "Ey", "Oy"], tags.split())]  # noqa: B905
     file = written(tmp_path, "-DOCSTART- -X- -X- O\n\n# id = 7\n" + "\n".join(rows))
     assert named(checked_sentences(file)) == [[("Salt Guild", "A"), ("Ey", "B"), ("Oy", "B")]]
+
+
+@pytest.mark.parametrize("header", [[], [["Word", "Tag"]]])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_columns_as_a_spreadsheet_saves_them(tmp_path, delimiter, header):
+    rows = [["Zoë", "B-PER"], [",", "O"], [";", "O"], ["1,000", "O"], ["", ""], ["Ey", "B-LOC"]]
+    with (file := tmp_path / "names.csv").open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream, delimiter=delimiter).writerows(header + rows)
+    sentences = checked_sentences(file)
+    assert task_of(file) == "ner" and [s.text for s in sentences] == ["Zoë , ; 1,000", "Ey"]
+    assert named(sentences) == [[("Zoë", "PER")], [("Ey", "LOC")]]
+
+
+@pytest.mark.parametrize("delimiter", ", \t")
+def test_a_column_of_numbers_is_not_taken_for_the_words(tmp_path, delimiter):
+    file = written(tmp_path, "1 Oda B-PER\n2 sailed O\n".replace(" ", delimiter))
+    with pytest.raises(sl.InputError, match="numbers in its first column"):
+        checked_sentences(file)
 
 
 def test_odd_words_keep_their_places(tmp_path):
