@@ -138,6 +138,7 @@ def _task_name(folder: Path) -> str:
 
 
 def placement(device: str | torch.device, dtype: str | torch.dtype) -> tuple[str, torch.dtype]:
+    dtype = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}.get(str(dtype), dtype)
     if dtype not in ("auto", *_DTYPES, *_DTYPES.values()):
         raise InputError(f"dtype must be one of auto, {', '.join(_DTYPES)}, not {dtype!r}.")
     device = choose_device(str(device))

@@ -10,6 +10,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
+import spanbert_lite as sl
 from spanbert_lite.text.tags import TAGGER
 from spanbert_lite.text.vocabulary import train_vocabulary
 from tests.helpers import ARTICLES, tiny_stock, unavailable
@@ -100,3 +101,15 @@ def quick(bert, tmp_path):
         "device": "cpu",
         "precision": "fp32",
     }
+
+
+@pytest.fixture
+def tune(bert, tmp_path):
+    """A function that fine-tunes a tiny model on one file, which is its dev file too."""
+
+    def finetune(task, file, name="run", **keywords):
+        files = {"train_file": file, "dev_file": file, "output_dir": tmp_path / name}
+        quick = {"max_steps": 2, "evaluations": 1, "device": "cpu", "precision": "fp32"}
+        return sl.finetune(task, **{"model": bert, "max_seq_length": 64} | files | quick | keywords)
+
+    return finetune

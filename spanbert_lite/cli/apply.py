@@ -9,7 +9,7 @@ from typing import Any, Literal
 from spanbert_lite.cli.plain_text import found_in, is_plain_text, text_files
 from spanbert_lite.formats.recognise import task_of
 from spanbert_lite.formats.texts import COLUMN_SETTINGS
-from spanbert_lite.report import InputError, say, shown
+from spanbert_lite.report import InputError, say, shown, warn
 from spanbert_lite.storage import claim_file, write_text
 from spanbert_lite.tasks.classify.settings import ColumnSettings
 from spanbert_lite.tasks.registry import MATRIX_TASKS
@@ -110,7 +110,7 @@ def _apply(task: Any, settings: EvaluateSettings, labelled: bool) -> tuple[list[
         # task_of guesses qa or classify for a file that it does not know.
         kind = task_of(settings.input) if settings.input.is_file() else task.name
         if kind in (task.name, "qa", "classify"):
-            raise
+            raise InputError(f"{error}{_advice(task, settings)}") from None
         problem = f"This looks like a file for {kind}, and the model is for {task.name}."
         if task.options["head"] == "matrix" and kind in MATRIX_TASKS:
             problem += f" Add --task {kind}."
@@ -120,9 +120,22 @@ def _apply(task: Any, settings: EvaluateSettings, labelled: bool) -> tuple[list[
     return examples, infer(task, examples, settings.batch_size).predictions
 
 
+def _advice(task: Any, settings: EvaluateSettings) -> str:
+    """What the reader of a file that it refused could not know."""
+    remembered = [n for n in COLUMN_SETTINGS if task.options.get(n) and not getattr(settings, n)]
+    if remembered:
+        flags = ", ".join(f"{flag(name)} {task.options[name]!r}" for name in remembered)
+        return f" The model remembers {flags}."
+    is_prose = task.name == "ner" and isinstance(settings, PredictSettings)
+    return " If it is prose, give it a name that ends in .txt." * is_prose
+
+
 def evaluate(settings: EvaluateSettings) -> None:
     task = _task(settings)
-    print(json.dumps(task.score(*_apply(task, settings, labelled=True))))
+    figures = task.score(*_apply(task, settings, labelled=True))
+    if figures.get("threshold") in (inf, -inf):  # JSON has no such number
+        del figures["threshold"]
+    print(json.dumps(figures))
 
 
 def predict(settings: PredictSettings) -> None:
@@ -145,5 +158,7 @@ def predict(settings: PredictSettings) -> None:
     if settings.output:
         write_text(settings.output, text)
         say(f"Wrote {shown(settings.output)}.")
+        if settings.output.suffix.lower() == ".csv":
+            warn("is in the task's own layout, which is not comma-separated.", settings.output)
     else:
         print(text, end="")

@@ -56,8 +56,9 @@ def check(settings: CheckSettings) -> None:
     readers: Any = {"qa": read_questions, "relation": read_relations, "coref": read_documents}
     readers |= {"pronoun": read_pronouns, "doc-relation": read_articles, "verify": read_claims}
     readers |= {"ner": read_sentences, "choice": read_choices}
+    readers["classify"] = partial(read_texts, options=vars(settings), tell=True)
     try:
-        file: Any = readers.get(task, partial(read_texts, options=vars(settings)))(settings.file)
+        file: Any = readers[task](settings.file)
     except InputError as error:
         if task != "qa" or settings.task:
             raise

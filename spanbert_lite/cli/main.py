@@ -92,7 +92,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         flags = _preset_flags(settings, flags) + flags  # of two, the later flag wins
         style: Any = {"prog": f"spanbert-lite {name}", "use_underscores": name.startswith("run_")}
         config = tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone  # a label may be "None"
-        command(tyro.cli(settings, args=flags, config=config, **style))
+        # Parse, and only then validate: tyro would wrap our message in one of its own.
+        unchecked = type(
+            name, (settings,), {"__post_init__": lambda _: None, "__doc__": settings.__doc__}
+        )
+        command(settings(**vars(tyro.cli(unchecked, args=flags, config=config, **style))))
     except InputError as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt as stop:

@@ -7,7 +7,7 @@ from typing import Any
 
 from spanbert_lite.formats.files import list_files, read_lines
 from spanbert_lite.formats.recognise import task_of
-from spanbert_lite.report import InputError, say
+from spanbert_lite.report import InputError, counted, say, warn
 
 
 def is_plain_text(path: Path, task: str) -> bool:
@@ -19,9 +19,13 @@ def is_plain_text(path: Path, task: str) -> bool:
 
 
 def text_files(path: Path) -> list[Path]:
-    files = [f for f in list_files([path]) if not path.is_dir() or ".txt" in f.name.lower()]
+    every = list_files([path])
+    files = [f for f in every if not path.is_dir() or ".txt" in f.name.lower()]
     if not files:
         raise InputError("holds no .txt files.", path)
+    if others := sorted({*every} - {*files}):
+        number = counted(len(others), "file")
+        warn(f"left out {number} not named .txt (the first is {others[0].name}).", path)
     return files
 
 

@@ -16,7 +16,7 @@ from spanbert_lite.formats.entities import checked_sentences
 from spanbert_lite.formats.fever import read_verdicts
 from spanbert_lite.formats.label_lists import read_label_list, report_extra
 from spanbert_lite.formats.pronouns import checked_pronouns, read_gap_predictions
-from spanbert_lite.formats.qa import checked_questions, read_predictions, references
+from spanbert_lite.formats.qa import Question, checked_questions, read_predictions, references
 from spanbert_lite.formats.relations import checked_relations, negative_label
 from spanbert_lite.formats.texts import are_numbers, as_number, checked_texts, require_numbers
 from spanbert_lite.metrics import (
@@ -82,6 +82,7 @@ def _answers(settings: ScoreSettings) -> Figures:
         [key for key in gold if key not in predictions], len(gold), "question", settings
     )
     report_extra(predictions, gold, "answer", settings.predictions)
+    _report_strays(questions, predictions, settings.predictions)
     if settings.metric == "quoref":
         return quoref.score(gold, predictions)
     if questions[0].joint:
@@ -90,6 +91,16 @@ def _answers(settings: ScoreSettings) -> Figures:
         )
     raw = squad.raw_exact_match(gold, predictions)
     return {**squad.score(gold, predictions), "raw_exact_match": raw}
+
+
+def _report_strays(questions: list[Question], predictions: dict[str, Any], path: Path) -> None:
+    """Ids that are only row numbers match those of any other file."""
+    given = [(q, predictions.get(q.id) or []) for q in questions]
+    parts = [(q, part) for q, own in given for part in ([own] if isinstance(own, str) else own)]
+    strays = sum(squad.normalise(part) not in squad.normalise(q.context) for q, part in parts)
+    if 2 * strays > len(parts):
+        problem = f"{strays:,} of its {counted(len(parts), 'answer')} are not in their contexts."
+        warn(f"{problem} Was it predicted from another file?", path)
 
 
 def _report_missing(missing: list[str], total: int, noun: str, settings: ScoreSettings) -> None:

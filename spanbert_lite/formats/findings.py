@@ -43,6 +43,7 @@ class Findings:
     def announce(self, readable: int) -> None:
         """Refuse a file with unreadable records, so that no score is silently over fewer."""
         cure = "`spanbert-lite check FILE --fixed OUT` lists them all and writes a repaired copy."
+        cure += " Name any columns to it too." * (self.format == "csv")
         if not readable:
             cure = "If it is for another task, `spanbert-lite check FILE` says which."
         if self.source == IN_MEMORY:

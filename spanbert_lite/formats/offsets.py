@@ -37,7 +37,7 @@ def find_answer(context: str, text: str, offset: int | None) -> Found | None:
             if offset is None and len(spans) == 1 and not flags:
                 return Found(start, end, "")
             fault = "no offset is given" if offset is None else f"it is not at offset {offset}"
-            fault += " and its case, spacing or accents differ" if flags else ""
+            fault += " and it differs in case, spacing or Unicode form" if flags else ""
             return Found(start, end, fault)
     return None
 

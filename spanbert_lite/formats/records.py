@@ -44,6 +44,8 @@ def findings_for(source: Any) -> Findings:
 
 def file_lines(source: str | Path) -> tuple[Path, list[Line]]:
     path = Path(source).expanduser()
+    if path.is_dir():
+        raise InputError("is a folder. Name one file of examples.", path)
     if not path.is_file():
         raise InputError("there is no such file. Check the path.", path)
     lines = list(read_lines(path))

@@ -12,7 +12,7 @@ from spanbert_lite.formats.files import Line
 from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
 from spanbert_lite.formats.records import LabelledFile, Record, one_line
 from spanbert_lite.formats.tables import column_name
-from spanbert_lite.report import InputError
+from spanbert_lite.report import InputError, say
 
 COLUMN_SETTINGS = ("text_column", "pair_column", "label_column")
 # Each usual name of the text's column, and then that of its partner.
@@ -86,8 +86,10 @@ def glue_layout(lines: Sequence[Line]) -> str:
     return next((name for name, header in _GLUE.items() if re.fullmatch(header, head)), "")
 
 
-def read_texts(source: Any, options: Mapping[str, Any] | None = None) -> LabelledFile:
-    """`options` may name the columns: see COLUMN_SETTINGS."""
+def read_texts(
+    source: Any, options: Mapping[str, Any] | None = None, tell: bool = False
+) -> LabelledFile:
+    """`options` may name the columns: see COLUMN_SETTINGS. `tell` announces a doubtful guess."""
     named = [column_name((options or {}).get(name) or "") for name in COLUMN_SETTINGS]
     findings, layout, header = records.findings_for(source), "", []
     if not records.is_file(source):
@@ -102,6 +104,8 @@ def read_texts(source: Any, options: Mapping[str, Any] | None = None) -> Labelle
             cure = "Name the text's column with --text-column."
             found = list(records.file_records(path, lines, [wanted], findings, cure))
     columns = _columns(found, named, findings) if found else ("", "", "")
+    if tell and not (layout or named[2]) and columns[2] in ("quality", "score"):
+        say(f"The labels are from the column {columns[2]!r}. For another, add --label-column.")
     file = records.collect(found, partial(_text, columns, layout), findings)
     file.kept[:0] = header
     return file
@@ -113,7 +117,7 @@ def checked_texts(
     if records.already_read(source, Text):
         return source
     cure = "Put it in a column named label, or name its column with --label-column."
-    return records.with_labels(read_texts(source, options), labelled, cure)
+    return records.with_labels(read_texts(source, options, tell=labelled), labelled, cure)
 
 
 def _glue(lines: Sequence[Line], layout: str, findings: Findings) -> Iterator[Record]:

@@ -13,11 +13,13 @@ import torch
 
 from spanbert_lite.formats.descriptions import read_descriptions
 from spanbert_lite.formats.records import is_file
+from spanbert_lite.formats.texts import COLUMN_SETTINGS
 from spanbert_lite.loading import load_task, new_task, placement
 from spanbert_lite.report import InputError, briefly, counted, say, warn
 from spanbert_lite.storage import make_writable, remove_folder, write_text
 from spanbert_lite.studies.settings import FewShotSettings
 from spanbert_lite.studies.stages import Figures, stage
+from spanbert_lite.tasks.earlier import learned_before
 from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.registry import task_class, task_settings
@@ -94,9 +96,12 @@ class FewShot:
         self.hardware = {k: vars(settings)[k] for k in ("device", "precision", "micro_batch_size")}
         places = dict.fromkeys(["model", "train_file", "dev_file", "output_dir"], "")
         task_settings(name).from_keywords(self.options | self.hardware | places)  # fail early
-        self.pool = self.kind.read(settings.train_file, True, {})
+        self.columns = {key: vars(settings)[key] for key in COLUMN_SETTINGS}
+        if name != "classify" and any(self.columns.values()):
+            raise InputError("Columns are named only for classify.")
+        self.pool = self._read(settings.train_file)
         self.metric = self.kind.main_metric(self.pool, {})
-        self.tests = {n: self.kind.read(f, True, {}) for n, f in _named(settings.test_file, "test")}
+        self.tests = {n: self._read(f) for n, f in _named(settings.test_file, "test")}
         self.wordings = {n: read_descriptions(f) for n, f in _named(settings.reworded, "wording")}
         if self.wordings and (settings.head != "matrix" or name not in ("ner", "classify")):
             raise InputError("--reworded is for ner and classify, with --head matrix.")
@@ -115,6 +120,9 @@ class FewShot:
                 self.sample(size, split)
         make_writable(self.folder, "Choose another --output-dir.")
 
+    def _read(self, source: Any) -> list[Any]:
+        return self.kind.read(source, True, self.columns)
+
     @cached_property
     def _kinds(self) -> list[set[str]]:
         """The labels of each example in the pool, where sizes are counted by label."""
@@ -132,6 +140,7 @@ class FewShot:
         settings = self.settings
         torch.manual_seed(seed)
         task = new_task(settings.task, settings.model, self.options, {})
+        task.earlier = learned_before(model_folder(settings.model), settings.task)
         with briefly():
             task.learn(self.pool, self.pool[:0])
         had_head = task.load_model(model_folder(settings.model))
@@ -150,7 +159,7 @@ class FewShot:
         by_text = {_text(pool[k]): k for k in np.random.default_rng(split).permutation(len(pool))}
         if pattern := self.settings.split_files:
             file = pattern.replace("{size}", str(size)).replace("{seed}", str(split))
-            train = self.kind.read(file, True, {})
+            train = self._read(file)
             used = set(map(_text, train))
             free = [k for text, k in by_text.items() if text not in used]
         else:

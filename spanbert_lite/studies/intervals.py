@@ -33,4 +33,6 @@ def bootstrap(values: Sequence[float], documents: Sequence[Any]) -> dict[str, An
 def described(difference: dict[str, Any]) -> str:
     low, high = difference["interval"]
     verdict = ", no difference seen" if low <= 0 <= high else ""
+    if high - low < 1e-9 and not verdict:  # counts of few pieces can tie
+        return f"{difference['mean']:+.2f} with every seed, so it has no interval"
     return f"{difference['mean']:+.2f} ({low:+.2f} to {high:+.2f}){verdict}"

@@ -7,7 +7,8 @@ from typing import Literal
 from tyro.conf import Positional
 
 from spanbert_lite.report import InputError
-from spanbert_lite.training.settings import Device, Precision
+from spanbert_lite.tasks.classify.settings import ColumnSettings
+from spanbert_lite.training.settings import Device, Precision, as_path
 
 
 @dataclass(kw_only=True)
@@ -57,9 +58,12 @@ class CompareSettings:
     overwrite: bool = False
     """Replace runs whose settings or data have changed, instead of refusing them."""
 
+    def __post_init__(self) -> None:
+        self.model = as_path(self.model)
+
 
 @dataclass(kw_only=True)
-class FewShotSettings:
+class FewShotSettings(ColumnSettings):
     """Fine-tune on a few examples over several splits, and give each test's mean and deviation."""
 
     task: Positional[Literal["qa", "ner", "classify", "choice"]]
@@ -101,6 +105,7 @@ class FewShotSettings:
     """Replace scores whose settings or data have changed, instead of refusing them."""
 
     def __post_init__(self) -> None:
+        self.model = as_path(self.model)
         if isinstance(self.test_file, str | Path):
             self.test_file = [self.test_file]
         if self.splits < 1 or min(self.sizes, default=0) < 0:

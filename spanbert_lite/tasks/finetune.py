@@ -1,11 +1,13 @@
 """`sl.finetune`: a task and its settings in, a finished run out."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from spanbert_lite.pretraining.pmr.model import has_extractor
 from spanbert_lite.report import say, shown, warn
+from spanbert_lite.tasks.earlier import learned_before, take_over_settings
 from spanbert_lite.tasks.job import FinetuningJob
 from spanbert_lite.tasks.registry import MATRIX_TASKS, task_class, task_settings
 from spanbert_lite.text.hub import model_folder
@@ -25,6 +27,7 @@ def finetune(task: str, **keywords: Any) -> Run:
     run = finetune("qa", model="runs/mine", train_file=…, dev_file=…, output_dir="runs/qa")
     """
     settings = task_settings(task).from_keywords(keywords)
+    take_over_settings(settings, task, Path(settings.model).expanduser())
     kind, files = task_class(task, settings.head), (settings.train_file, settings.dev_file)
     examples = [kind.read(file, labelled=True, options=vars(settings)) for file in files]
     accelerator = begin(settings)
@@ -32,6 +35,7 @@ def finetune(task: str, **keywords: Any) -> Run:
     torch.manual_seed(settings.seed)
     folder = model_folder(settings.model)
     learner = kind(load_tokenizer(settings.model), vars(settings), learned={})
+    learner.earlier = learned_before(folder, task)
     learner.learn(*examples)
     learner.report_copies(*examples)
     had_head = learner.load_model(folder)

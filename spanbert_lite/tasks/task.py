@@ -46,6 +46,7 @@ class Task(ABC):
         self.tokenizer = tokenizer
         self.options = options  # the run's settings
         self.learned = learned  # JSON from the data, saved with the model: labels, thresholds
+        self.earlier: dict[str, Any] = {}  # `learned`, of a run that this one trains further
         self.encoder, self.frame = TextEncoder(tokenizer), Frame(tokenizer)
 
     @property

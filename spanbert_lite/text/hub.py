@@ -3,6 +3,7 @@
 import re
 from fnmatch import fnmatch
 from functools import cache
+from os import PathLike
 from pathlib import Path
 
 from huggingface_hub import (
@@ -25,9 +26,12 @@ _SMALL_FILES = ["*.json", "*.txt", "*.model", "README.md"]
 
 def model_folder(name: str | Path, weights: bool = True) -> Path:
     """`name` itself if it is on disk, otherwise its copy in the data folder, or from the hub."""
+    name = Path(name) if isinstance(name, PathLike) else name
     if not isinstance(name, str | Path) or not name:
         raise InputError(f"A model is named by a hub name or a folder, not by {name!r:.40}.")
     path = Path(name).expanduser()
+    if any(path.glob("checkpoints/step-*")) and not (path / "config.json").exists():
+        raise InputError("is an unfinished run. Give its command again, with --resume.", path)
     if path.exists():
         return path
     if isinstance(name, Path) or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):

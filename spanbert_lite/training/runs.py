@@ -39,6 +39,10 @@ class Run:
     metrics: dict[str, float]
     history: dict[str, list[dict[str, float]]] = field(repr=False)
 
+    def __fspath__(self) -> str:
+        """So that a run serves wherever its folder would."""
+        return str(self.path)
+
     @classmethod
     def open(cls, path: str | Path) -> "Run":
         path = Path(path).expanduser()

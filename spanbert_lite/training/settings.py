@@ -4,6 +4,7 @@ import math
 from dataclasses import MISSING, dataclass, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
+from os import PathLike
 from pathlib import Path
 from types import UnionType
 from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
@@ -88,6 +89,7 @@ class TrainingSettings:
         for field in fields(cls):
             if field.default is field.default_factory is MISSING and field.name not in keywords:
                 raise InputError(f"The setting {field.name} is required.")
+        keywords = {name: as_path(value) for name, value in keywords.items()}
         return cls(**cls.PRESETS.get(str(keywords.get("preset")), {}) | keywords)
 
     def __post_init__(self) -> None:
@@ -151,6 +153,11 @@ class TrainingSettings:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def as_path(value: Any) -> Any:
+    """A `Run` stands for its folder. Anything else is left as it is."""
+    return Path(value) if isinstance(value, PathLike) else value
 
 
 def _fits(value: Any, kind: Any) -> bool:

@@ -56,6 +56,7 @@ class MultiTask(MatrixTask):
         for name in names:
             options = default_options(name) | self.options | {"select_by": None}
             part = task_class(name, "matrix")(self.tokenizer, options, {})
+            part.earlier = self.earlier.get(name, {})
             part.learn(_own(name, train), _own(name, dev))
             self.parts[name], self.learned[name] = part, part.learned
             self.metrics[name] = part.main_metric(_own(name, train), options)

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Literal
 
 from spanbert_lite.report import InputError
+from spanbert_lite.tasks.classify.settings import ColumnSettings
 from spanbert_lite.tasks.settings import DescribedSettings, SpanSettings
 
 Part = Literal["qa", "ner", "classify", "choice"]
 
 
 @dataclass(kw_only=True)
-class MultiSettings(DescribedSettings, SpanSettings):
+class MultiSettings(ColumnSettings, DescribedSettings, SpanSettings):
     """Fine-tune one span matrix on several tasks at once."""
 
     tasks: list[Part] = field(default_factory=list)

@@ -85,7 +85,8 @@ class DescribedTask(MatrixTask):
 
     def learn_descriptions(self, in_the_data: Mapping[str, str]) -> None:
         source, labels = self.options.get("labels"), self.learned["labels"]
-        described = dict(in_the_data) if source is None else read_descriptions(source)
+        earlier = {k: v for k, v in self.earlier.get("descriptions", {}).items() if k in labels}
+        described = earlier | dict(in_the_data) if source is None else read_descriptions(source)
         path = source if is_file(source) else None
         if source is not None and (bare := [name for name in labels if name not in described]):
             known = ", ".join(described)

@@ -39,7 +39,9 @@ class RelationTask(ClsTask):
 
     def learn(self, train: Sequence[Relation], dev: Sequence[Relation]) -> None:
         counts = Counter(str(example.label) for example in train)
-        negative = negative_label(counts, self.options["negative_label"])
+        before = self.earlier.get("negative_label")
+        named = self.options["negative_label"] or (before if before in counts else None)
+        negative = negative_label(counts, named)
         if negative is None:
             warn("no label is no_relation or Other, so all count. Name one with --negative-label.")
         elif negative not in counts:
@@ -47,7 +49,10 @@ class RelationTask(ClsTask):
         self.learn_labels(sorted(counts, key=lambda x: (x != negative, -counts[x], x)), train)
 
         typed = any(example.subject_type or example.object_type for example in train)
-        mode = self.options["feature_mode"] or ("ner" if typed else "text")
+        before = self.earlier.get("feature_mode")
+        mode = self.options["feature_mode"] or ((before or "ner") if typed else "text")
+        if before not in (None, mode):
+            warn(f"the model was trained with --feature-mode {before}, and now has {mode}.")
         if mode == "ner" and not typed:
             warn("these entities have no types, so the mode ner shows only where they are.")
         if typed and mode != "text" and (blank := [*filter(_lacks_a_type, (*train, *dev))]):

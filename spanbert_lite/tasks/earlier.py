@@ -1,0 +1,51 @@
+"""Training a fine-tuned run further: what the new run takes over from it, unless told otherwise."""
+
+from pathlib import Path
+from typing import Any
+
+from spanbert_lite.formats.records import is_file
+from spanbert_lite.formats.texts import COLUMN_SETTINGS, read_texts
+from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.training.runs import read_manifest
+from spanbert_lite.training.settings import flag
+
+# A head that was trained under one value of these has something to unlearn under another.
+_MEANINGS = ("candidate_score", "matrix_loss", "max_answers", "max_span_width", "target")
+# Not `--answers any`: a reader trained on SQuAD is the usual start for Quoref.
+_KEPT = [("target", "class"), ("target", "number"), ("answers", "all")]
+
+
+def learned_before(folder: Path, task: str) -> dict[str, Any]:
+    """What the run in `folder` learned of this task. For `multi`, that of each task by name."""
+    manifest = read_manifest(folder)
+    own, learned = manifest.get("task", ""), manifest.get("learned", {})
+    if own == task:
+        return learned
+    return {own: learned} if task == "multi" else learned.get(task, {}) if own == "multi" else {}
+
+
+def take_over_settings(settings: Any, task: str, folder: Path) -> None:
+    """Those that say how to read the files, where `settings` would leave that to a guess."""
+    manifest = read_manifest(folder)
+    if manifest.get("task") != task:
+        return
+    before, now = manifest["settings"], vars(settings)
+    taken = {
+        name: value for name, value in _KEPT if (before.get(name), now.get(name)) == (value, "auto")
+    }
+    columns = {name: before[name] for name in COLUMN_SETTINGS if before.get(name)}
+    if columns and not any(map(now.get, COLUMN_SETTINGS)) and _has(settings.train_file, columns):
+        taken |= columns
+    now.update(taken)
+    if taken:
+        say(f"As in the earlier run: {', '.join(f'{flag(n)} {v}' for n, v in taken.items())}.")
+    for name in _MEANINGS if before["head"] == settings.head else ():
+        if before.get(name, "auto") not in ("auto", now.get(name)):
+            warn(f"was trained with {flag(name)} {before[name]}, and now has {now[name]}.", folder)
+
+
+def _has(source: Any, columns: dict[str, str]) -> bool:
+    try:
+        return is_file(source) and any(e.label for e in read_texts(source, columns).examples)
+    except InputError:
+        return False
