@@ -42,9 +42,10 @@ def _from_spreadsheet(lines: Sequence[Line]) -> Sequence[Line]:
 
 def _split(line: str, delimiter: str) -> list[str]:
     try:
-        return [cell.strip(" ") for cell in next(csv.reader([line], delimiter=delimiter), [])]
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:  # a cell far too long to be a word
         return [line]
+    return [cell.strip(" ") for cell in cells if cell.strip(" ")]
 
 
 def looks_tagged(lines: Sequence[Line]) -> bool:
@@ -71,6 +72,10 @@ def column_records(lines: Sequence[Line], findings: Findings) -> list[Record]:
         problem = "has numbers in its first column, where the words should be. Remove that column,"
         raise InputError(f"{problem} and leave a blank row after each sentence.", findings.source)
     labelled = any(len(cells) > 1 for cells in filled)
+    parts = [] if labelled else [re.split("[,;]", cells[0]) for cells in filled]
+    if 2 * sum(len(own) > 1 and any(map(TAG.fullmatch, own)) for own in parts) > len(filled):
+        problem = "has tags, but not in its last column. Put the word first and its tag last."
+        raise InputError(problem, findings.source)
     chunks = {cells[first] for cells in filled if len(cells) > first + 1}
     if chunks - {"O"} and all(map(_CHUNK.fullmatch, chunks)):  # CoNLL-2003's third column
         first += 1

@@ -49,6 +49,17 @@ def test_a_column_of_numbers_is_not_taken_for_the_words(tmp_path, delimiter):
         checked_sentences(file)
 
 
+@pytest.mark.parametrize("text", ['Oda,B-PER,\n",",O,\n', 'Oda, B-PER\n",", "O"\n'])
+def test_spare_separators_and_spaces_in_columns(tmp_path, text):
+    assert named(checked_sentences(written(tmp_path, text))) == [[("Oda", "PER")]]
+
+
+@pytest.mark.parametrize("text", ["B-PER,Oda\nO,sailed\n", "Oda;B-PER;x\nsailed;O;y\n"])
+def test_tags_in_another_column_are_not_taken_for_words(tmp_path, text):
+    with pytest.raises(sl.InputError, match="not in its last column"):
+        checked_sentences(written(tmp_path, text), labelled=False)
+
+
 def test_odd_words_keep_their_places(tmp_path):
     file = written(tmp_path, "#\tO\r\n\u200b\tO\r\nOld\xa0Quay\tB-X\t\r\n \r\nO\tB-X\r\n")
     sentences = checked_sentences(file)
