@@ -31,7 +31,7 @@ def _from_spreadsheet(lines: Sequence[Line]) -> Sequence[Line]:
     for delimiter in ",;":
         rows = [_split(text[:1000], delimiter) for _, text in lines[:300] if text.strip(" ,;")]
         tagged = (len(row) > 1 and TAG.fullmatch(row[-1]) and " " not in row[0] for row in rows)
-        if 2 * sum(map(bool, tagged)) > len(rows) and not _mostly_tagged(lines):
+        if 2 * sum(map(bool, tagged)) > len(rows):
             lines = [(number, "\t".join(_split(text, delimiter))) for number, text in lines]
     top = next((k for k, (_, text) in enumerate(lines) if _cells(text)), 0)
     header = _cells(lines[top][1]) if lines else []
@@ -49,11 +49,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def looks_tagged(lines: Sequence[Line]) -> bool:
-    return _mostly_tagged(_from_spreadsheet(lines[:300]))
-
-
-def _mostly_tagged(lines: Sequence[Line]) -> bool:
-    rows = [cells for _, text in lines[:300] if (cells := _cells(text))]
+    rows = [cells for _, text in _from_spreadsheet(lines[:300]) if (cells := _cells(text))]
     return 2 * sum(_first_tag(cells) < len(cells) for cells in rows) > len(rows)
 
 

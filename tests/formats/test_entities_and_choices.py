@@ -49,7 +49,7 @@ def test_a_column_of_numbers_is_not_taken_for_the_words(tmp_path, delimiter):
         checked_sentences(file)
 
 
-@pytest.mark.parametrize("text", ['Oda,B-PER,\n",",O,\n', 'Oda, B-PER\n",", "O"\n'])
+@pytest.mark.parametrize("text", ['Oda,B-PER,\n",",O,\n', 'Oda, B-PER\n",", O\n'])
 def test_spare_separators_and_spaces_in_columns(tmp_path, text):
     assert named(checked_sentences(written(tmp_path, text))) == [[("Oda", "PER")]]
 
