@@ -71,7 +71,7 @@ def pretrained(settings: Settings, name: str, **changes: Any) -> dict[str, float
     options = {"corpus": settings.corpus, "objective": "pmr", "max_query_length": QUERY, **ANCHORS}
     options |= {"batch_size": 16, "learning_rate": 1.5e-4, "head_learning_rate": 3e-4}
     if name == "mlm":  # MiniLM has no MLM head, so the encoder waits for the new one
-        options = {"masking": "piece", "sbo_weight": 0, "head_warmup": 0.05}
+        options = {"preset": "paper", "masking": "piece", "sbo_weight": 0, "head_warmup": 0.05}
         options["corpus"] = settings.output_dir / "examples.jsonl"
     options |= {"model": settings.model, "max_seq_length": LENGTH, "epochs": 1, "evaluations": 1}
     options |= {"dropout": "after-first-epoch", "dev_blocks": 512, "resume": True}

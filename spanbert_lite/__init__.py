@@ -17,6 +17,7 @@ _EXPORTS = {
     "Run": "training.runs",
     "SpanBertForPreTraining": "pretraining.model",
     "SpanMaskingCollator": "masking.collator",
+    "adapt": "studies.adapt",
     "compare": "studies.compare",
     "few_shot": "studies.few_shot",
     "finetune": "tasks.finetune",

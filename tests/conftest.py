@@ -91,6 +91,7 @@ def bert(family_folder):
 def quick(bert, tmp_path):
     """Keywords for a run of well under a second."""
     return {
+        "preset": "paper",
         "corpus": ARTICLES,
         "model": bert,
         "output_dir": tmp_path / "run",

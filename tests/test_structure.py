@@ -25,6 +25,7 @@ LAYERS = [
     *(
         "training",
         "pretraining",
+        "studies.baselines",
         "tasks",
         "loading",
         "studies",
@@ -36,15 +37,20 @@ LAYERS = [
 ]
 
 
+def layer_of(parts):
+    module = ".".join(parts[:2])
+    return module if module in LAYERS else parts[0]
+
+
 def test_imports_point_one_way():
     for path in (ROOT / "spanbert_lite").rglob("*.py"):
-        layer = path.relative_to(ROOT / "spanbert_lite").parts[0].removesuffix(".py")
+        layer = layer_of(path.relative_to(ROOT / "spanbert_lite").with_suffix("").parts)
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for module in [node.module] if isinstance(node, ast.ImportFrom) else modules:
-                package, target, *_ = [*module.split("."), "__init__"]
+                package, *parts = [*module.split("."), "__init__"]
                 if package == "spanbert_lite":
-                    assert LAYERS.index(target) <= LAYERS.index(layer), (path, module)
+                    assert LAYERS.index(layer_of(parts)) <= LAYERS.index(layer), (path, module)
                 assert not (
                     layer in ("formats", "metrics") and package in ("torch", "transformers")
                 ), path

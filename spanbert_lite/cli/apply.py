@@ -22,9 +22,7 @@ _ONLY_FOR = {"threshold": ["qa", "pronoun", "doc-relation", "ner"], "question": 
 
 
 @dataclass(kw_only=True)
-class EvaluateSettings(ColumnSettings):
-    """Score a fine-tuned model on a labelled file, or a masked language model on pronouns."""
-
+class ApplySettings(ColumnSettings):
     model: str
     """A run, a folder or a hub name."""
     input: Path
@@ -52,7 +50,15 @@ class EvaluateSettings(ColumnSettings):
 
 
 @dataclass(kw_only=True)
-class PredictSettings(EvaluateSettings):
+class EvaluateSettings(ApplySettings):
+    """Score a fine-tuned model on a labelled file, or a masked language model on pronouns."""
+
+    train_file: Path | None = None
+    """The model's training examples. The baselines of ner and doc-relation are built from them."""
+
+
+@dataclass(kw_only=True)
+class PredictSettings(ApplySettings):
     """Write a fine-tuned model's predictions, or ask one question of text files."""
 
     output: Path | None = None
@@ -63,7 +69,7 @@ class PredictSettings(EvaluateSettings):
     """With --question, how many answers to list."""
 
 
-def _task(settings: EvaluateSettings) -> Any:
+def _task(settings: ApplySettings) -> Any:
     from spanbert_lite.loading import load_task, tasks_on_offer
     from spanbert_lite.tasks.arguments import with_labels
     from spanbert_lite.training.inputs import max_positions
@@ -101,7 +107,7 @@ def _task(settings: EvaluateSettings) -> Any:
     return task
 
 
-def _apply(task: Any, settings: EvaluateSettings, labelled: bool) -> tuple[list[Any], list[Any]]:
+def _apply(task: Any, settings: ApplySettings, labelled: bool) -> tuple[list[Any], list[Any]]:
     from spanbert_lite.tasks.inference import infer
 
     try:
@@ -120,7 +126,7 @@ def _apply(task: Any, settings: EvaluateSettings, labelled: bool) -> tuple[list[
     return examples, infer(task, examples, settings.batch_size).predictions
 
 
-def _advice(task: Any, settings: EvaluateSettings) -> str:
+def _advice(task: Any, settings: ApplySettings) -> str:
     """What the reader of a file that it refused could not know."""
     remembered = [n for n in COLUMN_SETTINGS if task.options.get(n) and not getattr(settings, n)]
     if remembered:
@@ -132,7 +138,10 @@ def _advice(task: Any, settings: EvaluateSettings) -> str:
 
 def evaluate(settings: EvaluateSettings) -> None:
     task = _task(settings)
-    figures = task.score(*_apply(task, settings, labelled=True))
+    train = task.read(settings.train_file, True, task.options) if settings.train_file else []
+    examples, predictions = _apply(task, settings, labelled=True)
+    figures = task.score(examples, predictions)
+    figures |= task.report_baseline(train, examples, figures)
     if figures.get("threshold") in (inf, -inf):  # JSON has no such number
         del figures["threshold"]
     print(json.dumps(figures))

@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any
 
 import tyro
@@ -20,20 +19,38 @@ from spanbert_lite.cli.prepare import PrepareSettings, prepare
 from spanbert_lite.cli.score import ScoreSettings, score
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, is_main_process, say
-from spanbert_lite.studies.settings import CompareSettings, CrfStudySettings, FewShotSettings
+from spanbert_lite.studies.settings import (
+    AdaptSettings,
+    CompareSettings,
+    CrfStudySettings,
+    FewShotSettings,
+    ShortcutSettings,
+)
 from spanbert_lite.tasks.registry import TASKS, task_settings
-from spanbert_lite.training.settings import flag
+from spanbert_lite.training.settings import TrainingSettings, flag
 from spanbert_lite.workshop.doctor import DoctorSettings, doctor
 from spanbert_lite.workshop.lab import LabSettings, lab
 
 
 def _train(function: str, *task: str) -> Callable[[Any], None]:
-    def command(settings: Any) -> None:
-        run = getattr(spanbert_lite, function)(*task, **vars(settings))
+    def command(keywords: dict[str, Any]) -> None:
+        run = getattr(spanbert_lite, function)(*task, **keywords)
         if is_main_process():
             print(json.dumps(run.metrics))
 
     return command
+
+
+def _adapt(settings: AdaptSettings) -> None:
+    print(json.dumps(spanbert_lite.adapt(**vars(settings)).metrics))
+
+
+def _shortcut_study(settings: ShortcutSettings) -> None:
+    from spanbert_lite.studies.shortcut import shortcut_study
+
+    comparison = shortcut_study(settings)
+    say(str(comparison))
+    print(json.dumps(comparison.result))
 
 
 def _compare(settings: CompareSettings) -> None:
@@ -53,6 +70,7 @@ def _few_shot(settings: FewShotSettings) -> None:
 
 
 COMMANDS: dict[str, tuple[Any, Callable[[Any], None]]] = {
+    "adapt": (AdaptSettings, _adapt),
     "prepare": (PrepareSettings, prepare),
     "anchors": (AnchorsSettings, anchors),
     "pretrain": (PretrainSettings, _train("pretrain")),
@@ -62,6 +80,7 @@ COMMANDS: dict[str, tuple[Any, Callable[[Any], None]]] = {
     "score": (ScoreSettings, score),
     "check": (CheckSettings, check),
     "compare": (CompareSettings, _compare),
+    "shortcut-study": (ShortcutSettings, _shortcut_study),
     "crf-study": (CrfStudySettings, _crf_study),
     "few-shot": (FewShotSettings, _few_shot),
     "demo": (DemoSettings, demo),
@@ -89,26 +108,26 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if name not in COMMANDS:
             raise InputError(f"There is no command {name!r}.\n\n{_usage()}")
         settings, command = COMMANDS[name]
-        flags = _preset_flags(settings, flags) + flags  # of two, the later flag wins
         style: Any = {"prog": f"spanbert-lite {name}", "use_underscores": name.startswith("run_")}
         config = tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone  # a label may be "None"
         # Parse, and only then validate: tyro would wrap our message in one of its own.
         unchecked = type(
             name, (settings,), {"__post_init__": lambda _: None, "__doc__": settings.__doc__}
         )
-        command(settings(**vars(tyro.cli(unchecked, args=flags, config=config, **style))))
+        values = vars(tyro.cli(unchecked, args=flags, config=config, **style))
+        if issubclass(settings, TrainingSettings):
+            # Some of its defaults depend on the run, so it gets only the flags that were given.
+            given = {word.partition("=")[0].replace("_", "-") for word in flags}
+            keywords = {key: value for key, value in values.items() if flag(key) in given}
+            settings.from_keywords(keywords)  # refuse a wrong value before torch is loaded
+            command(keywords)
+        else:
+            command(settings(**values))
     except InputError as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt as stop:
         print(str(stop) or "Stopped.", file=sys.stderr)
         sys.exit(130)
-
-
-def _preset_flags(settings: Any, flags: list[str]) -> list[str]:
-    words = [word for given in flags for word in given.split("=", 1)]
-    name = dict(pairwise(words)).get("--preset")
-    preset = getattr(settings, "PRESETS", {}).get(name, {})
-    return [word for key, value in preset.items() for word in (flag(key), str(value))]
 
 
 def _usage() -> str:

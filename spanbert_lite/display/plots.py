@@ -96,7 +96,7 @@ def interval_plot(
 ) -> Picture:
     """For each panel and each label: its values, and the (low, high) around their mean.
 
-    With `zero`, the mean of an interval that holds zero is drawn hollow.
+    With `zero`, the mean of an interval that includes zero is drawn hollow.
     """
     labels = list(next(iter(panels.values())))
     width = 0.075 * max(map(len, labels)) + max(4.6, 1.85 * len(panels))
@@ -114,6 +114,6 @@ def interval_plot(
         ax.set(xlabel=measure.replace("_", " "), ylim=(len(labels) - 0.4, -0.6))
         ax.set_yticks(range(len(labels)), labels if ax is figure.axes[0] else [""] * len(labels))
         ax.locator_params(axis="x", nbins=4)
-    key = "Ticks are single seeds." + " A hollow dot's interval holds zero." * zero
+    key = "Ticks are single seeds." + " A hollow dot's interval includes zero." * zero
     figure.suptitle(f"{title}\n{key}", size=10)
     return Picture(figure, f"{title}. {'; '.join(told)}.")

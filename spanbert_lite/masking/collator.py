@@ -17,7 +17,7 @@ from spanbert_lite.masking.mentions import (
     sample_around,
     sample_mentions,
 )
-from spanbert_lite.masking.spans import Sampler, Span, mask_budget, sample_spans
+from spanbert_lite.masking.spans import Sampler, Span, mask_budget, sample_mixed, sample_spans
 from spanbert_lite.report import InputError
 from spanbert_lite.text.padding import pad_rows
 from spanbert_lite.text.tokenizer import structural_ids
@@ -27,6 +27,7 @@ IGNORE = -100  # the label that PyTorch's cross-entropy skips
 SAMPLERS: dict[str, Any] = {
     "span": sample_spans,
     "span-whole-words": partial(sample_spans, whole_words=True),
+    "mixed": sample_mixed,
     "word": sample_words,
     "piece": sample_pieces,
     "entity": sample_tagged,

@@ -75,6 +75,22 @@ def sample_spans(
     return merge_spans(spans)
 
 
+def sample_mixed(
+    word_starts: np.ndarray, rng: np.random.Generator, rate: float = 0.3
+) -> list[Span]:
+    """Spend a third of the budget on spans, and the rest on single tokens. Not in the paper.
+
+    A small model learns more from one pass when most of its targets have visible neighbours.
+    """
+    spans = sample_spans(word_starts, rng, rate / 3)
+    is_free = np.ones(len(word_starts), bool)
+    for s, e in spans:
+        is_free[s : e + 1] = False
+    left = mask_budget(len(word_starts), rate) - np.count_nonzero(~is_free)
+    singles = rng.choice(np.flatnonzero(is_free), left, replace=False).tolist()
+    return sorted(spans + [(i, i) for i in singles])
+
+
 @cache
 def _length_thresholds(p: float, max_words: int) -> list[float]:
     """A uniform draw that passes k of these gives a span of k + 1 words."""

@@ -1,7 +1,7 @@
 """Pre-training as a job for the loop: masked batches, parameter groups and dev losses."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,12 @@ from accelerate import Accelerator
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from spanbert_lite.heads.sampled_softmax import VocabularySampler
 from spanbert_lite.masking.collator import IGNORE, SpanMaskingCollator
 from spanbert_lite.masking.spans import Sampler
 from spanbert_lite.pretraining.copying import frequent_noun_hits, head_hits
 from spanbert_lite.pretraining.data import Blocks, Pairs, PretrainingData
+from spanbert_lite.pretraining.keeping import BestWeights, average_with_start, starting_weights
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.saving import restore_weights, save_model
 from spanbert_lite.pretraining.settings import PretrainSettings
@@ -24,6 +26,7 @@ from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.job import Batch, decay_groups
 from spanbert_lite.training.loop import dev_losses
 from spanbert_lite.training.processes import total
+from spanbert_lite.training.progress import Progress, describe
 
 _TRAIN_STREAM, _DEV_STREAM = 1, 2  # keep these generators apart from all others
 
@@ -65,6 +68,10 @@ class PretrainingJob:
         self.log_unigram = torch.tensor(data.unigram_log_probabilities(len(model.embeddings)))
         for name in {"mlm", "sbo"}.intersection(self.new_heads):
             getattr(model, name).bias.data.copy_(self.log_unigram)
+        if settings.softmax_samples:
+            model.vocabulary_sampler = VocabularySampler(data.counts, settings.softmax_samples)
+        self.best = None if settings.keep == "last" else BestWeights(model)
+        self.start = starting_weights(model) if settings.keep == "average" else {}
 
         # The dev blocks and their masks are the same at every evaluation, whatever the seed.
         chosen = np.random.default_rng(0).permutation(len(data.dev))[: settings.dev_blocks]
@@ -72,15 +79,22 @@ class PretrainingJob:
         size = min(settings.micro_batch_size or settings.batch_size, settings.batch_size)
         self.dev_indices = np.split(chosen, range(size, len(chosen), size))
         self.dev_batches = [
-            self._masked(data.dev, i, [_DEV_STREAM, 0, 0]) for i in self.dev_indices
+            self._masked(data.dev, i, [_DEV_STREAM, 0, 0], self.collator) for i in self.dev_indices
         ]
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
-        return self._masked(self.data.train, indices, [_TRAIN_STREAM, self.settings.seed, epoch])
+        seed = [_TRAIN_STREAM, self.settings.seed, epoch]
+        return self._masked(self.data.train, indices, seed, self.collator)
 
-    def _masked(self, examples: Blocks | Pairs, indices: np.ndarray, seed: list[int]) -> Batch:
+    def _masked(
+        self,
+        examples: Blocks | Pairs,
+        indices: np.ndarray,
+        seed: list[int],
+        collator: SpanMaskingCollator,
+    ) -> Batch:
         rows = [examples[index] for index in indices]
-        inputs = self.collator(rows, [np.random.default_rng([*seed, index]) for index in indices])
+        inputs = collator(rows, [np.random.default_rng([*seed, index]) for index in indices])
         if self.model.nsp is not None:
             inputs["is_random_next"] = torch.tensor([row["is_random_next"] for row in rows])
         targets = self.model.targets(**inputs)
@@ -92,15 +106,58 @@ class PretrainingJob:
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         settings, groups = self.settings, []
+        apart = self.model.embeddings if settings.embedding_learning_rate else None
+        if apart is not None:
+            group = {"params": [apart], "lr": settings.embedding_learning_rate}
+            groups.append(
+                group | {"weight_decay": settings.weight_decay, "delay": self.head_warmup}
+            )
         for name in ["encoder", *self.model.heads]:
             rate = settings.head_learning_rate if name in self.new_heads else settings.learning_rate
             assert rate is not None
-            parameters = getattr(self.model, name).parameters()
+            parameters = [p for p in getattr(self.model, name).parameters() if p is not apart]
             delay = {"delay": 0 if name in self.new_heads else self.head_warmup}
             groups += [g | delay for g in decay_groups(parameters, rate, settings.weight_decay)]
         return groups
 
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
+        figures = self.measure(accelerator)
+        if self.best:
+            self.best.note(figures["mlm_loss"])
+        return figures
+
+    @torch.no_grad()
+    def finish(self, accelerator: Accelerator, progress: Progress) -> dict[str, float]:
+        """Put the weights that --keep asks for in the model, and give their validation figures."""
+        if self.best is None:
+            return {}
+        self.model.load_state_dict(self.best.weights)
+        best = min(reversed(progress.dev[1:]), key=lambda point: point["mlm_loss"])
+        kept, share = f"Kept the weights of step {best['step']:,}", 1.0
+        with accelerator.autocast():
+            if self.start:
+                share = average_with_start(self.model, self.start, self._bert_loss(accelerator))
+            figures = self.measure(accelerator)
+        if share == 0:
+            kept = "Training did not improve the model, so the run keeps the starting weights"
+        elif share < 1:
+            kept += f", averaged {share:.0%} to {1 - share:.0%} with the starting weights"
+        say(f"{kept}. Dev: {describe(figures)}")
+        return figures | {"best_step": best["step"], "trained_share": share}
+
+    def _bert_loss(self, accelerator: Accelerator) -> Callable[[], float]:
+        """The dev MLM loss under BERT's own masking. The starting model is used to that, so a fall
+        in this loss means that the text was new to it, and not that our masking was."""
+        collator = SpanMaskingCollator(
+            self.tokenizer, masking="piece", unigram_counts=self.data.counts
+        )
+        batches = [
+            self._masked(self.data.dev, indices, [_DEV_STREAM, 1, 0], collator)
+            for indices in self.dev_indices
+        ]
+        return lambda: dev_losses(self.model, accelerator, batches)["mlm_loss"]
+
+    def measure(self, accelerator: Accelerator) -> dict[str, float]:
         figures = dev_losses(self.model, accelerator, self.dev_batches)
         if self.model.copy is not None:
             mine = self.dev_batches[accelerator.process_index :: accelerator.num_processes]
@@ -139,6 +196,10 @@ class PretrainingJob:
     def save(self, folder: Path, checkpoint: bool = False) -> None:
         self.tokenizer.save_pretrained(folder)
         save_model(self.model, folder, settings=self.settings.stored(), identity=self.identity)
+        if checkpoint and self.best:
+            self.best.save(folder)
 
     def restore(self, folder: Path) -> None:
         restore_weights(self.model, folder)
+        if self.best:
+            self.best.restore(folder)

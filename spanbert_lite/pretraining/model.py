@@ -1,6 +1,6 @@
 """An encoder with its pre-training heads: MLM, and any of SBO, copy and NSP."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 
 from spanbert_lite.heads.copy import CopyHead, copy_loss, copying_ends
 from spanbert_lite.heads.nsp import NspHead
+from spanbert_lite.heads.sampled_softmax import SampledLoss, VocabularySampler
 from spanbert_lite.heads.sbo import SboHead
 from spanbert_lite.heads.vocabulary_loss import plain_vocabulary_loss, vocabulary_loss
 from spanbert_lite.masking.collator import IGNORE
@@ -51,6 +52,7 @@ class SpanBertForPreTraining(PreTrainedModel):
         self.copy = CopyHead(H) if copy_weight else None
         self.sbo_weight, self.copy_weight = sbo_weight, copy_weight
         self.fast = True  # False takes the plain path, which tests hold the fast one equal to
+        self.vocabulary_sampler: VocabularySampler | None = None  # for a sampled softmax
         self.origin: str | None = None  # what it continues, and on what terms
         self.licence: str | None = None
         self._untrained = {name: self._fingerprint(name) for name in self.heads}
@@ -94,17 +96,17 @@ class SpanBertForPreTraining(PreTrainedModel):
             return states.gather(1, index).flatten(0, 1)
 
         targets = self.targets(labels, masked_positions, boundaries, is_random_next, mentions)
-        sum_loss = vocabulary_loss if self.fast else plain_vocabulary_loss
+        sum_loss = self._vocabulary_loss(targets["mlm"])
         if self.fast:  # only masked positions meet the vocabulary
             y, mlm_targets = self.mlm(at(masked_positions)), targets["mlm"]
         else:  # all of them do, as in BertForMaskedLM
             y, mlm_targets = self.mlm(states.flatten(0, 1)), labels.flatten()
-        sums = {"mlm": sum_loss(y, self.embeddings, self.mlm.bias, mlm_targets)}
+        sums = {"mlm": sum_loss(y, self.mlm.bias, mlm_targets)}
         if self.sbo is not None:
             left, right = boundaries.unbind(-1)  # s - 1 and e + 1, each (B, M)
             offset = (masked_positions - (left + 1)).flatten()  # i - s
             y = self.sbo(at(left), at(right), offset.where(targets["sbo"] != IGNORE, 0))
-            sums["sbo"] = sum_loss(y, self.embeddings, self.sbo.bias, targets["sbo"])
+            sums["sbo"] = sum_loss(y, self.sbo.bias, targets["sbo"])
         if self.copy is not None:
             assert mentions is not None and referents is not None
             ends = mentions.flatten(1).clamp(min=0)  # (B, 2N)
@@ -115,6 +117,15 @@ class SpanBertForPreTraining(PreTrainedModel):
             sums["nsp"] = cross_entropy(self.nsp(states).float(), targets["nsp"], reduction="sum")
         counts = {name: (target != IGNORE).sum() for name, target in targets.items()}
         return {"loss": self.combine(sums, counts), **sums}
+
+    def _vocabulary_loss(self, masked_tokens: Tensor) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+        """From a head's output, bias and targets to its summed loss. Validation is always exact."""
+        if self.vocabulary_sampler and self.training:
+            sample = self.vocabulary_sampler(masked_tokens.device)
+            sampled_loss = SampledLoss(self.embeddings, sample, masked_tokens)
+            return lambda y, bias, targets: sampled_loss(y, bias, kept=targets != IGNORE)
+        exact_loss = vocabulary_loss if self.fast else plain_vocabulary_loss
+        return lambda y, bias, targets: exact_loss(y, self.embeddings, bias, targets)
 
     def targets(
         self,

@@ -36,6 +36,19 @@ _PMR = {
 _ONLY_FOR_PMR = {*(f.name for f in fields(AnchorSettings)), "matrix_loss", "max_query_length"}
 _NOT_FOR_PMR = {"dev_corpus", "text_field", "from_scratch", "masking", "mask_rate"}
 _NOT_FOR_PMR |= {"sbo_weight", "copy_weight", "mention_share"}
+_NOT_FOR_PMR |= {"softmax_samples", "embedding_learning_rate", "keep"}
+# What gives a trained model the most from a small budget. docs/pretraining.md has the reasons.
+_ADAPT = {
+    "masking": "mixed",
+    "mask_rate": 0.3,
+    "sbo_weight": 0.3,
+    "softmax_samples": 1500,
+    "batch_size": 16,
+    "dropout": "never",
+    "dev_blocks": 128,
+    "evaluations": 5,
+    "keep": "average",
+}
 _PAPER = {
     "tokenizer": BASE_MODEL,
     "max_seq_length": 512,
@@ -71,6 +84,8 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
 
     preset: (
         Literal[
+            "adapt",
+            "paper",
             "spanbert-base",
             "spanbert-large",
             "corefbert-base",
@@ -81,7 +96,7 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
         ]
         | None
     ) = None
-    """Defaults for the other flags: a paper's run, or a recipe for domain text."""
+    """Defaults for the other flags. None is adapt when SpanBERT continues a model, else paper."""
     corpus: list[Path]
     """Files or folders of plain text, WikiExtractor output or JSONL; gzip and bzip2 are fine."""
     dev_corpus: list[Path] = field(default_factory=list)
@@ -99,13 +114,14 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
     objective: Literal["spanbert", "bert", "corefbert", "pmr"] = "spanbert"
     """To MLM, spanbert adds SBO, corefbert copying, and bert NSP. pmr reads links instead."""
     masking: (
-        Literal["span", "span-whole-words", "word", "piece", "entity", "noun-phrase"] | None
+        Literal["span", "span-whole-words", "mixed", "word", "piece", "entity", "noun-phrase"]
+        | None
     ) = None
-    """What to hide. None is span, piece for bert, word for corefbert. The last two need spaCy."""
+    """What to mask. None is span; mixed for adapt, piece for bert, and word for corefbert."""
     mask_rate: float = 0.15
-    """The share of pieces to hide."""
+    """The share of tokens to mask. For adapt it is 0.3."""
     sbo_weight: float | None = None
-    """The weight of SBO; 0 turns it off. None is 1 for spanbert, otherwise 0."""
+    """The weight of SBO; 0 turns it off. None is 0.3 for adapt, 1 for spanbert, otherwise 0."""
     copy_weight: float | None = None
     """The weight of the copy objective. None is 1 for corefbert with mentions, otherwise 0."""
     mention_share: float | None = None
@@ -118,10 +134,27 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
     """For pmr. bce is the authors' mean over all cells, which is slow to find any answer."""
     head_learning_rate: float | None = None
     """The peak rate of new heads on a trained encoder. None is 10 times the rest, or 1 for pmr."""
+    embedding_learning_rate: float | None = None
+    """The peak rate of the word embeddings. None is the encoder's, or 3 times that for adapt."""
+    softmax_samples: int = 0
+    """Train against this many sampled tokens; 0 is the whole vocabulary. For adapt it is 1,500."""
+    keep: Literal["last", "best", "average"] = "last"
+    """The weights to end with. For adapt it is average: the best, averaged with the first."""
     head_warmup: float = 0
     """The share of the budget in which only new heads learn, so that they do not upset the rest."""
     dev_blocks: int = 1024
-    """The most dev blocks to measure."""
+    """The most dev blocks to measure. For adapt it is 128."""
+
+    @classmethod
+    def recipe_defaults(cls, keywords: dict[str, Any]) -> dict[str, Any]:
+        preset = keywords.get("preset")
+        objective = keywords.get("objective", "spanbert")
+        continues_spanbert = objective == "spanbert" and not keywords.get("from_scratch")
+        if preset == "adapt" and not continues_spanbert:
+            raise InputError("--preset adapt continues a model, with --objective spanbert.")
+        if preset in (None, "adapt") and continues_spanbert:
+            return _ADAPT | {"preset": "adapt"}
+        return {}
 
     def __post_init__(self) -> None:
         for name in _FILES:
@@ -129,14 +162,18 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
             setattr(self, name, list(paths) if isinstance(paths, list | tuple) else [paths])
         super().__post_init__()
         self.require_positive("mask_rate", "head_learning_rate", "dev_blocks", "max_query_length")
+        self.require_positive("embedding_learning_rate")
+        self.require_zero_or_more("softmax_samples")
         self._refuse_other_objectives_flags()
+        if self.from_scratch and self.keep == "average":
+            self.refuse("keep", "last or best for a model that starts from scratch")
         if not self.corpus:
             self.refuse("corpus", "one or more paths")
         if self.mask_rate >= 1:
             self.refuse("mask_rate", "a share below 1, such as 0.15")
         if not 0 <= self.head_warmup < 1:
             self.refuse("head_warmup", "a share of the run, from 0 to below 1")
-        if self.preset and self.model and self.from_scratch:
+        if self.preset in self.PRESETS and self.model and self.from_scratch:
             raise InputError(
                 "The spanbert presets go with --from-scratch, and the others with --model."
             )
@@ -187,15 +224,22 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
 
     def choose_rates(self, hidden_size: int) -> None:
         """The paper's 1e-4 at width 768, and more for a narrower model."""
+        adapts = self.preset == "adapt"
         if self.learning_rate is None:
-            self.learning_rate = float(f"{1e-4 * max(1, 768 / hidden_size):.1g}")
+            growth = max(1, 768 / hidden_size) ** (1.3 if adapts else 1)  # 1e-3 or 6e-4 at 128
+            self.learning_rate = float(f"{1e-4 * growth:.1g}")
+        if self.embedding_learning_rate is None and adapts:
+            self.embedding_learning_rate = float(f"{self.learning_rate * 3:.6g}")
         if self.head_learning_rate is None:
-            factor = 1 if self.from_scratch or self.objective == "pmr" else 10
+            factor = 3 if adapts else 10
+            if self.from_scratch or self.objective == "pmr":
+                factor = 1
             self.head_learning_rate = float(f"{self.learning_rate * factor:.6g}")
 
     def identity(self) -> dict[str, Any]:
-        # The text is compared by content instead, so its files may move.
-        return {name: value for name, value in super().identity().items() if name not in _FILES}
+        # The text is compared by content, so its files may move. A preset is only its values.
+        ignored = (*_FILES, "preset")
+        return {name: value for name, value in super().identity().items() if name not in ignored}
 
     def stored(self) -> dict[str, Any]:
         """For a run's manifest, with no path that names its author."""

@@ -25,7 +25,7 @@ from spanbert_lite.training.encoders import SIZES, bert_config
 from spanbert_lite.training.inputs import max_positions
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.runs import Run, finish_run
-from spanbert_lite.training.start import begin, starting_point
+from spanbert_lite.training.start import begin, settings_for, starting_point
 
 
 def pretrain(
@@ -41,8 +41,9 @@ def pretrain(
     Two more swap in your own code: `sampler(word_starts, rng)` returns inclusive spans, and
     `sbo_head(hidden_size, vocab_size)` makes a head with the layers of `SboHead`.
     """
-    settings = PretrainSettings.from_keywords(keywords)
-    files, dev_files = _corpus_files(settings)
+    settings = settings_for(PretrainSettings, keywords)
+    files, dev_files = corpus_files(settings.corpus, settings.dev_corpus)
+    require_outside_corpus(settings)
     accelerator = begin(settings)
 
     torch.manual_seed(settings.seed)
@@ -71,7 +72,8 @@ def pretrain(
         share = baseline["frequent_noun_accuracy"]
         say(f"A block's most frequent noun is right for {share:.1f}% of the hidden mentions.")
     progress = train(job, settings, accelerator, checkpoint=start)
-    run = finish_run(settings.output_dir, job, progress, baseline)
+    kept = job.finish(accelerator, progress)
+    run = finish_run(settings.output_dir, job, progress, baseline | kept)
     back_up(settings)
     _warn_of_doubts(run, job)
     return run
@@ -95,15 +97,14 @@ def _warn_of_doubts(run: Run, job: PretrainingJob) -> None:
         )
     elif targets < 500:
         warn(f"the dev text has only {counted(targets, 'masked piece')}, so its losses are rough.")
-    elif final > best + 0.1:
+    elif final > best + 0.1 and job.settings.keep == "last":
         warn(
             f"dev mlm_loss ended at {final:.2f}, above its best of {best:.2f}. If the training "
             "loss kept falling, use more text or a shorter run; if not, a lower --learning-rate."
         )
 
 
-def _corpus_files(settings: PretrainSettings) -> tuple[list[Path], list[Path]]:
-    files, dev_files = corpus_files(settings.corpus, settings.dev_corpus)
+def require_outside_corpus(settings: PretrainSettings) -> None:
     for path in (Path(path).expanduser() for path in [*settings.corpus, *settings.dev_corpus]):
         if settings.output_dir.resolve().is_relative_to(path.resolve()):
             raise InputError(
@@ -111,7 +112,6 @@ def _corpus_files(settings: PretrainSettings) -> tuple[list[Path], list[Path]]:
                 "Choose an --output-dir outside it.",
                 path,
             )
-    return files, dev_files
 
 
 def _trained_model(

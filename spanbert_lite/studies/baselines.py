@@ -1,16 +1,44 @@
-"""Trivial systems, for a trained model to be measured against."""
+"""Trivial systems, for a trained model to be measured against. Each task's `baseline` uses one."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import permutations
+from itertools import groupby, permutations
+from typing import Any
 
 import numpy as np
 
 from spanbert_lite.formats import bio
+from spanbert_lite.formats.choices import Choice
 from spanbert_lite.formats.docred import Article, Triple
 from spanbert_lite.formats.documents import Mention
 from spanbert_lite.formats.entities import Sentence
+from spanbert_lite.formats.pronouns import Pronoun, occurrences
+
+
+def commonest_label(examples: Iterable[Any]) -> str:
+    return Counter(str(example.label) for example in examples).most_common(1)[0][0]
+
+
+def most_shared_words(example: Choice) -> int:
+    """The index of the option that shares the most words with the passage."""
+    passage = set(re.findall(r"\w+", example.context.lower()))
+    shared = [passage.intersection(re.findall(r"\w+", text.lower())) for text in example.options]
+    return int(np.argmax([len(words) for words in shared]))
+
+
+def nearest_candidate(example: Pronoun) -> int:
+    """The index of the candidate that was named last before the pronoun."""
+    before = example.text[: example.span[0]]
+    ends = [max(occurrences(before, name), default=(0, -1))[1] for name in example.candidates]
+    return int(np.argmax(ends))
+
+
+def capitalised_runs(words: Sequence[str]) -> list[Mention]:
+    """The first and last word of each run of capitalised words."""
+    runs = groupby(range(len(words)), key=lambda index: words[index][:1].isupper())
+    capitalised = [list(run) for is_capitalised, run in runs if is_capitalised]
+    return [(run[0], run[-1]) for run in capitalised]
 
 
 def link_equal_text(words: Sequence[str], mentions: Iterable[Mention]) -> list[list[Mention]]:

@@ -1,10 +1,7 @@
 """`spanbert-lite compare`: every row of a plan, with every seed, on the same number of tokens."""
 
 import inspect
-import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,23 +17,21 @@ from spanbert_lite.pretraining.saving import load_model
 from spanbert_lite.pretraining.spanbert import pretrain
 from spanbert_lite.pretraining.weights import tokenizer_for
 from spanbert_lite.report import InputError, briefly, say, shown, warn
-from spanbert_lite.storage import make_writable, write_text
-from spanbert_lite.studies.comparison import FILE, FORMAT_VERSION, Comparison
+from spanbert_lite.storage import make_writable
+from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison
+from spanbert_lite.studies.finetuning import Finetuning
 from spanbert_lite.studies.intervals import require_seeds
 from spanbert_lite.studies.measures import boundary_probe, recovery
 from spanbert_lite.studies.plan import START, Plan, checked, read_plan
 from spanbert_lite.studies.settings import CompareSettings
-from spanbert_lite.studies.stages import Figures, stage
-from spanbert_lite.tasks.finetune import finetune
-from spanbert_lite.tasks.registry import task_class, task_settings
+from spanbert_lite.studies.stages import Figures, explained, recipe_of, stage
+from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.entries import digest
 from spanbert_lite.text.tags import PIPES
 from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.hardware import choose_device, provenance
 from spanbert_lite.training.inputs import max_positions
-from spanbert_lite.training.interrupts import Stopped
 from spanbert_lite.training.progress import describe
-from spanbert_lite.training.settings import TrainingSettings
 
 
 def compare(**keywords: Any) -> Comparison:
@@ -88,11 +83,7 @@ def compare(**keywords: Any) -> Comparison:
             "runs": {row: [figures[row, seed] for seed in seeds] for row in study.plan.rows},
         }
     )
-    write_text(folder / FILE, json.dumps(comparison.result, indent=1) + "\n")
-    write_text(folder / "table.md", f"{comparison}\n")
-    comparison.plot().save(folder / "means.png")
-    if study.plan.against:
-        comparison.plot(differences=True).save(folder / "differences.png")
+    comparison.save(folder)
     say(f"Saved the comparison in {shown(folder)}.")
     return comparison
 
@@ -117,13 +108,15 @@ class _Study:
             for row, keywords in plan.rows.items():
                 if keywords.get("max_seq_length", shared.max_seq_length) > limit:
                     raise InputError(f"{row}: this model's max_seq_length is at most {limit}.")
+        self.finetuning = None
         if plan.finetune:
             task, sources = task_class(settings.task), (settings.train_file, settings.dev_file)
             train, dev = (task.read(source, True, plan.finetune) for source in sources)
-            plan.finetune.update(train_file=train, dev_file=dev)
-            self.examples_key = digest(ascii([train, dev]), [])
-            self.metric = task.main_metric(train, plan.finetune)
-            self.measures.append(f"{settings.task}_{self.metric}")
+            keywords = plan.finetune | {"train_file": train, "dev_file": dev}
+            self.finetuning = Finetuning(
+                settings.task, keywords, settings.output_dir, redo=settings.overwrite
+            )
+            self.measures.append(self.finetuning.measure)
 
     def figures(self, row: str, seed: int) -> Figures:
         """Fine-tuning lies inside its pre-training's folder, so that it goes when that does."""
@@ -135,32 +128,17 @@ class _Study:
         def pretrained() -> Figures:
             tokens = 0.0
             if row != START:
-                with _explained(row):
+                with explained(row):
                     run = pretrain(**keywords, seed=seed, resume=True, output_dir=model)
                 tokens = run.metrics["tokens"]
             return {"tokens": tokens, **self._measure(model)}
 
-        recipe = self.shared_recipe | ({} if row == START else _recipe(checked(keywords)))
+        recipe = self.shared_recipe | ({} if row == START else recipe_of(checked(keywords)))
         recipe["#row's own code"] = uuid4().hex if own_code else None  # code cannot be compared
         figures = stage(folder, recipe, pretrained, redo=settings.overwrite or own_code)
-        if not self.plan.finetune:
+        if self.finetuning is None:
             return figures
-
-        task, place = settings.task, folder / settings.task
-        flags = self.plan.finetune | {"model": model, "seed": seed, "output_dir": place / "run"}
-
-        def finetuned() -> Figures:
-            with _explained(row):
-                run = finetune(task, **flags, resume=True)
-            return {self.measures[-1]: run.metrics[self.metric]}
-
-        tuning = task_settings(task).from_keywords(flags)
-        # Its evaluations choose its weights, so here their number matters.
-        recipe = _recipe(tuning) | {
-            "evaluations": tuning.evaluations,
-            "#examples": self.examples_key,
-        }
-        return figures | stage(place, recipe, finetuned, redo=settings.overwrite)
+        return figures | self.finetuning.figures(model, seed, folder, row)
 
     def _open(self, name: str) -> tuple[Any, Any]:
         model = load_model(SpanBertForPreTraining, name, sbo_weight=0, nsp=False, announce=False)
@@ -188,19 +166,3 @@ class _Study:
 
 def _needs_tags(row: dict[str, Any]) -> bool:
     return bool(row) and (checked(row).masking in PIPES or bool(checked(row).mention_share))
-
-
-def _recipe(settings: TrainingSettings) -> dict[str, Any]:
-    return settings.identity() | {"model": None, "precision": settings.precision}
-
-
-@contextmanager
-def _explained(row: str) -> Iterator[None]:
-    """A run's advice is worded for its own command."""
-    try:
-        yield
-    except Stopped:
-        raise Stopped("Stopped and saved. To go on, run the same again.") from None
-    except InputError as error:
-        advice = " (Here such flags go in the plan, and --resume is not needed.)"
-        raise InputError(f"{row}: {error}{advice * ('--resume' in str(error))}") from None

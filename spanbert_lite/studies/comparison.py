@@ -1,19 +1,23 @@
-"""The result of `compare`, as numbers, tables and plots."""
+"""The result of `compare`, `adapt` or the shortcut study, as numbers, tables and plots."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from spanbert_lite.display.html import table
 from spanbert_lite.display.picture import Picture
 from spanbert_lite.display.plots import interval_plot
 from spanbert_lite.report import InputError
-from spanbert_lite.storage import read_versioned
+from spanbert_lite.storage import read_versioned, write_text
 from spanbert_lite.studies.intervals import described, interval
 
 FORMAT_VERSION = 1
 FILE = "comparison.json"
+FILES = (FILE, "table.md", "means.png", "differences.png")
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,13 @@ class Comparison:
     @classmethod
     def open(cls, path: str | Path) -> "Comparison":
         return cls(read_versioned(Path(path).expanduser() / FILE, FORMAT_VERSION))
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / FILE, json.dumps(self.result, indent=1) + "\n")
+        write_text(folder / "table.md", f"{self}\n")
+        self.plot().save(folder / "means.png")
+        if self.result["against"]:
+            self.plot(differences=True).save(folder / "differences.png")
 
     def values(self, row: str, measure: str) -> list[float]:
         """One for each seed."""
@@ -38,32 +49,46 @@ class Comparison:
         pairs = zip(self.values(row, measure), self.values(other, measure), strict=True)
         return [ours - theirs for ours, theirs in pairs]
 
-    def _samples(self, measure: str, differences: bool) -> dict[str, list[float]]:
+    def estimate(self, measure: str, row: str, other: str | None = None) -> dict[str, Any]:
+        """The `values` of a row, or its differences from `other`; their `mean` and `interval`."""
+        values = self.differences(row, other, measure) if other else self.values(row, measure)
+        jackknife = self._jackknife(row, measure)
+        if other:
+            jackknife = jackknife - self._jackknife(other, measure)
+        return {"values": values, **interval(values, jackknife.tolist())}
+
+    def _jackknife(self, row: str, measure: str) -> np.ndarray:
+        """The mean score without each part of the examples in turn. Empty if it was not taken."""
+        return np.mean([run.get(f"{measure}_jackknife", []) for run in self.result["runs"][row]], 0)
+
+    def _estimates(self, measure: str, differences: bool) -> dict[str, dict[str, Any]]:
         if differences:
             pairs = self.result["against"].items()
-            return {f"{a} vs {b}": self.differences(a, b, measure) for a, b in pairs}
-        return {row: self.values(row, measure) for row in self.result["runs"]}
+            return {f"{a} vs {b}": self.estimate(measure, a, b) for a, b in pairs}
+        return {row: self.estimate(measure, row) for row in self.result["runs"]}
 
     def _cells(self, measures: Sequence[str], differences: bool) -> list[list[str]]:
         measures = measures or self.result["measures"]
         lines: dict[str, list[str]] = {}
         for measure in measures:
-            for label, values in self._samples(measure, differences).items():
-                found = interval(values)
+            for label, found in self._estimates(measure, differences).items():
                 mean = f"{found['mean']:.2f} ± {found['interval'][1] - found['mean']:.2f}"
                 lines.setdefault(label, [label]).append(described(found) if differences else mean)
         return [["Difference" if differences else "Row", *measures], *lines.values()]
 
     def _caption(self) -> str:
-        seeds, tokens = len(self.result["seeds"]), self.result["max_tokens"]
-        return f"Means of {seeds} seeds with 95% intervals, after {tokens:,} tokens"
+        if "max_steps" in self.result:
+            budget = f"{self.result['max_steps']:,} updates"
+        else:
+            budget = f"{self.result['max_tokens']:,} tokens"
+        return f"Means of {len(self.result['seeds'])} seeds with 95% intervals, after {budget}"
 
     def plot(self, measures: Sequence[str] = (), differences: bool = False) -> Picture:
         """A panel for each measure, with a mark for each seed and the interval of their mean."""
         panels = {
             measure: {
-                label: (values, interval(values)["interval"])
-                for label, values in self._samples(measure, differences).items()
+                label: (found["values"], found["interval"])
+                for label, found in self._estimates(measure, differences).items()
             }
             for measure in measures or self.result["measures"]
         }

@@ -14,10 +14,20 @@ def require_seeds(seeds: int) -> None:
         raise InputError("--seeds must be 2 or more: one run cannot show how much runs differ.")
 
 
-def interval(values: Sequence[float]) -> dict[str, Any]:
-    """Student's t, 95%. It covers the luck of the seed, not the luck of the test examples."""
-    mean, n = float(np.mean(values)), len(values)
-    half = float(stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / np.sqrt(n))
+def interval(values: Sequence[float], jackknife: Sequence[float] = ()) -> dict[str, Any]:
+    """The mean of one value for each seed, and its 95% confidence interval by Student's t.
+
+    That covers only the variation between seeds. To cover the choice of test examples too, give
+    the `jackknife`: the same mean, computed with each part of the examples left out in turn.
+    """
+    mean, n, parts = float(np.mean(values)), len(values), len(jackknife)
+    variance, freedom = np.var(values, ddof=1) / n, n - 1.0
+    if parts > 1 and (from_examples := (parts - 1) * np.var(jackknife)) > 0:
+        # The Welch-Satterthwaite degrees of freedom for a sum of two variances.
+        spread = variance**2 / (n - 1) + from_examples**2 / (parts - 1)
+        variance = variance + from_examples
+        freedom = variance**2 / spread
+    half = float(stats.t.ppf(0.975, freedom) * np.sqrt(variance))
     return {"mean": mean, "interval": [mean - half, mean + half]}
 
 

@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_lite.formats.files import read_lines
+from spanbert_lite.formats.texts import COLUMN_SETTINGS
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, warn
 from spanbert_lite.storage import bundled
-from spanbert_lite.studies.settings import CompareSettings
+from spanbert_lite.studies.settings import AdaptSettings, CompareSettings
 from spanbert_lite.tasks.registry import TASKS, task_settings
+from spanbert_lite.training.settings import BUDGETS
 
 START = "start"  # the row that gets no more pre-training
 # compare sets these in each run.
 _OURS = {"output_dir", "backup_dir", "seed", "resume", "overwrite", "dry_run"}
-_BUDGETS = {"epochs", "max_steps", "max_tokens", "minutes"}
+_BUDGETS = set(BUDGETS)
 _TEXT_AND_START = {"dev_corpus", "text_field", "model", "from_scratch", "tokenizer", "vocab_size"}
 
 
@@ -34,8 +36,7 @@ def read_plan(settings: CompareSettings) -> Plan:
     source: Any = settings.plan or "spanbert-ablation"
     if str(source) in ("spanbert-ablation", "corefbert-ablation"):
         source = bundled("data", "plans", f"{source}.toml")
-    path = None if isinstance(source, Mapping) else Path(source).expanduser()
-    tables = source if path is None else _read_toml(path)
+    tables, path = _tables(source)
     if unknown := sorted(tables.keys() - {"pretrain", "finetune", "rows"}):
         cure = "A plan has only [pretrain], [finetune] and a [rows.NAME] for each row."
         raise InputError(f"{unknown[0]!r} is out of place. {cure}", path)
@@ -45,6 +46,7 @@ def read_plan(settings: CompareSettings) -> Plan:
 
     with _in_table("pretrain", path):
         common = _keywords(tables.get("pretrain", {}), _OURS | _BUDGETS | {"corpus"}) | given
+        common = {"preset": "paper"} | common  # so a row differs from the paper only as it says
         common |= {"max_steps": None}  # a preset's would cut some rows short
         shared = checked(common)
     rows: dict[str, dict[str, Any]] = {} if shared.from_scratch else {START: {}}
@@ -57,7 +59,10 @@ def read_plan(settings: CompareSettings) -> Plan:
             taken = {START, *map(str.lower, rows)}
             if not re.fullmatch(r"\w[\w-]{0,59}", name) or name.lower() in taken:
                 raise InputError(f"A name is new, not {START!r}, and of letters, digits, - and _.")
-            own = _keywords(table, _OURS | _BUDGETS | _TEXT_AND_START | {"corpus", "preset"})
+            barred = _OURS | _BUDGETS | _TEXT_AND_START | {"corpus", "preset"}
+            if isinstance(table, Mapping) and table.get("preset") in ("paper", "adapt"):
+                barred.remove("preset")  # the others choose a starting model too
+            own = _keywords(table, barred)
             against[name] = own.pop("against", None)
             if against[name] not in (None, START, *named) or against[name] == name:
                 others = ", ".join(other for other in named if other != name)
@@ -89,10 +94,48 @@ def _finetune(table: Any, settings: CompareSettings, path: Path | None) -> dict[
         return None
     if settings.train_file is None or settings.dev_file is None:
         raise InputError("--train-file and --dev-file go together. Give both, or neither.")
-    kind = task_settings(settings.task)
+    return _finetune_keywords(table, settings.task, files, path)
+
+
+def read_adapt_plan(settings: AdaptSettings) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords of `sl.pretrain`, and those of `sl.finetune`."""
+    if settings.task == "multi":
+        raise InputError("adapt tests one task at a time, so it does not take multi.")
+    tables, path = _tables(settings.plan or {})
+    if unknown := sorted(tables.keys() - {"pretrain", "finetune"}):
+        advice = "A plan for adapt has only [pretrain] and [finetune]."
+        raise InputError(f"{unknown[0]!r} is out of place. {advice}", path)
+
+    def given(*names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(settings, name)) is not None}
+
+    flags = given("corpus", "model", "epochs", "minutes", "text_field")
+    checked(flags)
+    with _in_table("pretrain", path):
+        barred = _OURS - {"seed"} | {"from_scratch"}
+        pretraining = _keywords(tables.get("pretrain", {}), barred) | flags
+        checked(pretraining)
+    if (columns := given(*COLUMN_SETTINGS)) and settings.task != "classify":
+        raise InputError("The column flags are for classify.")
+    files: dict[str, Any] = {"train_file": [], "dev_file": []}  # adapt splits the examples first
+    tuning = _finetune_keywords(tables.get("finetune", {}), settings.task, files, path)
+    return pretraining, tuning | columns
+
+
+def _tables(source: Any) -> tuple[Mapping[str, Any], Path | None]:
+    if isinstance(source, Mapping):
+        return source, None
+    path = Path(source).expanduser()
+    return _read_toml(path), path
+
+
+def _finetune_keywords(
+    table: Any, task: str, files: dict[str, Any], path: Path | None
+) -> dict[str, Any]:
+    kind = task_settings(task)
     with _in_table("finetune", path):
         if isinstance(table, Mapping):  # [finetune.TASK] holds what is for that task alone
-            own = table.get(settings.task)
+            own = table.get(task)
             table = {key: value for key, value in table.items() if key not in TASKS}
             table |= own if isinstance(own, Mapping) else {}
         keywords = _keywords(table, _OURS | {"model", "minutes", *files}) | files
@@ -116,7 +159,7 @@ def _keywords(table: Any, barred: set[str]) -> dict[str, Any]:
         if found[0] in {*_BUDGETS, "corpus"} and "corpus" in barred:
             cure = "Every row takes --corpus and --max-tokens from the command."
             cure += " Fine-tuning's budget goes in [finetune]." * (found[0] != "corpus")
-        elif found[0] in {*_TEXT_AND_START, "preset"} and "preset" in barred:
+        elif found[0] in {*_TEXT_AND_START, "preset"} and "tokenizer" in barred:
             cure = "Move it to [pretrain]."
         raise InputError(f"{found[0]} is not set here, as the runs must be comparable. {cure}")
     if nested := [name for name, value in keywords.items() if isinstance(value, Mapping)]:
@@ -128,7 +171,7 @@ def checked(keywords: dict[str, Any]) -> PretrainSettings:
     flags = {name: value for name, value in keywords.items() if not callable(value)}  # own code
     settings = PretrainSettings.from_keywords(flags | {"output_dir": ""})
     if settings.objective == "pmr":
-        raise InputError("compare's measures need an MLM head, and pmr trains none. See few-shot.")
+        raise InputError("This command needs an MLM head, and pmr trains none. See few-shot.")
     return settings
 
 

@@ -1,4 +1,4 @@
-"""The settings of the commands `crf-study`, `compare` and `few-shot`."""
+"""The settings of the commands that run a study."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,6 +60,53 @@ class CompareSettings:
 
     def __post_init__(self) -> None:
         self.model = as_path(self.model)
+
+
+@dataclass(kw_only=True)
+class AdaptSettings(ColumnSettings):
+    """Pre-train on your text, fine-tune with and without that, and say whether the text helped."""
+
+    task: Positional[str]
+    """A task of finetune: ner, classify, qa, relation, and so on."""
+    corpus: list[Path]
+    """Unlabelled text, as for pretrain. Test and dev sentences are left out of it."""
+    train_file: Path
+    """The labelled examples to fine-tune on."""
+    test_file: Path
+    """The examples that give the reported scores. They choose nothing."""
+    output_dir: Path
+    """Gets the better model, a table and two plots. Running again goes on where it stopped."""
+    dev_file: Path | None = None
+    """The examples that choose the model. None holds out a fifth of the training examples."""
+    model: str | None = None
+    """The encoder to start from. None is google/bert_uncased_L-2_H-128_A-2, which suits a CPU."""
+    epochs: float | None = None
+    """Passes over the corpus. With no budget, 3."""
+    minutes: float | None = None
+    """A budget for pre-training in minutes. Fine-tuning is not counted."""
+    seeds: int = 3
+    """How many times to fine-tune each encoder."""
+    text_field: str | None = None
+    """The field of a JSONL record that holds the corpus's text. None is `text`."""
+    plan: Path | None = None
+    """A TOML file with any other flags, in the tables [pretrain] and [finetune]."""
+    overwrite: bool = False
+    """Replace runs whose settings or data have changed, instead of refusing them."""
+
+    def __post_init__(self) -> None:
+        self.model = as_path(self.model)
+
+
+@dataclass(kw_only=True)
+class ShortcutSettings:
+    """Show why span masking and SBO help, on an invented language. It needs no data or network."""
+
+    output_dir: Path
+    """Gets the runs, a table and two plots. Running again goes on where it stopped."""
+    seeds: int = 5
+    """Runs of each of the six rows. Each seed has its own people and starting weights."""
+    max_steps: int = 2400
+    """The updates of each pre-training run."""
 
 
 @dataclass(kw_only=True)

@@ -1,16 +1,19 @@
 """One stage of one run of a comparison: made once, and never reused under other settings."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from spanbert_lite.report import InputError
 from spanbert_lite.storage import read_versioned, remove_folder, write_text
+from spanbert_lite.training.interrupts import Stopped
+from spanbert_lite.training.settings import TrainingSettings
 from spanbert_lite.training.start import changes_between
 
 FORMAT_VERSION = 1
-Figures = dict[str, float]
+Figures = dict[str, Any]
 
 
 def stage(folder: Path, recipe: dict[str, Any], make: Callable[[], Figures], redo: bool) -> Figures:
@@ -41,3 +44,19 @@ def stage(folder: Path, recipe: dict[str, Any], make: Callable[[], Figures], red
 
     note({})
     return note(make())
+
+
+def recipe_of(settings: TrainingSettings) -> dict[str, Any]:
+    return settings.identity() | {"model": None, "precision": settings.precision}
+
+
+@contextmanager
+def explained(row: str) -> Iterator[None]:
+    """A run's advice is worded for its own command."""
+    try:
+        yield
+    except Stopped:
+        raise Stopped("Stopped and saved. To go on, run the same again.") from None
+    except InputError as error:
+        advice = " (Here such flags go in the plan, and --resume is not needed.)"
+        raise InputError(f"{row}: {error}{advice * ('--resume' in str(error))}") from None

@@ -18,7 +18,7 @@ from spanbert_lite.training.inputs import max_positions
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.progress import describe
 from spanbert_lite.training.runs import Run, finish_run, read_manifest
-from spanbert_lite.training.start import begin, starting_point
+from spanbert_lite.training.start import begin, settings_for, starting_point
 
 
 def finetune(task: str, **keywords: Any) -> Run:
@@ -26,7 +26,7 @@ def finetune(task: str, **keywords: Any) -> Run:
 
     run = finetune("qa", model="runs/mine", train_file=…, dev_file=…, output_dir="runs/qa")
     """
-    settings = task_settings(task).from_keywords(keywords)
+    settings = settings_for(task_settings(task), keywords)
     take_over_settings(settings, task, Path(settings.model).expanduser())
     kind, files = task_class(task, settings.head), (settings.train_file, settings.dev_file)
     examples = [kind.read(file, labelled=True, options=vars(settings)) for file in files]
@@ -67,6 +67,7 @@ def finetune(task: str, **keywords: Any) -> Run:
     figures = job.finish(accelerator)
     headline = describe({name: figures[name] for name in best if name in figures})
     say(f"Kept the weights of step {best['step']:,}. On all dev examples: {headline}")
+    figures |= learner.report_baseline(examples[0], examples[1], figures)
     run = finish_run(settings.output_dir, job, progress, {**figures, "best_step": best["step"]})
     back_up(settings)
     return run

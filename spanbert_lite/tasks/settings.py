@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from spanbert_lite.report import InputError
-from spanbert_lite.training.settings import Dropout, MatrixLoss, TrainingSettings
+from spanbert_lite.training.settings import BUDGETS, Dropout, MatrixLoss, TrainingSettings
 
+MIN_STEPS = 400  # three epochs of a few hundred examples are too few updates to learn from
 AS_PUBLISHED = {"dropout": "always", "word_embeddings": "trained"}  # in every paper's preset
 CLS_PRESETS = {  # TACRED and GLUE
     "spanbert": {"epochs": 10, "batch_size": 32, "learning_rate": 2e-5, **AS_PUBLISHED}
@@ -29,6 +30,8 @@ class FinetuneSettings(TrainingSettings):
     """The examples to learn from."""
     dev_file: Path
     """The examples that choose the checkpoint and any threshold, and give the final figures."""
+    min_steps: int | None = None
+    """The fewest updates that --epochs may come to. When no budget is given, it is 400."""
     dev_examples: int = 1000
     """The most dev examples to measure during the run. The final figures use them all."""
     select_by: str | None = None
@@ -45,6 +48,12 @@ class FinetuneSettings(TrainingSettings):
     """Whether to train them too. A small data set would move only the words that it holds."""
     evaluations: int = 4
     """How many times to measure the dev set during the run."""
+
+    @classmethod
+    def recipe_defaults(cls, keywords: dict[str, Any]) -> dict[str, Any]:
+        if any(keywords.get(name) for name in BUDGETS):
+            return {}
+        return {"min_steps": MIN_STEPS}
 
     def __post_init__(self) -> None:
         super().__post_init__()

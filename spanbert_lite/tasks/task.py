@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from spanbert_lite.report import counted, warn
+from spanbert_lite.report import counted, say, warn
 from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids, warn_of_unknown
 from spanbert_lite.training.job import Batch, decay_groups, padded_batch
 from spanbert_lite.training.runs import read_manifest
@@ -26,6 +26,13 @@ class Feature:
     inputs: dict[str, np.ndarray]  # one row of each of the model's arguments, targets included
     counts: dict[str, int]  # for every loss term, how many targets it has
     notes: Any = None  # whatever `decode` needs; the model never sees it
+
+
+class Baseline(NamedTuple):
+    """A rule that needs no model, and its scores."""
+
+    rule: str  # in words, such as "the most common label"
+    figures: dict[str, float]
 
 
 class Task(ABC):
@@ -147,6 +154,27 @@ class Task(ABC):
 
     @abstractmethod
     def score(self, examples: Sequence[Any], predictions: Sequence[Any]) -> dict[str, float]: ...
+
+    @abstractmethod
+    def baseline(self, train: Sequence[Any], examples: Sequence[Any]) -> Baseline | None:
+        """Score a trivial rule on `examples`. None if the rule needs `train`, and that is empty."""
+
+    def report_baseline(
+        self, train: Sequence[Any], examples: Sequence[Any], figures: Mapping[str, float]
+    ) -> dict[str, float]:
+        """Print the baseline beside the model's `figures`, and return it as `baseline_METRIC`."""
+        baseline = self.baseline(train, examples)
+        if baseline is None:
+            say("To see a trivial baseline beside this score, add --train-file.")
+            return {}
+        metric = self.main_metric(train or examples, self.options)
+        if metric not in baseline.figures:  # --select-by may name a figure that only a model has
+            return {}
+        model, trivial = figures[metric], baseline.figures[metric]
+        line = f"The model's {metric} is {model:.1f}. The baseline, {baseline.rule}, gets"
+        verdict = "" if model > trivial else " The model is no better than that."
+        say(f"{line} {trivial:.1f}.{verdict}")
+        return {f"baseline_{metric}": trivial}
 
     @abstractmethod
     def predictor(self, batch_size: int) -> Any:

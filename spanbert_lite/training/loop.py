@@ -72,7 +72,7 @@ def _train(
             torch.manual_seed(int(seeds.generate_state(1)[0]))  # dropout, the same after a resume
 
             update = next(updates)
-            set_dropout(model, update.epoch > 0 or settings.dropout == "always")
+            set_dropout(model, settings.drops_out(update.epoch))
             tokens = accumulate_gradients(job, model, accelerator, update, sums, counts)
             clip_gradients(accelerator, optimizer.param_groups, settings.max_grad_norm)
             optimizer.step()

@@ -12,14 +12,16 @@ from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
 from spanbert_lite.report import InputError
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
-Dropout = Literal["always", "after-first-epoch"]
+Dropout = Literal["always", "after-first-epoch", "never"]
 MatrixLoss = Literal["softmax", "bce"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+BUDGETS = ("epochs", "max_steps", "max_tokens", "minutes")
 
 # These change how or where a run is computed, not what it learns, so a resumed run may differ.
 _FREE_ON_RESUME = {
     *("output_dir", "backup_dir", "resume", "overwrite", "save_steps", "evaluations"),
     *("micro_batch_size", "device", "precision", "gradient_checkpointing", "compile", "dry_run"),
+    "defaults",  # each of its values is compared under its own name
 }
 
 
@@ -80,7 +82,18 @@ class TrainingSettings:
     """Print the run's size, and estimates of its memory and time, instead of training."""
 
     @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+    def recipe_defaults(cls, keywords: dict[str, Any]) -> dict[str, Any]:
+        """The defaults that depend on the kind of run. A later release may improve them."""
+        return {}
+
+    @classmethod
+    def from_keywords(
+        cls, keywords: dict[str, Any], defaults: dict[str, Any] | None = None
+    ) -> Self:
+        """A keyword wins over its preset's value, and both win over `recipe_defaults`.
+
+        A resumed run passes the `defaults` that it began with, which its manifest has stored.
+        """
         known = [field.name for field in fields(cls)]
         for name in keywords.keys() - known:
             guesses = get_close_matches(name, known, n=1)
@@ -90,7 +103,14 @@ class TrainingSettings:
             if field.default is field.default_factory is MISSING and field.name not in keywords:
                 raise InputError(f"The setting {field.name} is required.")
         keywords = {name: as_path(value) for name, value in keywords.items()}
-        return cls(**cls.PRESETS.get(str(keywords.get("preset")), {}) | keywords)
+        keywords = cls.PRESETS.get(str(keywords.get("preset")), {}) | keywords
+        if defaults is None:
+            defaults = cls.recipe_defaults(keywords)
+        if keywords.get("preset") is None:
+            keywords.pop("preset", None)  # so that the defaults may name one
+        settings = cls(**defaults | keywords)
+        vars(settings)["defaults"] = defaults  # not a field, because it is not a flag
+        return settings
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -141,6 +161,9 @@ class TrainingSettings:
         for name in names:
             if getattr(self, name) < 0:
                 self.refuse(name, "0 or more")
+
+    def drops_out(self, epoch: int) -> bool:
+        return self.dropout == "always" or (self.dropout == "after-first-epoch" and epoch > 0)
 
     def inputs_at_once(self, processes: int) -> int:
         """The most examples in one process's forward pass."""

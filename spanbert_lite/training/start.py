@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from accelerate import Accelerator
 
@@ -22,6 +22,35 @@ from spanbert_lite.training.memory import checkpoint_gradients, explaining_memor
 from spanbert_lite.training.processes import require_agreement, require_shared
 from spanbert_lite.training.runs import MANIFEST, RUN_FILES, Run, read_manifest
 from spanbert_lite.training.settings import TrainingSettings, flag
+
+Settings = TypeVar("Settings", bound=TrainingSettings)
+
+
+def settings_for(kind: type[Settings], keywords: dict[str, Any]) -> Settings:
+    """A run that is resumed keeps the defaults that it began with, even if they have changed."""
+    settings = kind.from_keywords(keywords)
+    manifest = _manifest_to_resume(settings)
+    stored = manifest.get("settings", {})
+    if not stored or keywords.get("preset") not in (None, stored.get("preset")):
+        return settings
+    try:
+        as_begun = kind.from_keywords(keywords, defaults=stored.get("defaults", {}))
+    except InputError:  # those defaults do not go with these flags, so this is another run
+        return settings
+    known = {name: value for name, value in as_begun.identity().items() if value is not None}
+    if settings.overwrite and changes_between(manifest.get("identity", {}), known):
+        return settings  # it will start again
+    return as_begun
+
+
+def _manifest_to_resume(settings: TrainingSettings) -> dict[str, Any]:
+    if settings.resume:
+        for folder in filter(None, (settings.output_dir, settings.backup)):
+            if checkpoints := list_checkpoints(folder):
+                return read_manifest(checkpoints[-1])
+            if (folder / MANIFEST).exists() and not settings.overwrite:
+                return read_manifest(folder)
+    return {}
 
 
 def begin(settings: TrainingSettings) -> Accelerator:

@@ -51,5 +51,5 @@ def test_the_wheel_runs_the_demo_with_no_checkout_data_or_hub(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "SBO guesses" in done.stdout and "Its answer: " in done.stdout
-    assert "No Wikipedia text" in done.stderr and "a new tiny BERT" in done.stderr
+    assert "The demo on real text cannot run" in done.stderr
+    assert "subword masking" in done.stdout and done.stdout.count("% right") == 2

@@ -33,7 +33,7 @@ def test_continue_moves_the_new_head_before_anything_else(quick, monkeypatch):
         return original(job, *arguments)
 
     monkeypatch.setattr(PretrainingJob, "batch", batch)
-    main(["pretrain", "--preset", "continue", *as_flags(quick | {"max_steps": 40})])
+    main(["pretrain", *as_flags(quick | {"preset": "continue", "max_steps": 40})])
 
     def moved(step):
         return {

@@ -35,6 +35,7 @@ def train(request, tune):
 def test_it_trains_and_predicts_in_16_bits(train, device):
     run = train(precision="bf16", device=device, gradient_checkpointing=True)
     assert all(map(math.isfinite, run.metrics.values()))
+    assert any(name.startswith("baseline_") for name in run.metrics)
     task = load_task(run.path, device, "bf16")
     examples = task.read(task.options["dev_file"], True, task.options)
     assert len(infer(task, examples, 4).predictions) == len(examples)

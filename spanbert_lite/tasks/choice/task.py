@@ -12,12 +12,13 @@ from spanbert_lite.formats.choices import Choice, checked_choices
 from spanbert_lite.formats.label_lists import label_list
 from spanbert_lite.pretraining.pmr.model import context_pieces
 from spanbert_lite.report import InputError
+from spanbert_lite.studies.baselines import most_shared_words
 from spanbert_lite.tasks.arguments import one_string, strings
 from spanbert_lite.tasks.choice.model import ChoiceModel
 from spanbert_lite.tasks.cls import Label, ranked
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.matrix.task import Rationale
-from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.text.padding import pad_rows
 
 
@@ -93,6 +94,11 @@ class ChoiceTask(Task):
     def score(self, examples: Sequence[Choice], predictions: Sequence[Option]) -> dict[str, float]:
         right = [e.is_right(option.index) for e, option in zip(examples, predictions, strict=True)]
         return {"accuracy": 100 * sum(right) / len(right)}
+
+    def baseline(self, train: Sequence[Choice], examples: Sequence[Choice]) -> Baseline:
+        guesses = [Option("", 1, {}, most_shared_words(example)) for example in examples]
+        rule = "the option that shares the most words with the passage"
+        return Baseline(rule, self.score(examples, guesses))
 
     def predictor(self, batch_size: int) -> "Chooser":
         return Chooser(self, batch_size)

@@ -7,10 +7,11 @@ from spanbert_lite.formats.label_lists import GLUE_HEADER, label_list
 from spanbert_lite.formats.texts import Text, are_numbers, checked_texts, require_numbers
 from spanbert_lite.metrics.labels import GLUE_METRICS, score_classes, score_numbers
 from spanbert_lite.report import InputError, counted, say
+from spanbert_lite.studies.baselines import commonest_label
 from spanbert_lite.tasks.arguments import strings, with_labels
-from spanbert_lite.tasks.cls import ClsTask
+from spanbert_lite.tasks.cls import ClsTask, Label
 from spanbert_lite.tasks.inference import infer
-from spanbert_lite.tasks.task import Feature
+from spanbert_lite.tasks.task import Baseline, Feature
 
 
 def trimmed_lengths(a: int, b: int, room: int) -> tuple[int, int]:
@@ -77,6 +78,12 @@ class ClassifyTask(ClsTask):
         if len(self.labels) == 1:
             return score_numbers(list(map(float, gold)), predictions)
         return score_classes(gold, [prediction.label for prediction in predictions])
+
+    def baseline(self, train: Sequence[Text], examples: Sequence[Text]) -> Baseline:
+        if len(self.labels) == 1:  # a constant has no correlation, whatever its value
+            return Baseline("a constant", self.score(examples, [0.0] * len(examples)))
+        guess = Label(commonest_label(train or examples), 1, {})
+        return Baseline("the most common label", self.score(examples, [guess] * len(examples)))
 
     def predictor(self, batch_size: int) -> "Classifier":
         return Classifier(self, batch_size)

@@ -11,10 +11,11 @@ from spanbert_lite.heads.span_ranking import GENRES, link
 from spanbert_lite.metrics import coreference
 from spanbert_lite.metrics.coreference import without_singletons
 from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.studies.baselines import capitalised_runs, link_equal_text
 from spanbert_lite.tasks.coref.model import CorefModel
 from spanbert_lite.tasks.coref.resolver import Resolution, Resolver
 from spanbert_lite.tasks.coref.segments import candidate_spans, segmented
-from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.training.job import decay_groups
 
 _PER_TOKEN, _PER_SPAN = ("input_ids", "segment", "speaker"), ("starts", "ends", "cluster")
@@ -135,6 +136,11 @@ class CorefTask(Task):
         if any(len(cluster) == 1 for key in keys for cluster in key):
             figures["f1_with_singletons"] = coreference.score(keys, responses)["f1"]
         return figures
+
+    def baseline(self, train: Sequence[Document], examples: Sequence[Document]) -> Baseline:
+        keys = [without_singletons(document.clusters or ()) for document in examples]
+        linked = [link_equal_text(d.words, capitalised_runs(d.words)) for d in examples]
+        return Baseline("linking equal capitalised words", coreference.score(keys, linked))
 
     def predictor(self, batch_size: int) -> Resolver:
         return Resolver(self)

@@ -13,9 +13,10 @@ from spanbert_lite.formats.docred import Article, checked_articles
 from spanbert_lite.formats.twins import warn_of_twins
 from spanbert_lite.metrics import docred
 from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.studies.baselines import facts_by_type
 from spanbert_lite.tasks.doc_relation.extractor import Fact, FactExtractor
 from spanbert_lite.tasks.doc_relation.model import PAIRS_AT_ONCE, DocRelationModel
-from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.text.padding import pad_rows
 from spanbert_lite.text.windows import covering_pieces, cut_windows
 
@@ -164,6 +165,15 @@ class DocRelationTask(Task):
             lambda fact: not seen.isdisjoint(map(_digest, examples[fact[0]].named(fact[1]))),
         )
         return figures | {"total": len(examples), "threshold": self.learned["threshold"]}
+
+    def baseline(self, train: Sequence[Article], examples: Sequence[Article]) -> Baseline | None:
+        if not any(article.label for article in train):
+            return None
+        guesses = []
+        for facts in facts_by_type(train, examples):
+            triples = [(h, t, self.labels.index(r)) for h, t, r in facts if r in self.labels]
+            guesses.append((np.array(triples, int).reshape(-1, 3), np.full(len(triples), np.inf)))
+        return Baseline("a guess from the entity types", self.score(examples, guesses))
 
     def predictor(self, batch_size: int) -> FactExtractor:
         return FactExtractor(self)

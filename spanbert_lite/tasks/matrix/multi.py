@@ -14,7 +14,7 @@ from spanbert_lite.formats.records import is_file
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.matrix.task import MatrixTask
 from spanbert_lite.tasks.registry import MATRIX_TASKS, default_options, task_class
-from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.tasks.task import Baseline, Feature, Task
 
 
 class Item(NamedTuple):
@@ -91,6 +91,15 @@ class MultiTask(MatrixTask):
 
     def official(self, examples: Sequence[Item], predictions: Sequence[Item]) -> str:
         raise TypeError("A saved run predicts as one of its tasks.")
+
+    def baseline(self, train: Sequence[Item], examples: Sequence[Item]) -> Baseline:
+        figures = {}
+        for name, metric in self.metrics.items():
+            baseline = self.parts[name].baseline(_own(name, train), _own(name, examples))
+            assert baseline is not None  # every part has training examples
+            figures[f"{name}_{metric}"] = baseline.figures[metric]
+        mean = float(np.mean(list(figures.values())))
+        return Baseline("a trivial rule for each task", figures | {"mean": mean})
 
     def predictor(self, batch_size: int) -> Any:
         raise TypeError("A saved run predicts as one of its tasks.")

@@ -11,8 +11,9 @@ from spanbert_lite.formats.twins import warn_of_twins
 from spanbert_lite.metrics import entities
 from spanbert_lite.pretraining.pmr.model import Span, context_pieces
 from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.studies.baselines import known_entities
 from spanbert_lite.tasks.ner.tagger import Tagger
-from spanbert_lite.tasks.task import Task
+from spanbert_lite.tasks.task import Baseline, Task
 from spanbert_lite.text.windows import covering_pieces
 
 
@@ -89,6 +90,15 @@ class NerTask(Task):
 
     def score(self, examples: Sequence[Sentence], predictions: Sequence[Any]) -> dict[str, float]:
         return entities.score([e.label or () for e in examples], self.mentions(predictions))
+
+    def baseline(self, train: Sequence[Sentence], examples: Sequence[Sentence]) -> Baseline | None:
+        if not train:
+            return None
+        matches = known_entities(train, examples)
+        if not self.learned.get("nested"):  # the longest match wins
+            matches = [without_overlaps(sorted(own, key=lambda m: m[0] - m[1])) for own in matches]
+        figures = entities.score([example.label or () for example in examples], matches)
+        return Baseline("a dictionary of the training entities", figures)
 
     def predictor(self, batch_size: int) -> Tagger:
         return Tagger(self, batch_size)

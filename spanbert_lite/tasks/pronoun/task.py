@@ -14,11 +14,12 @@ from spanbert_lite.formats.pronouns import NEITHER, Pronoun, checked_pronouns
 from spanbert_lite.metrics.pronouns import score_gap, score_winograd
 from spanbert_lite.pretraining.saving import save_model
 from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.studies.baselines import nearest_candidate
 from spanbert_lite.tasks.arguments import character_span, one_string, strings
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.pronoun.model import PronounModel
 from spanbert_lite.tasks.pronoun.wording import in_place
-from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.text.padding import pad_rows
 
 
@@ -121,6 +122,10 @@ class PronounTask(Task):
             figures = score_gap(wanted, got, genders) | {"accuracy": figures["accuracy"]}
         threshold = self.learned.get("threshold")
         return figures if threshold is None else figures | {"threshold": threshold}
+
+    def baseline(self, train: Sequence[Pronoun], examples: Sequence[Pronoun]) -> Baseline:
+        scores = [np.eye(len(e.candidates))[nearest_candidate(e)] for e in examples]
+        return Baseline("the nearest candidate before the pronoun", self.score(examples, scores))
 
     def predictor(self, batch_size: int) -> "PronounResolver":
         return PronounResolver(self, batch_size)

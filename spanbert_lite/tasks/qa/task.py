@@ -12,11 +12,12 @@ import numpy as np
 from spanbert_lite.formats.qa import Question, checked_questions, look_like_alternatives, references
 from spanbert_lite.metrics import quoref, squad
 from spanbert_lite.report import counted, say, warn
+from spanbert_lite.studies.baselines import commonest_name
 from spanbert_lite.tasks.qa.decoding import Candidates, best_spans
 from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.tasks.qa.reader import Reader
 from spanbert_lite.tasks.qa.several import answer_count, distinct_spans, tagged_spans
-from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.text.windows import covering_pieces, cut_windows
 
 NO_ANSWER, UNLABELLED = (0, 0), (-1, -1)
@@ -208,6 +209,23 @@ class QaTask(Task):
             figures = squad.score(gold, texts)
             figures["raw_exact_match"] = squad.raw_exact_match(gold, texts)
         return figures if threshold is None else {**figures, "threshold": threshold}
+
+    def baseline(self, train: Sequence[Question], examples: Sequence[Question]) -> Baseline:
+        """The better of two rules. The second wins when many questions have no answer."""
+        gold = references(list(examples))
+        rules = {
+            "the most common name in the passage": [commonest_name(e.context) for e in examples],
+            "giving no answer": [""] * len(examples),
+        }
+        baselines = []
+        for rule, texts in rules.items():
+            answers = dict(zip((example.id for example in examples), texts, strict=True))
+            if self._all_required(examples):
+                lists = {key: [text] if text else [] for key, text in answers.items()}
+                baselines.append(Baseline(rule, quoref.score(gold, lists)))
+            else:
+                baselines.append(Baseline(rule, squad.score(gold, answers)))
+        return max(baselines, key=lambda baseline: baseline.figures["f1"])
 
     def predictor(self, batch_size: int) -> Reader:
         return Reader(self, batch_size)

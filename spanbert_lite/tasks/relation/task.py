@@ -12,11 +12,12 @@ from spanbert_lite.formats.label_lists import label_list
 from spanbert_lite.formats.relations import Relation, Span, checked_relations, negative_label
 from spanbert_lite.metrics import relations
 from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.studies.baselines import commonest_label
 from spanbert_lite.tasks.arguments import character_span, strings
 from spanbert_lite.tasks.cls import ClsTask, Label
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.relation.markers import assign_markers, mark, marker_ids, type_markers
-from spanbert_lite.tasks.task import Feature
+from spanbert_lite.tasks.task import Baseline, Feature
 from spanbert_lite.training.runs import read_manifest
 
 
@@ -98,6 +99,12 @@ class RelationTask(ClsTask):
     def score(self, examples: Sequence[Relation], predictions: Sequence[Label]) -> dict[str, float]:
         gold, predicted = ([str(x.label) for x in side] for side in (examples, predictions))
         return relations.score(gold, predicted, self.learned["negative_label"])
+
+    def baseline(self, train: Sequence[Relation], examples: Sequence[Relation]) -> Baseline:
+        known = train or examples
+        related = [e for e in known if e.label != self.learned["negative_label"]]
+        guess = Label(commonest_label(related or known), 1, {})
+        return Baseline("the most common relation", self.score(examples, [guess] * len(examples)))
 
     def predictor(self, batch_size: int) -> "RelationClassifier":
         return RelationClassifier(self, batch_size)

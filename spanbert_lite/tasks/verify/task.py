@@ -11,9 +11,10 @@ from spanbert_lite.formats.claims import Claim, checked_claims, with_sentences
 from spanbert_lite.formats.fever import page_title
 from spanbert_lite.metrics import fever
 from spanbert_lite.report import counted, say, warn
+from spanbert_lite.studies.baselines import commonest_label
 from spanbert_lite.tasks.classify.task import trimmed_lengths
 from spanbert_lite.tasks.cls import ClsTask
-from spanbert_lite.tasks.task import Feature
+from spanbert_lite.tasks.task import Baseline, Feature
 from spanbert_lite.tasks.verify.model import CLAIM, EVIDENCE, KgatModel
 from spanbert_lite.tasks.verify.verifier import Verdict, Verifier
 from spanbert_lite.text.padding import pad_rows
@@ -114,6 +115,11 @@ class VerifyTask(ClsTask):
         gold = [(str(claim.label), claim.groups) for claim in examples]
         given = [(verdict.label, verdict.ranked()) for verdict in predictions]
         return fever.score(gold, given) | {"total": len(examples)}
+
+    def baseline(self, train: Sequence[Claim], examples: Sequence[Claim]) -> Baseline:
+        label = commonest_label(train or examples)
+        verdicts = [Verdict(label, 1, {}, claim.evidence) for claim in examples]
+        return Baseline("the most common label", self.score(examples, verdicts))
 
     def predictor(self, batch_size: int) -> Verifier:
         return Verifier(self, batch_size)

@@ -1,0 +1,42 @@
+import pytest
+
+from spanbert_lite.text.overlap import SentenceRemover, letters
+
+SCORED = ["The ferry did n't leave the café at dawn .", "See above .", "渡 轮 在 黎 明 离 开 。"]
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("The ferry didn't leave the café at dawn.", ""),
+        ("Rain fell. THE FERRY DIDN’T LEAVE THE CAFE\u0301 AT DAWN! We sat.", "Rain fell. We sat."),
+        ("Rain fell. The ferry didn't leave\nthe café at dawn. We sat.", "Rain fell. We sat."),
+        ('She said "the ferry didn\'t leave the café at dawn", and went.', "She said and went."),
+        ("Rain fell. See above. We sat.", "Rain fell. We sat."),
+        ("下雨了。渡轮在黎明离开。我们坐下。", "下雨了。我们坐下。"),
+    ],
+)
+def test_a_sentence_goes_however_it_is_written(text, left):
+    remove = SentenceRemover(SCORED)
+    assert letters(remove(text)) == letters(left) and remove.removed == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The ferry didn't leave the café at noon.\nIt left the quay.",
+        "You can see above the clouds.",
+        "The ferry didn't leave the café",
+        "下雨了。我们坐下。\n1 + 1 = 2\n***",
+    ],
+)
+def test_other_text_stays_as_it_is(text):
+    remove = SentenceRemover(SCORED)
+    assert remove(text) == text and remove.removed == 0
+
+
+def test_each_sentence_of_a_passage_goes_on_its_own():
+    remove = SentenceRemover(
+        ["The keeper climbed the old tower. He lit the lamp before the storm."]
+    )
+    assert letters(remove("Night came. He lit the lamp before the storm.")) == "nightcame"
