@@ -10,11 +10,14 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import COMMANDS, main
+from spanbert_lite.pretraining.settings import PretrainSettings
 from tests.helpers import ARTICLES, QUESTIONS, ROOT, SAMPLES, page, tiny_stock
 
-DOCS = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = [ROOT / name for name in ("README.md", "CHANGELOG.md", "data/README.md")]
+DOCS += sorted((ROOT / "docs").glob("*.md"))
 SAMPLE_OF = {  # the sample that stands in for a page's train, dev and test files
     "../README.md": "questions.squad.json",
+    "adapting.md": "entities.conll",
     "authors.md": "relations.tacred.json",
     "choices.md": "choices.dream.json",
     "claims.md": "claims.jsonl",
@@ -44,6 +47,7 @@ SHORTER = {  # added to a command, whose later flags win
     "pretrain": "--max-steps 2 --evaluations 1",
     "finetune": "--max-steps 2 --evaluations 1",
     "compare": "--max-tokens 500 --seeds 2 --plan plan.toml",
+    "adapt": "--epochs 0.2 --seeds 2 --plan short.toml",
     "crf-study": "--epochs 1 --seeds 2",
     "few-shot": "--sizes 0 2 --splits 2 --epochs 1 --min-steps 1",
     "run_tacred": "--num_train_epochs 1 --eval_per_epoch 1",
@@ -73,11 +77,18 @@ def test_the_commands_for_a_cluster_have_their_presets_batches(monkeypatch):
         monkeypatch.setitem(COMMANDS, name, (COMMANDS[name][0], parsed.append))
     for command in re.findall(r"spanbert[-_]lite ((?:prepare|pretrain) --.*)", page("scaling.md")):
         main(command.split())
-    assert [settings.batch_size for settings in parsed[2:]] == [128, 128, 256]
+    assert [PretrainSettings.from_keywords(given).batch_size for given in parsed[2:]] == [128, 128, 256]
 
 
 def examples(text, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def split_entities(train, test):
+    """adapt needs test sentences that are not training sentences."""
+    sentences = (SAMPLES / "entities.conll").read_text(encoding="utf-8").split("\n\n")
+    for path, part in ((train, sentences[:16]), (test, sentences[16:])):
+        Path(path).write_text("\n\n".join(part), encoding="utf-8")
 
 
 def lay_out_files(name):
@@ -90,6 +101,9 @@ def lay_out_files(name):
         target = Path(path + sample * path.endswith("/"))
         target.parent.mkdir(exist_ok=True)
         shutil.copy(SAMPLES / sample, target)
+    if "spanbert-lite adapt" in page(name):
+        split_entities("train.conll", "test.conll")
+        Path("short.toml").write_text("[finetune]\nmax_steps = 2", encoding="utf-8")
     if name == "classifying.md":
         for path in ("train.csv", "dev.csv"):
             Path(path).write_text("review,stars\nA fine trip.,5\nLate.,1\n", encoding="utf-8")
@@ -124,7 +138,8 @@ def test_a_pages_examples_run(name, wordpiece, tmp_path, monkeypatch, request):
 
 
 def test_no_page_with_commands_is_passed_over():
-    too_big = {"results.md", "scaling.md", "teaching.md"}  # recorded runs, a cluster, a whole pack
+    # Recorded runs, a cluster, a whole pack, and a study that has a smaller test of its own.
+    too_big = {"results.md", "scaling.md", "teaching.md", "shortcut.md"}
     pages = {path.name for path in DOCS if commands(path.read_text(encoding="utf-8"))}
     assert pages - too_big == {Path(name).name for name in SAMPLE_OF}
 
@@ -153,9 +168,9 @@ def test_the_python_examples_run(bert, tmp_path, monkeypatch):
         "facts.docred.json",
         "claims.jsonl",
         "linked.xml",
-        "entities.conll",
     ):
         (tmp_path / name).write_bytes((ROOT / "data/samples" / name).read_bytes())
+    split_entities("entities.conll", "other.conll")
     namespace = {}
     for example in examples(page("api.md"), "python"):
         example = example.replace('"google/bert_uncased_L-2_H-128_A-2"', repr(str(bert)))
