@@ -77,7 +77,11 @@ def test_the_commands_for_a_cluster_have_their_presets_batches(monkeypatch):
         monkeypatch.setitem(COMMANDS, name, (COMMANDS[name][0], parsed.append))
     for command in re.findall(r"spanbert[-_]lite ((?:prepare|pretrain) --.*)", page("scaling.md")):
         main(command.split())
-    assert [PretrainSettings.from_keywords(given).batch_size for given in parsed[2:]] == [128, 128, 256]
+    assert [PretrainSettings.from_keywords(given).batch_size for given in parsed[2:]] == [
+        128,
+        128,
+        256,
+    ]
 
 
 def examples(text, language):

@@ -120,7 +120,7 @@ class SpanBertForPreTraining(PreTrainedModel):
 
     def _vocabulary_loss(self, masked_tokens: Tensor) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
         """From a head's output, bias and targets to its summed loss. Validation is always exact."""
-        if self.vocabulary_sampler and self.training:
+        if self.vocabulary_sampler and torch.is_grad_enabled():
             sample = self.vocabulary_sampler(masked_tokens.device)
             sampled_loss = SampledLoss(self.embeddings, sample, masked_tokens)
             return lambda y, bias, targets: sampled_loss(y, bias, kept=targets != IGNORE)

@@ -1,6 +1,7 @@
 """The default recipe for continuing a model."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
+from spanbert_lite.heads.sampled_softmax import SampledLoss
 from spanbert_lite.masking.spans import mask_budget, sample_mixed
 from spanbert_lite.pretraining import keeping, settings
 from spanbert_lite.pretraining.settings import PretrainSettings
@@ -58,6 +60,14 @@ def test_a_flag_wins_even_when_it_has_the_papers_value(default, words):
     main(["pretrain", *as_flags(default | {"max_steps": 1}), *words])
     used = stored(default["output_dir"])
     assert (used["mask_rate"], used["masking"]) == (0.15, "mixed")
+
+
+@pytest.mark.parametrize("dropout", ["never", "always"])
+def test_every_update_samples_the_softmax_and_no_evaluation_does(default, monkeypatch, dropout):
+    sampled_loss = mock.Mock(wraps=SampledLoss)
+    monkeypatch.setattr("spanbert_lite.pretraining.model.SampledLoss", sampled_loss)
+    sl.pretrain(**default | {"max_steps": 3}, dropout=dropout)
+    assert sampled_loss.call_count == 3
 
 
 def test_mixed_masking_spends_its_budget_on_both_kinds():
