@@ -24,7 +24,6 @@ TASKS = ("bc5cdr", "bionlp09", "craft")
 MLM = {"masking": "piece", "sbo_weight": 0}  # and otherwise the default recipe
 ROWS: dict[str, dict[str, Any] | None] = {  # keywords of sl.pretrain, or None for no pre-training
     "tiny-original": None,
-    "tiny-paper-1": {"preset": "paper", "epochs": 1},
     "tiny-default-1": {"epochs": 1},
     "tiny-mlm-1": MLM | {"epochs": 1},
     "tiny-default-long": {"epochs": 10},
@@ -52,7 +51,7 @@ def finetunings(group: str) -> dict[str, list[dict[str, Any]]]:
         return {"squad": [files | {"task": "qa", "epochs": 1, "seed": seed} for seed in range(3)]}
     tasks, seeds, tested, budget = TASKS, 3, 800, {"max_steps": 200}
     if group == "distilbert":  # a CPU trains it some fifty times more slowly
-        tasks, seeds, tested, budget = TASKS[:1], 3, 300, {"max_steps": 76, "batch_size": 8}
+        tasks, seeds, tested, budget = TASKS[:1], 2, 300, {"max_steps": 76, "batch_size": 8}
     return {
         task: [
             {"train_file": sample(f"{task}-train", 300, seed), "dev_file": test}

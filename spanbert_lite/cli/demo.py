@@ -56,6 +56,7 @@ def _adapt_to_biomedical_text(corpus: Path, settings: DemoSettings) -> None:
         test_file=test,
         output_dir=workspace() / "demo-adapt",
         epochs=2,
+        seeds=5,
         minutes=settings.minutes,
         plan={
             "pretrain": {"seed": settings.seed, "evaluations": 2},

@@ -22,7 +22,7 @@ def backed_up(quick, tmp_path):
 @pytest.mark.parametrize("task", [None, "qa"])
 def test_a_run_outlives_its_disk(backed_up, tmp_path, monkeypatch, capsys, task):
     if task:
-        del backed_up["corpus"]
+        del backed_up["corpus"], backed_up["preset"]
         backed_up |= {"task": task, "train_file": QUESTIONS, "dev_file": QUESTIONS}
     train, backup = sl.finetune if task else sl.pretrain, tmp_path / "drive" / "run"
     whole = train(**backed_up | {"output_dir": tmp_path / "whole", "backup_dir": None})
