@@ -141,7 +141,8 @@ class PretrainingJob:
         if share == 0:
             kept = "Training did not improve the model, so the run keeps the starting weights"
         elif share < 1:
-            kept += f", averaged {share:.0%} to {1 - share:.0%} with the starting weights"
+            kept = f"Kept an average: {share:.0%} of the weights of step {best['step']:,}, and "
+            kept += f"{1 - share:.0%} of the starting weights"
         say(f"{kept}. Dev: {describe(figures)}")
         return figures | {"best_step": best["step"], "trained_share": share}
 

@@ -60,7 +60,7 @@ def adapt(task: str, **keywords: Any) -> Run:
     def finetuned(row: str, model: str) -> list[Figures]:
         runs = []
         for seed in range(settings.seeds):
-            say(f"Fine-tuning the {row} encoder, seed {seed + 1} of {settings.seeds}.")
+            say(f"Fine-tuning {seed + 1} of {settings.seeds}: the {row} encoder, seed {seed}.")
             with briefly():
                 runs.append(finetuning.figures(model, seed, folder / row / f"seed-{seed}", row))
         return runs
@@ -70,7 +70,6 @@ def adapt(task: str, **keywords: Any) -> Run:
     with scratch_folder(folder) as scratch:  # the user's text does not stay beside the model
         write_corpus(corpus := scratch / "corpus.jsonl", files, shared.text_field, [*dev, *test])
         runs = {"original": finetuned("original", str(shared.model))}
-        say("Pre-training on the corpus.")
         pretraining |= {"corpus": corpus, "text_field": "text"}
         tokens = _pretrained(folder / "adapted", pretraining, start, settings.overwrite)["tokens"]
     runs["adapted"] = finetuned("adapted", str(folder / "adapted" / "run"))
@@ -104,6 +103,7 @@ def _pretrained(folder: Path, keywords: dict[str, Any], start: Figures, redo: bo
     keywords = keywords | {"output_dir": folder / "run", "resume": True}
 
     def train() -> Figures:
+        say("Pre-training on the corpus.")
         with explained("adapted"):
             return {"tokens": pretrain(**keywords).metrics["tokens"]}
 
@@ -138,7 +138,12 @@ def _keep_the_better(comparison: Comparison, finetuning: Finetuning, folder: Pat
         say(f"The baseline, {baseline.rule}, gets a test {finetuning.metric} of {trivial:.1f}.")
     copy_run(best.path, folder)
     write_text(folder / "metrics.json", json.dumps(best.metrics | figures, indent=1) + "\n")
-    say(f"The dev examples chose a model from the {row} encoder. It is in {shown(folder)}.")
+    say(
+        f"The dev examples chose the {row} encoder with seed {seed}, whose test "
+        f"{finetuning.metric} is {figures[test]:.1f}. That model is in {shown(folder)}."
+    )
+    if figures["test_difference_low"] <= 0 <= figures["test_difference_high"]:
+        say("More test examples and more --seeds would make the comparison more precise.")
     say(verdict(finetuning.metric, figures))
     return Run.open(folder)
 
@@ -152,7 +157,7 @@ def verdict(metric: str, figures: Figures) -> str:
     else:
         answer = "This test cannot tell whether your text helped"
     return (
-        f"{answer}: the test {metric} went from {figures['test_original']:.1f} to "
+        f"{answer}: the mean test {metric} went from {figures['test_original']:.1f} to "
         f"{figures['test_adapted']:.1f}, a change of {figures['test_difference']:+.1f} "
         f"(95% confidence interval {low:+.1f} to {high:+.1f})."
     )

@@ -12,7 +12,7 @@ from spanbert_lite.report import InputError, counted, say
 from spanbert_lite.storage import write_lines
 from spanbert_lite.studies.settings import AdaptSettings
 from spanbert_lite.tasks.registry import task_class
-from spanbert_lite.text.overlap import SentenceRemover, letters
+from spanbert_lite.text.overlap import SentenceRemover
 
 DEV_SHARE, MOST_DEV_EXAMPLES = 0.2, 1000
 RECORD_CHARACTERS = 2**20  # a longer document is cut between lines, to bound the memory
@@ -26,12 +26,17 @@ def texts_of(example: Any) -> list[str]:
     return texts or [" ".join(example.words)]  # a coreference document has only words
 
 
+def _folded(text: str) -> str:
+    """Copies may differ in case and spacing. Punctuation can change a label, so it counts."""
+    return "".join(text.casefold().split())
+
+
 def read_examples(settings: AdaptSettings, options: dict[str, Any]) -> list[list[Any]]:
     """Training, dev and test examples. No input is in more than one of them."""
     task = task_class(settings.task)
 
     def inputs(example: Any) -> str:
-        return letters(str([getattr(example, name) for name in task.input_fields]))
+        return _folded(str([getattr(example, name) for name in task.input_fields]))
 
     def without(examples: list[Any], others: list[Any], name: str, other_name: str) -> list[Any]:
         taken = set(map(inputs, others))
@@ -58,7 +63,7 @@ def read_examples(settings: AdaptSettings, options: dict[str, Any]) -> list[list
 
 def hold_out(examples: list[Any]) -> tuple[list[Any], list[Any]]:
     """Training and dev examples. Those that share a passage or sentence stay together."""
-    passages = [letters(texts_of(example)[0]) for example in examples]
+    passages = [_folded(texts_of(example)[0]) for example in examples]
     distinct = list(dict.fromkeys(passages))
     if len(distinct) < 2:
         raise InputError("The training examples share one text, so give a --dev-file.")

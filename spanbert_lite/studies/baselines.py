@@ -20,6 +20,11 @@ def commonest_label(examples: Iterable[Any]) -> str:
     return Counter(str(example.label) for example in examples).most_common(1)[0][0]
 
 
+def commonest_rule(noun: str, train: Sequence[Any]) -> str:
+    """With no training examples the scored ones are counted, and the rule's name says so."""
+    return f"the most common {noun} in {'training' if train else 'this file'}"
+
+
 def most_shared_words(example: Choice) -> int:
     """The index of the option that shares the most words with the passage."""
     passage = set(re.findall(r"\w+", example.context.lower()))

@@ -92,7 +92,8 @@ class Comparison:
             }
             for measure in measures or self.result["measures"]
         }
-        return interval_plot(panels, self._caption(), zero=differences)
+        reading = "\nEach line is the first row minus the second" * differences
+        return interval_plot(panels, self._caption() + reading, zero=differences)
 
     def table(self, measures: Sequence[str] = ()) -> str:
         """Means, then differences, in Markdown that is padded to read as plain text too."""

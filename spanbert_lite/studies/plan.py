@@ -99,8 +99,8 @@ def _finetune(table: Any, settings: CompareSettings, path: Path | None) -> dict[
 
 def read_adapt_plan(settings: AdaptSettings) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keywords of `sl.pretrain`, and those of `sl.finetune`."""
-    if settings.task == "multi":
-        raise InputError("adapt tests one task at a time, so it does not take multi.")
+    if settings.task not in (tasks := [name for name in TASKS if name != "multi"]):
+        raise InputError(f"adapt has no task {settings.task!r}. Its tasks are: {', '.join(tasks)}.")
     tables, path = _tables(settings.plan or {})
     if unknown := sorted(tables.keys() - {"pretrain", "finetune"}):
         advice = "A plan for adapt has only [pretrain] and [finetune]."

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.classify.settings import ColumnSettings
@@ -66,7 +66,7 @@ class CompareSettings:
 class AdaptSettings(ColumnSettings):
     """Pre-train on your text, fine-tune with and without that, and say whether the text helped."""
 
-    task: Positional[str]
+    task: Positional[Annotated[str, arg(metavar="TASK")]]
     """A task of finetune: ner, classify, qa, relation, and so on."""
     corpus: list[Path]
     """Unlabelled text, as for pretrain. Test and dev sentences are left out of it."""
@@ -77,9 +77,9 @@ class AdaptSettings(ColumnSettings):
     output_dir: Path
     """Gets the better model, a table and two plots. Running again goes on where it stopped."""
     dev_file: Path | None = None
-    """The examples that choose the model. None holds out a fifth of the training examples."""
+    """The examples that choose the model. Default: a fifth of the training examples."""
     model: str | None = None
-    """The encoder to start from. None is google/bert_uncased_L-2_H-128_A-2, which suits a CPU."""
+    """The encoder to start from. Default: google/bert_uncased_L-2_H-128_A-2, which suits a CPU."""
     epochs: float | None = None
     """Passes over the corpus. With no budget, 3."""
     minutes: float | None = None
@@ -87,7 +87,7 @@ class AdaptSettings(ColumnSettings):
     seeds: int = 3
     """How many times to fine-tune each encoder."""
     text_field: str | None = None
-    """The field of a JSONL record that holds the corpus's text. None is `text`."""
+    """The field of a JSONL record that holds the corpus's text. Default: `text`."""
     plan: Path | None = None
     """A TOML file with any other flags, in the tables [pretrain] and [finetune]."""
     overwrite: bool = False

@@ -9,12 +9,14 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from spanbert_lite.text.sentences import split_sentences
 
-_WORD = re.compile(r"[^\W_]+")
-_PUNCTUATION = re.compile(r"[^\w\n]+")
+# Not \w, which would drop the vowel signs of Hindi and Thai, and emoji.
+_MARKS = re.escape("".join(c for c in map(chr, range(2**16)) if category(c).startswith("P")))
+_WORD = re.compile(rf"[^\s{_MARKS}]+")
+_PUNCTUATION = re.compile(rf"[ {_MARKS}]+")
 # A sentence with fewer letters, such as "See above.", is also an innocent part of other sentences.
 # So it is removed only where it is a whole sentence.
 SHORT = 20

@@ -8,10 +8,12 @@ import spanbert_lite as sl
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.formats.entities import checked_sentences
 from spanbert_lite.formats.qa import checked_questions
+from spanbert_lite.formats.texts import Text
 from spanbert_lite.studies import adapt as module
 from spanbert_lite.studies import finetuning
-from spanbert_lite.studies.adapt_data import hold_out
+from spanbert_lite.studies.adapt_data import hold_out, read_examples
 from spanbert_lite.studies.intervals import interval
+from spanbert_lite.studies.settings import AdaptSettings
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.overlap import letters
 from spanbert_lite.training import loop
@@ -83,6 +85,16 @@ def test_no_scored_sentence_is_trained_on(flags, tmp_path, monkeypatch):
     )
     assert sorted(seen["train"] + seen["dev"], key=SENTENCES.index) == SENTENCES[:16]
     assert [s for s in SENTENCES if letters(s.text) in seen["text"]] == seen["train"]
+
+
+def test_only_case_and_spacing_make_a_copy():
+    pairs = [("🙂", "🙁"), ("दिल", "दाल"), ("ok :)", "ok :("), ("C++", "C#"), ("A  boat", "a boat")]
+    train, test = (
+        [Text("0", text, label="x") for text in side] for side in zip(*pairs, strict=True)
+    )
+    files = {"train_file": train, "test_file": test, "corpus": [], "output_dir": ""}
+    kept, dev, _ = read_examples(AdaptSettings(task="classify", **files), {})
+    assert {*kept, *dev} == set(train[:-1])
 
 
 def test_questions_on_one_passage_are_held_out_together():

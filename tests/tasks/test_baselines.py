@@ -52,7 +52,7 @@ def test_a_constant_predictor_is_shown_for_what_it_is(tune, tmp_path, capsys):
     (file := tmp_path / "rare.csv").write_text("text,label\n" + rows, encoding="utf-8")
     run = tune("classify", file, max_steps=10, learning_rate=1e-2)
     assert run.metrics["accuracy"] == run.metrics["baseline_accuracy"] == 96
-    assert "label, gets 96.0. The model is no better than that." in capsys.readouterr().err
+    assert "in training, gets 96.0. The model is no better than that." in capsys.readouterr().err
     assert (
         command(capsys, "evaluate", "--model", run.path, "--input", file)["baseline_accuracy"] == 96
     )

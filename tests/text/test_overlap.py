@@ -35,6 +35,12 @@ def test_other_text_stays_as_it_is(text):
     assert remove(text) == text and remove.removed == 0
 
 
+@pytest.mark.parametrize(("scored", "other"), [("दिल", "दाल"), ("ดี", "ดู"), ("ok 🙂", "ok 🙁")])
+def test_vowel_signs_and_symbols_count(scored, other):
+    remove = SentenceRemover([scored])
+    assert (remove(scored), remove(other)) == ("", other)
+
+
 def test_each_sentence_of_a_passage_goes_on_its_own():
     remove = SentenceRemover(
         ["The keeper climbed the old tower. He lit the lamp before the storm."]

@@ -7,7 +7,7 @@ from spanbert_lite.formats.label_lists import GLUE_HEADER, label_list
 from spanbert_lite.formats.texts import Text, are_numbers, checked_texts, require_numbers
 from spanbert_lite.metrics.labels import GLUE_METRICS, score_classes, score_numbers
 from spanbert_lite.report import InputError, counted, say
-from spanbert_lite.studies.baselines import commonest_label
+from spanbert_lite.studies.baselines import commonest_label, commonest_rule
 from spanbert_lite.tasks.arguments import strings, with_labels
 from spanbert_lite.tasks.cls import ClsTask, Label
 from spanbert_lite.tasks.inference import infer
@@ -83,7 +83,9 @@ class ClassifyTask(ClsTask):
         if len(self.labels) == 1:  # a constant has no correlation, whatever its value
             return Baseline("a constant", self.score(examples, [0.0] * len(examples)))
         guess = Label(commonest_label(train or examples), 1, {})
-        return Baseline("the most common label", self.score(examples, [guess] * len(examples)))
+        return Baseline(
+            commonest_rule("label", train), self.score(examples, [guess] * len(examples))
+        )
 
     def predictor(self, batch_size: int) -> "Classifier":
         return Classifier(self, batch_size)

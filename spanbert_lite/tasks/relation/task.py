@@ -12,7 +12,7 @@ from spanbert_lite.formats.label_lists import label_list
 from spanbert_lite.formats.relations import Relation, Span, checked_relations, negative_label
 from spanbert_lite.metrics import relations
 from spanbert_lite.report import InputError, counted, say, warn
-from spanbert_lite.studies.baselines import commonest_label
+from spanbert_lite.studies.baselines import commonest_label, commonest_rule
 from spanbert_lite.tasks.arguments import character_span, strings
 from spanbert_lite.tasks.cls import ClsTask, Label
 from spanbert_lite.tasks.inference import infer
@@ -104,7 +104,9 @@ class RelationTask(ClsTask):
         known = train or examples
         related = [e for e in known if e.label != self.learned["negative_label"]]
         guess = Label(commonest_label(related or known), 1, {})
-        return Baseline("the most common relation", self.score(examples, [guess] * len(examples)))
+        return Baseline(
+            commonest_rule("relation", train), self.score(examples, [guess] * len(examples))
+        )
 
     def predictor(self, batch_size: int) -> "RelationClassifier":
         return RelationClassifier(self, batch_size)

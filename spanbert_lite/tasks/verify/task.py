@@ -11,7 +11,7 @@ from spanbert_lite.formats.claims import Claim, checked_claims, with_sentences
 from spanbert_lite.formats.fever import page_title
 from spanbert_lite.metrics import fever
 from spanbert_lite.report import counted, say, warn
-from spanbert_lite.studies.baselines import commonest_label
+from spanbert_lite.studies.baselines import commonest_label, commonest_rule
 from spanbert_lite.tasks.classify.task import trimmed_lengths
 from spanbert_lite.tasks.cls import ClsTask
 from spanbert_lite.tasks.task import Baseline, Feature
@@ -119,7 +119,7 @@ class VerifyTask(ClsTask):
     def baseline(self, train: Sequence[Claim], examples: Sequence[Claim]) -> Baseline:
         label = commonest_label(train or examples)
         verdicts = [Verdict(label, 1, {}, claim.evidence) for claim in examples]
-        return Baseline("the most common label", self.score(examples, verdicts))
+        return Baseline(commonest_rule("label", train), self.score(examples, verdicts))
 
     def predictor(self, batch_size: int) -> Verifier:
         return Verifier(self, batch_size)
