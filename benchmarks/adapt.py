@@ -27,7 +27,6 @@ ROWS: dict[str, dict[str, Any] | None] = {  # keywords of sl.pretrain, or None f
     "tiny-default-1": {"epochs": 1},
     "tiny-mlm-1": MLM | {"epochs": 1},
     "tiny-default-long": {"epochs": 10},
-    "tiny-mlm-long": MLM | {"epochs": 10},
     "squad-original": None,
     "squad-default": {"epochs": 1},
     "distilbert-original": None,

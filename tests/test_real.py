@@ -46,7 +46,12 @@ def test_the_tiny_model_learns_sbo_on_wikipedia(tmp_path):
     corpus = need(fetch, "wikipedia-1")
     need(model_folder, TINY_MODEL)
     run = sl.pretrain(
-        corpus=corpus, output_dir=tmp_path, max_steps=50, dev_blocks=128, evaluations=1
+        preset="paper",
+        corpus=corpus,
+        output_dir=tmp_path,
+        max_steps=50,
+        dev_blocks=128,
+        evaluations=1,
     )
     assert run.metrics["sbo_loss"] < run.metrics["unigram_loss"] - 0.1
     assert run.metrics["mlm_loss"] < run.metrics["initial_mlm_loss"]

@@ -37,7 +37,7 @@ _ONLY_FOR_PMR = {*(f.name for f in fields(AnchorSettings)), "matrix_loss", "max_
 _NOT_FOR_PMR = {"dev_corpus", "text_field", "from_scratch", "masking", "mask_rate"}
 _NOT_FOR_PMR |= {"sbo_weight", "copy_weight", "mention_share"}
 _NOT_FOR_PMR |= {"softmax_samples", "embedding_learning_rate", "keep"}
-# What gives a trained model the most from a small budget. docs/pretraining.md has the reasons.
+# For continuing a trained model on a small budget. docs/pretraining.md has the reasons.
 _ADAPT = {
     "masking": "mixed",
     "mask_rate": 0.3,

@@ -57,6 +57,7 @@ def test_it_learns_and_every_way_of_using_it_agrees(tune, tmp_path, capsys):
     assert run.metrics["f1"] > 90
     evaluated = command(capsys, "evaluate", "--model", run.path, "--input", file)
     command(capsys, "predict", "--model", run.path, "--input", file, "--output", tmp_path / "p")
+    assert evaluated.pop("baseline_f1") < evaluated["f1"]
     assert command(capsys, "score", "conll", file, tmp_path / "p") == evaluated
     assert evaluated["f1"] == run.metrics["f1"]
 

@@ -93,6 +93,7 @@ def test_evaluate_predict_and_score_agree(run, tmp_path, capsys):
     output = tmp_path / "out.json"
     main(["predict", "--model", str(run.path), "--input", str(bare), "--output", str(output)])
     del scores["threshold"]
+    assert scores.pop("baseline_f1") == pytest.approx(100 * 10 / 41)  # by never answering
     assert printed(capsys, "score", "squad", QUESTIONS, output) == scores
     for taken in (bare, run.path / "config.json"):
         with pytest.raises(SystemExit, match="is an input"):

@@ -49,6 +49,7 @@ def test_it_learns_and_every_way_of_using_it_agrees(tune, tmp_path, capsys):
     assert "macro_f1" in run.history["dev"][-1], "directed labels choose SemEval's score"
     evaluated = command(capsys, "evaluate", "--model", run.path, "--input", SEMEVAL)
     command(capsys, "predict", "--model", run.path, "--input", SEMEVAL, "--output", tmp_path / "p")
+    assert evaluated.pop("baseline_macro_f1") < evaluated["macro_f1"]
     assert command(capsys, "score", "tacred", SEMEVAL, tmp_path / "p") == evaluated
     assert evaluated["macro_f1"] == run.metrics["macro_f1"]
 
