@@ -115,7 +115,7 @@ def _show_the_shortcut(settings: DemoSettings) -> None:
     )
     answers = {}
     for objective, name in {"subword": "subword masking", "span-sbo": "spans with SBO"}.items():
-        say(f"\nPre-training with {name}.")
+        say(f"\nPre-training: {name}.")
         model, _ = shortcut.pretrained_model(
             language,
             objective,
@@ -130,7 +130,7 @@ def _show_the_shortcut(settings: DemoSettings) -> None:
 
     people = list(answers["subword masking"])
     print(f"\nBoth were then fine-tuned to name the places of {shortcut.TRAINING_PEOPLE} people.")
-    print(f"These are their answers for the first of {len(people)} others (x marks a mistake):\n")
+    print(f"These are their answers for 8 of the {len(people)} others (x marks a mistake):\n")
     rows = [["person", "right answer", *answers]]
     for person in people[:8]:
         right, given = language.homes[person], [own[person] for own in answers.values()]
