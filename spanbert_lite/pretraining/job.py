@@ -16,12 +16,13 @@ from spanbert_lite.masking.collator import IGNORE, SpanMaskingCollator
 from spanbert_lite.masking.spans import Sampler
 from spanbert_lite.pretraining.copying import frequent_noun_hits, head_hits
 from spanbert_lite.pretraining.data import Blocks, Pairs, PretrainingData
-from spanbert_lite.pretraining.keeping import BestWeights, average_with_start, starting_weights
+from spanbert_lite.pretraining.keeping import average_with_start, starting_weights
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.saving import restore_weights, save_model
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import say
 from spanbert_lite.text.tokenizer import structural_ids
+from spanbert_lite.training.best import BestWeights
 from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.job import Batch, decay_groups
 from spanbert_lite.training.loop import dev_losses
@@ -70,7 +71,7 @@ class PretrainingJob:
             getattr(model, name).bias.data.copy_(self.log_unigram)
         if settings.softmax_samples:
             model.vocabulary_sampler = VocabularySampler(data.counts, settings.softmax_samples)
-        self.best = None if settings.keep == "last" else BestWeights(model)
+        self.best = None if settings.keep == "last" else BestWeights(model, best_of=min)
         self.start = starting_weights(model) if settings.keep == "average" else {}
 
         # The dev blocks and their masks are the same at every evaluation, whatever the seed.

@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 from accelerate import Accelerator
 from accelerate.utils import gather_object
-from safetensors.torch import load_file
 from torch import Tensor
 
 from spanbert_lite.formats.descriptions import read_descriptions
 from spanbert_lite.report import InputError, counted, say, shown
-from spanbert_lite.storage import read_json, write_json
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.settings import FinetuneSettings
 from spanbert_lite.tasks.task import Task
+from spanbert_lite.training.best import BestWeights
 from spanbert_lite.training.cards import write_model_card
-from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.job import Batch, sum_of_means
 from spanbert_lite.training.loop import mean_losses
@@ -60,8 +58,7 @@ class FinetuningJob:
             described = ascii(read_descriptions(vars(settings)["labels"])).encode()
             self.identity["#labels' wording"] = hashlib.sha256(described).hexdigest()[:32]
         self.identity["#starting model"] = weights_digest(self.model.encoder)
-        self.scores: list[float] = []  # the main metric at each evaluation
-        self.best: dict[str, Tensor] = {}
+        self.best = BestWeights(self.model, best_of=max)
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
         rngs = (np.random.default_rng([self.settings.seed, epoch, index]) for index in indices)
@@ -81,9 +78,7 @@ class FinetuningJob:
         if self.metric not in figures or self.metric.endswith("_loss"):
             scores = ", ".join(name for name in figures if not name.endswith("_loss"))
             self.settings.refuse("select_by", f"one of {scores}")
-        self.scores.append(figures[self.metric])
-        if len(self.scores) > 1 and self.scores[-1] >= max(self.scores[1:]):  # [0] is untrained
-            self.best = {key: t.to("cpu", copy=True) for key, t in self.model.state_dict().items()}
+        self.best.note(figures[self.metric])
         wanted = (*self.task.shown_metrics, self.metric)
         return {k: v for k, v in figures.items() if k.endswith("_loss") or k in wanted}
 
@@ -102,8 +97,8 @@ class FinetuningJob:
 
     def finish(self, accelerator: Accelerator) -> dict[str, float]:
         """Go back to the best weights, then calibrate and score them on every dev example."""
-        self.model.load_state_dict(self.best)
-        self.best = {}
+        self.model.load_state_dict(self.best.weights)
+        self.best.weights = {}
         with accelerator.autocast():
             return self.measure(self.dev, accelerator)
 
@@ -129,12 +124,10 @@ class FinetuningJob:
         )
         write_model_card(folder, summary, *self.origin)
         if checkpoint:
-            write_json(folder / "dev_scores.json", self.scores)
-            save_tensors(self.best, folder / "best.safetensors")
+            self.best.save(folder)
 
     def restore(self, folder: Path) -> None:
         self.task.load_model(folder)
         self.model.load_state_dict(self.task.model.state_dict())
         self.task.model = self.model  # the optimiser holds this one's parameters
-        self.scores = read_json(folder / "dev_scores.json")
-        self.best = {key: t.clone() for key, t in load_file(folder / "best.safetensors").items()}
+        self.best.restore(folder)

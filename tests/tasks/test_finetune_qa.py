@@ -137,9 +137,9 @@ def test_the_best_weights_are_kept_through_a_resume(brief, head, monkeypatch, tm
     measure, batch, peak, batches = FinetuningJob.measure, FinetuningJob.batch, {}, count(1)
 
     def peaked(job, *arguments):
-        if len(job.scores) == 1:
+        if len(job.best.scores) == 1:
             peak.update({key: t.clone() for key, t in job.model.state_dict().items()})
-        return measure(job, *arguments) | {"f1": 90.0 if len(job.scores) == 1 else 10.0}
+        return measure(job, *arguments) | {"f1": 90.0 if len(job.best.scores) == 1 else 10.0}
 
     def stopping(job, *arguments):
         if next(batches) == 5:

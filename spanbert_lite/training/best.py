@@ -1,0 +1,36 @@
+"""The weights that did best on the dev set, kept through a stop and a resume."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from spanbert_lite.storage import read_json, write_json
+from spanbert_lite.training.checkpoints import save_tensors
+
+
+def copy_of(model: nn.Module) -> dict[str, Tensor]:
+    return {key: tensor.to("cpu", copy=True) for key, tensor in model.state_dict().items()}
+
+
+class BestWeights:
+    """`best_of` is max for a score, and min for a loss. At a tie the later weights win."""
+
+    def __init__(self, model: nn.Module, best_of: Callable[[list[float]], float]):
+        self.model, self.best_of = model, best_of
+        self.scores: list[float] = []  # at each evaluation. The first is before training
+        self.weights: dict[str, Tensor] = {}
+
+    def note(self, score: float) -> None:
+        self.scores.append(score)
+        if len(self.scores) > 1 and score == self.best_of(self.scores[1:]):
+            self.weights = copy_of(self.model)
+
+    def save(self, checkpoint: Path) -> None:
+        write_json(checkpoint / "dev_scores.json", self.scores)
+        save_tensors(self.weights, checkpoint / "best.safetensors")
+
+    def restore(self, checkpoint: Path) -> None:
+        self.scores = read_json(checkpoint / "dev_scores.json")
+        self.weights = {k: t.clone() for k, t in load_file(checkpoint / "best.safetensors").items()}
