@@ -1,6 +1,5 @@
 """Tiny tokenizers and random models, built here so that unit tests need no network."""
 
-import json
 import os
 import signal
 from importlib.util import find_spec
@@ -8,12 +7,11 @@ from importlib.util import find_spec
 import pytest
 import torch
 import transformers
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import spanbert_lite as sl
 from spanbert_lite.text.tags import TAGGER
 from spanbert_lite.text.vocabulary import train_vocabulary
-from tests.helpers import ARTICLES, tiny_stock, unavailable
+from tests.helpers import ARTICLES, byte_level, tiny_stock, unavailable
 
 os.environ["SPANBERT_LITE_OFFLINE"] = "1"
 if "PYTEST_XDIST_WORKER" in os.environ:  # a core each, for the worker and for what it starts
@@ -50,17 +48,7 @@ def wordpiece():
 
 @pytest.fixture(scope="session")
 def bpe():
-    backend = Tokenizer(models.BPE())
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    trainer = trainers.BpeTrainer(
-        vocab_size=600,
-        special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"],
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    backend.train([str(ARTICLES)], trainer)
-    merges = [tuple(pair) for pair in json.loads(backend.to_str())["model"]["merges"]]
-    return transformers.RobertaTokenizer(vocab=backend.get_vocab(), merges=merges)
+    return byte_level(600)
 
 
 @pytest.fixture(params=["wordpiece", "bpe"])

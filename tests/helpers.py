@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from spanbert_lite.cli.main import main
 from spanbert_lite.formats.documents import checked_documents
@@ -22,6 +23,20 @@ ARTICLES = bundled("data", "samples", "articles.txt")
 QUESTIONS = bundled("data", "samples", "questions.squad.json")
 LINES = [line for line in ARTICLES.read_text(encoding="utf-8").splitlines() if line]
 FAMILIES = ["bert", "roberta", "distilbert", "albert", "electra"]
+
+
+def byte_level(size):
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    backend.train([str(ARTICLES)], trainer)
+    merges = [tuple(pair) for pair in json.loads(backend.to_str())["model"]["merges"]]
+    return transformers.RobertaTokenizer(vocab=backend.get_vocab(), merges=merges)
 
 
 def tiny_stock(family, tokenizer, head="AutoModelForMaskedLM", dropout=0.1, positions=130, **sizes):

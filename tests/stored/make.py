@@ -1,5 +1,6 @@
-"""Store one tiny result of each kind: python -m tests.stored.make tests/stored/NAME.zip
+"""Store one tiny result of each kind: python -m tests.stored.make tests/stored/NAME.zip FAMILY
 
+FAMILY is bert or roberta, which give a task different token ids for the same text.
 Add an archive whenever a format's version rises. Never make a released one again.
 """
 
@@ -22,7 +23,7 @@ from spanbert_lite.tasks.inference import infer
 from spanbert_lite.text.vocabulary import train_vocabulary
 from spanbert_lite.training import loop
 from spanbert_lite.training.interrupts import Stopped
-from tests.helpers import ARTICLES, SAMPLES
+from tests.helpers import ARTICLES, SAMPLES, byte_level
 
 HEADS = {
     "qa": ("questions.jsonl", "start-end crf multi-span matrix"),
@@ -78,15 +79,16 @@ def calls():
     return found
 
 
-def make():
+def make(family):
     for name in ["articles.txt", "linked.xml", *(file for file, _ in HEADS.values())]:
         shutil.copy(SAMPLES / name, name)
-    tokenizer = train_vocabulary([ARTICLES], 200)
+    tokenizer = train_vocabulary([ARTICLES], 200) if family == "bert" else byte_level(400)
     sizes = {"hidden_size": 4, "intermediate_size": 4, "projection_intermediate_hidden_size": 4}
-    sizes |= {"num_hidden_layers": 1, "num_attention_heads": 1, "max_position_embeddings": 128}
-    config = transformers.BertConfig(vocab_size=len(tokenizer), initializer_range=0.5, **sizes)
+    sizes |= {"num_hidden_layers": 1, "num_attention_heads": 1, "max_position_embeddings": 130}
+    sizes |= {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id}
+    config = transformers.AutoConfig.for_model(family, initializer_range=0.5, **sizes)
     torch.manual_seed(0)
-    transformers.BertForMaskedLM(config).save_pretrained("start")
+    transformers.AutoModelForMaskedLM.from_config(config).save_pretrained("start")
     tokenizer.save_pretrained("start")
     tag_the_samples(sl.load_tokenizer("start"))
 
@@ -121,7 +123,7 @@ if __name__ == "__main__":
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
     ):
-        make()
+        make(sys.argv[2])
         for path in sorted(Path().rglob("*")):
             if path.is_file() and path.suffix != ".png":
                 archive.write(path)

@@ -64,6 +64,23 @@ def breaks(old, new):
     return found + ["its arguments have moved"] * (not is_in_order)
 
 
+def unannounced(promised, now, changelog):
+    """The breaks for which no entry under "### Removed" names both the call and what it lost."""
+    sections = re.findall(r"^### Removed\n(.*?)(?=^#|\Z)", changelog, re.MULTILINE | re.DOTALL)
+    entries = [
+        {name.removeprefix("--").replace("-", "_") for name in re.findall("`(.*?)`", entry)}
+        for section in sections
+        for entry in re.split(r"(?m)^- ", section)
+    ]
+    found = []
+    for name, old in promised.items():
+        for why in breaks(old, now.get(name)):
+            wanted = {name.replace("-", "_"), why.split()[0].replace("-", "_")} - {"it", "its"}
+            if not any(wanted <= entry for entry in entries):
+                found.append(f"{name}: {why}")
+    return found
+
+
 if __name__ == "__main__":
     lines = [f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in surface().items()]
     with Path(sys.argv[1]).open("x", encoding="utf-8", newline="\n") as file:

@@ -1,4 +1,4 @@
-"""A call or a command that any release accepted is still accepted."""
+"""A call or a command that any release accepted is still accepted, or the changelog says why not."""
 
 import json
 from pathlib import Path
@@ -6,16 +6,26 @@ from typing import Literal
 
 import pytest
 
-from tests.stored.surface import breaks, surface, terms
+from tests.helpers import ROOT
+from tests.stored.surface import breaks, surface, terms, unannounced
 
 RELEASED = sorted(Path(__file__).parent.glob("surface-*.json"))
 
 
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
-def test_nothing_that_was_promised_is_broken(path):
-    promised, now = json.loads(path.read_bytes()), surface()
-    found = {name: breaks(old, now.get(name)) for name, old in promised.items()}
-    assert promised and not {name: why for name, why in found.items() if why}
+def test_every_break_is_in_the_changelog(path):
+    promised = json.loads(path.read_bytes())
+    changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert promised and not unannounced(promised, surface(), changelog)
+
+
+def test_only_an_entry_that_names_the_break_excuses_it():
+    promised, now = {"sl.f": terms(lambda a, b=0: None)}, {"sl.f": terms(lambda a: None)}
+    now["sl.f"]["positional"] = ["a", "b"]
+    for changelog in ["", "### Added\n- `sl.f` and `b`", "### Removed\n- `sl.f`\n- `b`"]:
+        assert unannounced(promised, now, changelog) == ["sl.f: b is gone"]
+    assert not unannounced(promised, now, "### Removed\n- `sl.f` takes no `--b`. Leave it out.")
+    assert not unannounced(promised, {}, "### Removed\n- `sl.f` is now `sl.g`.")
 
 
 def test_each_kind_of_break_is_seen():
