@@ -23,7 +23,6 @@ from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import say
 from spanbert_lite.text.tokenizer import structural_ids
 from spanbert_lite.training.best import BestWeights
-from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.job import Batch, decay_groups
 from spanbert_lite.training.loop import dev_losses
 from spanbert_lite.training.processes import total
@@ -44,8 +43,6 @@ class PretrainingJob:
         self.model, self.tokenizer, self.data, self.settings = model, tokenizer, data, settings
         self.lengths = data.train.lengths
         self.identity = {**settings.identity(), "#text or the tokenizer": data.key}
-        if not settings.from_scratch:
-            self.identity["#starting model"] = weights_digest(model.encoder)
         self.identity["#sampler"] = sampler and getattr(sampler, "__name__", "unnamed")
         corefbert = settings.objective == "corefbert"  # its random pieces are all equally likely
         uniform = ~np.isin(np.arange(len(data.counts)), structural_ids(tokenizer))

@@ -36,13 +36,14 @@ _PMR = {
 _ONLY_FOR_PMR = {*(f.name for f in fields(AnchorSettings)), "matrix_loss", "max_query_length"}
 _NOT_FOR_PMR = {"dev_corpus", "text_field", "from_scratch", "masking", "mask_rate"}
 _NOT_FOR_PMR |= {"sbo_weight", "copy_weight", "mention_share"}
-_NOT_FOR_PMR |= {"softmax_samples", "embedding_learning_rate", "keep"}
+_NOT_FOR_PMR |= {"softmax_samples", "embedding_learning_rate", "keep", "new_words"}
 # For continuing a trained model on a small budget. docs/pretraining.md has the reasons.
 _ADAPT = {
     "masking": "mixed",
     "mask_rate": 0.3,
     "sbo_weight": 0.3,
     "softmax_samples": 1500,
+    "new_words": None,
     "batch_size": 16,
     "dropout": "never",
     "dev_blocks": 128,
@@ -138,6 +139,8 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
     """The peak rate of the word embeddings. None is the encoder's, or 3 times that for adapt."""
     softmax_samples: int = 0
     """Train against this many sampled tokens; 0 is the whole vocabulary. For adapt it is 1,500."""
+    new_words: int | None = 0
+    """The most frequent words to add to the vocabulary. For adapt, up to 3,000 where they help."""
     keep: Literal["last", "best", "average"] = "last"
     """The weights to end with. For adapt it is average: the best, averaged with the first."""
     head_warmup: float = 0
@@ -165,6 +168,10 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
         self.require_positive("embedding_learning_rate")
         self.require_zero_or_more("softmax_samples")
         self._refuse_other_objectives_flags()
+        if self.new_words:
+            self.require_zero_or_more("new_words")
+        if self.from_scratch and self.new_words != 0:
+            self.refuse("new_words", "0 for a model that starts from scratch")
         if self.from_scratch and self.keep == "average":
             self.refuse("keep", "last or best for a model that starts from scratch")
         if not self.corpus:

@@ -14,14 +14,16 @@ from spanbert_lite.masking.spans import Sampler
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.job import PretrainingJob
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
+from spanbert_lite.pretraining.new_words import add_words, can_have_new_words, choose_words
 from spanbert_lite.pretraining.pmr.pretrain import pretrain_reader
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.pretraining.weights import tokenizer_for
 from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.text.cache import load_corpus
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.text.vocabulary import train_vocabulary
 from spanbert_lite.training.backups import back_up
-from spanbert_lite.training.encoders import SIZES, bert_config
+from spanbert_lite.training.encoders import SIZES, bert_config, weights_digest
 from spanbert_lite.training.inputs import max_positions
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.runs import Run, finish_run
@@ -54,6 +56,12 @@ def pretrain(
     model, tokenizer = (_new_model if settings.from_scratch else _trained_model)(settings, files)
     if settings.max_seq_length > (limit := max_positions(model.encoder)):
         settings.refuse("max_seq_length", f"at most {limit} for this model")
+    origin = {} if settings.from_scratch else {"#starting model": weights_digest(model.encoder)}
+    words = {}
+    if can_have_new_words(model, tokenizer, settings):
+        ids = load_corpus(files, tokenizer, settings.text_field).ids
+        if words := choose_words(ids, tokenizer, settings):
+            add_words(model, tokenizer, words)
     if sbo_head and model.sbo is not None:
         model.sbo = _in_place_of(
             model.sbo, sbo_head(model.config.hidden_size, len(model.embeddings))
@@ -62,6 +70,7 @@ def pretrain(
 
     data = prepare_data(files, dev_files, tokenizer, settings)
     job = PretrainingJob(model, tokenizer, data, settings, sampler)
+    job.identity |= origin
     start = starting_point(job, settings, accelerator)
     if isinstance(start, Run):
         return start
@@ -73,6 +82,8 @@ def pretrain(
         say(f"A block's most frequent noun is right for {share:.1f}% of the hidden mentions.")
     progress = train(job, settings, accelerator, checkpoint=start)
     kept = job.finish(accelerator, progress)
+    if words and kept.get("trained_share") == 0:  # the new words go too, as nothing trained them
+        job.model, job.tokenizer = _trained_model(settings, files)
     run = finish_run(settings.output_dir, job, progress, baseline | kept)
     back_up(settings)
     _warn_of_doubts(run, job)
