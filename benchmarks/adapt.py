@@ -2,8 +2,9 @@
 
     python benchmarks/adapt.py DIR RECORD.json [ROW …]
 
-Each row pre-trains once, is fine-tuned with several seeds, and is scored on test examples. Finished
-rows are kept in DIR, so copies of the command may share them. RECORD.json gets all of those.
+Each row is fine-tuned with several seeds, and scored on test examples. A row of one pass pre-trains
+for each seed too, and any other row once. Finished rows are kept in DIR, so copies of the command
+may share them. RECORD.json gets all of those.
 """
 
 import sys
@@ -21,12 +22,14 @@ from spanbert_lite.studies.stages import stage
 from spanbert_lite.training.hardware import choose_device, provenance
 
 TASKS = ("bc5cdr", "bionlp09", "craft")
+SEEDS = 3
 MLM = {"masking": "piece", "sbo_weight": 0}  # and otherwise the default recipe
 ROWS: dict[str, dict[str, Any] | None] = {  # keywords of sl.pretrain, or None for no pre-training
     "tiny-original": None,
     "tiny-default-1": {"epochs": 1},
     "tiny-mlm-1": MLM | {"epochs": 1},
-    "tiny-default-long": {"epochs": 10},
+    "tiny-default-long": {"epochs": 8},
+    "tiny-mlm-long": MLM | {"epochs": 8},
     "squad-original": None,
     "squad-default": {"epochs": 1},
     "distilbert-original": None,
@@ -46,9 +49,12 @@ def corpus(group: str, folder: Path) -> Path:
 def finetunings(group: str) -> dict[str, list[dict[str, Any]]]:
     """By task, the keywords of each run. With one evaluation, the scored file chooses nothing."""
     if group == "squad":
-        files = {"train_file": fetch("squad-train"), "dev_file": fetch("squad-dev")}
-        return {"squad": [files | {"task": "qa", "epochs": 1, "seed": seed} for seed in range(3)]}
-    tasks, seeds, tested, budget = TASKS, 3, 800, {"max_steps": 200}
+        files: dict[str, Any] = {"train_file": fetch("squad-train"), "dev_file": fetch("squad-dev")}
+        files |= {"max_seq_length": 384, "max_query_length": 64, "max_answer_length": 30}
+        return {
+            "squad": [files | {"task": "qa", "epochs": 1, "seed": seed} for seed in range(SEEDS)]
+        }
+    tasks, seeds, tested, budget = TASKS, SEEDS, 800, {"max_steps": 200}
     if group == "distilbert":  # a CPU trains it some fifty times more slowly
         tasks, seeds, tested, budget = TASKS[:1], 2, 300, {"max_steps": 76, "batch_size": 8}
     return {
@@ -67,15 +73,20 @@ def measure(row: str, folder: Path) -> dict[str, Any]:
     model: Any = "distilbert/distilbert-base-uncased" if group == "distilbert" else TINY_MODEL
     figures: dict[str, Any] = {"model": model, "f1": {}, "baseline_f1": {}}
     with tempfile.TemporaryDirectory() as scratch:
+        models = [model] * SEEDS
         if keywords is not None:
-            text = corpus(group, Path(scratch))
-            model = sl.pretrain(
-                corpus=text, model=model, output_dir=folder / "run", resume=True, **keywords
-            )
-            figures |= {"keywords": keywords, "pretraining": model.metrics}
-        shared = {"model": model, "output_dir": scratch + "/run", "overwrite": True}
+            start = {"corpus": corpus(group, Path(scratch)), "model": model, "resume": True}
+            seeds = range(SEEDS if row.endswith("-1") else 1)
+            runs = [
+                sl.pretrain(**start, **keywords, seed=seed, output_dir=folder / f"run-{seed}")
+                for seed in seeds
+            ]
+            figures |= {"keywords": keywords, "pretraining": [run.metrics for run in runs]}
+            models = runs * (SEEDS // len(runs))
+        shared = {"output_dir": scratch + "/run", "overwrite": True}
+        shared |= {"evaluations": 1, "dev_examples": 8}
         for task, calls in finetunings(group).items():
-            runs = [sl.finetune(**own, **shared, evaluations=1, dev_examples=8) for own in calls]
+            runs = [sl.finetune(**own, **shared, model=models[own["seed"]]) for own in calls]
             for name in ("f1", "baseline_f1"):
                 figures[name][task] = [round(run.metrics[name], 2) for run in runs]
     return figures | provenance(choose_device())

@@ -9,7 +9,7 @@ import numpy as np
 
 import spanbert_lite as sl
 from spanbert_lite.formats.catalogue import data_folder
-from spanbert_lite.formats.entities import overlap
+from spanbert_lite.formats.entities import is_nested
 from spanbert_lite.loading import load_task
 from spanbert_lite.metrics import entities
 from spanbert_lite.storage import bundled
@@ -125,7 +125,7 @@ def tested(folder: Path | str, name: str, run: str) -> dict[str, Any]:
     figures = {"examples": len(test), metric: task.score(test, found)[metric]}
     if name == "genia":  # of the entities that overlap another
         nested = [
-            [a for a in s.label if any(a != b and overlap(a, b) for b in s.label)] for s in test
+            [a for a in s.label if any(a != b and is_nested([a, b]) for b in s.label)] for s in test
         ]
         figures["nested_recall"] = entities.score(nested, task.mentions(found))["recall"]
     return figures | {"baselines": trivial(task, train, test)}

@@ -1,5 +1,6 @@
 """`sl.load`: open a run or a hub model, ready to use on text."""
 
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,8 +18,9 @@ from spanbert_lite.tasks.registry import MATRIX_TASKS, default_options, task_cla
 from spanbert_lite.tasks.task import Task
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tokenizer import load_tokenizer
+from spanbert_lite.training.encoders import read_config
 from spanbert_lite.training.hardware import choose_device, choose_precision
-from spanbert_lite.training.inputs import max_positions
+from spanbert_lite.training.inputs import require_embeddings
 from spanbert_lite.training.runs import Run, read_manifest, warn_if_superseded
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -51,7 +53,7 @@ def load(
     load("runs/pmr", task="ner", labels={"ship": "the name of a boat"})("Oda sailed the Petrel.")
     """
     name = model.path if isinstance(model, Run) else model
-    if not (isinstance(batch_size, int) and batch_size > 0):
+    if not (isinstance(batch_size, Integral) and batch_size > 0):
         raise InputError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
     if task not in (None, "pronoun", *MATRIX_TASKS):
         raise InputError(f"task must be one of pronoun, {', '.join(MATRIX_TASKS)}, not {task!r}.")
@@ -78,6 +80,8 @@ def load_task(
     folder = model_folder(name)
     own, manifest = _task_name(folder), read_manifest(folder)
     kind, settings, learned = task or own, manifest.get("settings", {}), manifest.get("learned", {})
+    if not manifest and own == "qa":  # see QaTask.save_model
+        learned = dict(getattr(read_config(folder), "spanbert_lite", {}))
     if task != "pronoun" and has_extractor(folder):
         kind = kind if kind in MATRIX_TASKS else next(iter(learned), "qa")
         if own == "multi":
@@ -122,8 +126,8 @@ def with_weights(
             "Run `spanbert-lite finetune` first.",
             name,
         )
-    longest = max_positions(task.model.encoder)
-    task.options["max_seq_length"] = min(task.options["max_seq_length"], longest)
+    require_embeddings(task.model.encoder, task.tokenizer, name)
+    task.choose_lengths([], {})
     task.model.to(*place).eval()
     return task
 

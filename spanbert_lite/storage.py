@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
+from safetensors import SafetensorError
 
 from spanbert_lite.report import InputError
 
@@ -84,13 +85,9 @@ def remove_folder(folder: Path) -> None:
         folder.rename(bin_ / folder.name)
 
 
-def claim_file(path: Path, inputs: list[Path]) -> None:
-    """Before any long work, make sure that `path` can be written and is not being read."""
-    if path.is_dir():
-        raise InputError("is a folder. Name a file to write.", path)
-    if path.resolve() in [file.resolve() for file in inputs]:
-        raise InputError("is an input of this command. Name a new file to write.", path)
-    make_writable(path.parent, "Name a file in a folder of your own.")
+def abandoned_folders(parent: Path) -> list[Path]:
+    """What `scratch_folder` left behind when its process was killed."""
+    return list(parent.glob(".partial-*-" + "[0-9a-f]" * 32))
 
 
 def write_text(path: Path, text: str) -> None:
@@ -98,11 +95,38 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
-    """Whole or not at all, and gzipped if the name says so."""
-    with scratch_folder(path.parent) as folder:
-        with (gzip.open if path.suffix == ".gz" else open)(folder / path.name, "wb") as file:
+    """Whole or not at all, and gzipped if the name says so. A link is followed, not replaced."""
+
+    def write(target: Path) -> None:
+        with (gzip.open if path.suffix == ".gz" else open)(target, "wb") as file:
             file.writelines(line.encode("utf-8", "backslashreplace") for line in lines)
-        (folder / path.name).replace(path)
+
+    with explaining_failure(path):
+        if is_stream(path):
+            write(path)
+            return
+        real = path.resolve()
+        with scratch_folder(real.parent) as folder:
+            write(folder / real.name)
+            if real.exists():  # a private file stays private
+                shutil.copymode(real, folder / real.name)
+            (folder / real.name).replace(real)
+
+
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, such as /dev/stdout."""
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
+@contextmanager
+def explaining_failure(
+    path: Path, advice: str = "Free some space, and try again."
+) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"could not be written ({reason}). {advice}", path) from None
 
 
 def read_json(path: Path) -> Any:

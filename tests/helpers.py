@@ -48,6 +48,9 @@ def tiny_stock(family, tokenizer, head="AutoModelForMaskedLM", dropout=0.1, posi
         sizes |= {"attention_probs_dropout_prob": dropout}
     if family in ("albert", "electra"):
         sizes["embedding_size"] = 16
+    if family == "modernbert":
+        sizes |= dict.fromkeys(["bos_token_id", "cls_token_id"], tokenizer.cls_token_id)
+        sizes |= dict.fromkeys(["eos_token_id", "sep_token_id"], tokenizer.sep_token_id)
     if family == "roberta":
         sizes["type_vocab_size"] = 1
     config = transformers.AutoConfig.for_model(

@@ -4,10 +4,9 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from spanbert_lite.cli.outputs import claim_output, write_output
 from spanbert_lite.formats.files import list_files
 from spanbert_lite.pretraining.pmr.settings import AnchorSettings
-from spanbert_lite.report import say, shown
-from spanbert_lite.storage import claim_file, write_lines
 
 
 @dataclass(kw_only=True)
@@ -18,19 +17,22 @@ class AnchorsSettings(AnchorSettings):
     """MediaWiki XML dumps, or WikiExtractor output with links; gzip and bzip2 are fine."""
     output: Path | None = None
     """Write the examples here, as JSONL that `evaluate` and `finetune qa` can read."""
+    overwrite: bool = False
+    """Replace an --output file even if anchors did not write it."""
 
 
 def anchors(settings: AnchorsSettings) -> None:
     from spanbert_lite.pretraining.pmr.anchors import Anchors, report
 
     if settings.output:
-        claim_file(settings.output, inputs=list_files([*settings.corpus, *settings.definitions]))
+        inputs = list_files([*settings.corpus, *settings.definitions])
+        claim_output(settings.output, "anchors", inputs, settings.overwrite)
     examples = Anchors(settings.corpus, settings)
     for _ in examples:
         pass
     report(examples.summary)
     if settings.output:
         rows = (example.as_question(str(number)) for number, example in enumerate(examples))
-        write_lines(settings.output, (json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
-        say(f"Wrote {shown(settings.output)}.")
+        lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        write_output(settings.output, "anchors", lines)
     print(json.dumps(examples.summary))

@@ -6,15 +6,20 @@ from math import inf
 from pathlib import Path
 from typing import Any, Literal
 
+from spanbert_lite.cli.outputs import claim_output, write_output
 from spanbert_lite.cli.plain_text import found_in, is_plain_text, text_files
+from spanbert_lite.formats.files import list_files
 from spanbert_lite.formats.recognise import task_of
+from spanbert_lite.formats.spreadsheets import as_csv, is_spreadsheet, with_guards
 from spanbert_lite.formats.texts import COLUMN_SETTINGS
-from spanbert_lite.report import InputError, say, shown, warn
-from spanbert_lite.storage import claim_file, write_text
+from spanbert_lite.report import InputError
 from spanbert_lite.tasks.classify.settings import ColumnSettings
+from spanbert_lite.tasks.examples import to_score
 from spanbert_lite.tasks.registry import MATRIX_TASKS
 from spanbert_lite.training.settings import Device, Precision, flag
 
+_TABLES = ("classify", "relation", "pronoun", "choice", "ner")
+_NO_TABLE = "these predictions are not a table. Choose a name that does not end in .csv or .tsv."
 _THRESHOLDS = {"pronoun": (-inf, 0, "a log-probability"), "doc-relation": (0, 1, "a probability")}
 _OPTIONS = {"answers": ["qa"], "pages": ["verify"], "max_evidence": ["verify"]}
 _OPTIONS |= {n: ["classify"] for n in COLUMN_SETTINGS}
@@ -26,7 +31,7 @@ class ApplySettings(ColumnSettings):
     model: str
     """A run, a folder or a hub name."""
     input: Path
-    """The file of examples. To predict coref or ner, also a text file or a folder of .txt files."""
+    """The file of examples. To predict coref or ner, also a text file or a folder of them."""
     task: Literal["qa", "ner", "classify", "choice"] | None = None
     """What to use a matrix head for. None is its own task, or else what the input looks like."""
     labels: Path | None = None
@@ -40,7 +45,7 @@ class ApplySettings(ColumnSettings):
     max_evidence: int | None = None
     """How many of a claim's sentences are read. None is as trained."""
     max_seq_length: int | None = None
-    """The most tokens in an input. None is as trained."""
+    """Cut each input, or each window, to this many tokens. None is as trained."""
     batch_size: int = 16
     """Inputs in one forward pass."""
     device: Device = "auto"
@@ -54,7 +59,7 @@ class EvaluateSettings(ApplySettings):
     """Score a fine-tuned model on a labelled file, or a masked language model on pronouns."""
 
     train_file: Path | None = None
-    """The model's training examples. The baselines of ner and doc-relation are built from them."""
+    """The model's training examples: for the baseline and IgnF1, and to leave out copies."""
 
 
 @dataclass(kw_only=True)
@@ -63,8 +68,10 @@ class PredictSettings(ApplySettings):
 
     output: Path | None = None
     """Where to write. None is standard output."""
+    overwrite: bool = False
+    """Replace an --output file even if predict did not write it."""
     question: str | None = None
-    """Ask this of --input, which is then a text file or a folder of .txt files."""
+    """Ask this of --input, which is then a text file or a folder of them."""
     top_k: int = 3
     """With --question, how many answers to list."""
 
@@ -97,7 +104,7 @@ def _task(settings: ApplySettings) -> Any:
             raise InputError(f"--max-seq-length must be at most {limit} for this model.")
         if (task.options.get("overlap") or 0) >= length // 2 - 2:
             task.options["overlap"] = length // 4
-        task.options["max_seq_length"] = length
+        task.options["max_seq_length"], task.learned["reads_all"] = length, False
     if settings.threshold is not None:
         low, high, what = _THRESHOLDS.get(task.name, (-inf, inf, "a margin"))
         if not low <= settings.threshold <= high:
@@ -107,9 +114,7 @@ def _task(settings: ApplySettings) -> Any:
     return task
 
 
-def _apply(task: Any, settings: ApplySettings, labelled: bool) -> tuple[list[Any], list[Any]]:
-    from spanbert_lite.tasks.inference import infer
-
+def _read(task: Any, settings: ApplySettings, labelled: bool) -> list[Any]:
     try:
         examples = task.read(settings.input, labelled, task.options)
     except InputError as error:
@@ -121,9 +126,15 @@ def _apply(task: Any, settings: ApplySettings, labelled: bool) -> tuple[list[Any
         if task.options["head"] == "matrix" and kind in MATRIX_TASKS:
             problem += f" Add --task {kind}."
         raise InputError(f"{problem} Read as such: {error}") from None
+    return task.respelled(examples)
+
+
+def _predictions(task: Any, examples: list[Any], settings: ApplySettings) -> list[Any]:
+    from spanbert_lite.tasks.inference import infer
+
     task.report(examples)
     task.report_unknown(examples)
-    return examples, infer(task, examples, settings.batch_size).predictions
+    return infer(task, examples, settings.batch_size).predictions
 
 
 def _advice(task: Any, settings: ApplySettings) -> str:
@@ -138,9 +149,14 @@ def _advice(task: Any, settings: ApplySettings) -> str:
 
 def evaluate(settings: EvaluateSettings) -> None:
     task = _task(settings)
-    train = task.read(settings.train_file, True, task.options) if settings.train_file else []
-    examples, predictions = _apply(task, settings, labelled=True)
-    figures = task.score(examples, predictions)
+    examples, train, copies = _read(task, settings, labelled=True), [], 0
+    if settings.train_file:
+        train = task.respelled(task.read(settings.train_file, True, task.options))
+        task.note_training(train)
+        examples, copies = to_score(task, examples, train, "input")
+    figures = task.score(examples, _predictions(task, examples, settings))
+    if copies:
+        figures["copies"] = copies
     figures |= task.report_baseline(train, examples, figures)
     if figures.get("threshold") in (inf, -inf):  # JSON has no such number
         del figures["threshold"]
@@ -158,16 +174,26 @@ def predict(settings: PredictSettings) -> None:
         raise InputError(problem, settings.input)
     files = text_files(settings.input) if is_text else [settings.input]
     if settings.output:
+        if is_spreadsheet(settings.output) and (is_text or task.name not in _TABLES):
+            raise InputError(_NO_TABLE, settings.output)
         own = [Path(settings.model).expanduser() / name for name in RUN_FILES]
-        claim_file(settings.output, inputs=files + own)
+        own += list_files(filter(None, (settings.labels, settings.pages)))
+        claim_output(settings.output, "predict", files + own, settings.overwrite)
     if is_text:
         text = found_in(files, task, settings.batch_size, settings.question, settings.top_k)
     else:
-        text = task.official(*_apply(task, settings, labelled=False))
+        examples = _read(task, settings, labelled=False)
+        text = task.official(examples, _predictions(task, examples, settings))
     if settings.output:
-        write_text(settings.output, text)
-        say(f"Wrote {shown(settings.output)}.")
-        if settings.output.suffix.lower() == ".csv":
-            warn("is in the task's own layout, which is not comma-separated.", settings.output)
+        if is_spreadsheet(settings.output):
+            text = _for_spreadsheet(text, task.name, settings.output)
+        write_output(settings.output, "predict", [text])
     else:
         print(text, end="")
+
+
+def _for_spreadsheet(text: str, task: str, path: Path) -> str:
+    if "\t" not in text:  # entities in prose
+        raise InputError(_NO_TABLE, path)
+    table = with_guards(text) if task == "ner" else text  # a list of labels always has guards
+    return as_csv(table) if path.suffix.lower() == ".csv" else table

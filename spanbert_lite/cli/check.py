@@ -19,9 +19,9 @@ from spanbert_lite.formats.qa import read_questions
 from spanbert_lite.formats.recognise import task_of
 from spanbert_lite.formats.relations import read_relations
 from spanbert_lite.formats.texts import are_numbers, read_texts, require_numbers
-from spanbert_lite.formats.twins import warn_of_twins
+from spanbert_lite.formats.twins import with_one_spelling
 from spanbert_lite.report import InputError, counted, say, shown, warn
-from spanbert_lite.storage import claim_file, write_text
+from spanbert_lite.storage import is_stream, write_text
 from spanbert_lite.tasks.classify.settings import ColumnSettings
 
 
@@ -68,14 +68,13 @@ def check(settings: CheckSettings) -> None:
     if task == "classify" and file.examples:
         _check_labels(file.examples, settings)
     if task in ("classify", "relation", "verify", "ner", "doc-relation"):
-        warn_of_twins(file.examples)
+        file.examples = with_one_spelling(file.examples)
     rejected = sorted(findings.unreadable + findings.untrainable, key=lambda f: f.line or 0)
     lists = {"repaired": findings.repaired, "rejected": rejected}
     if settings.fixed and not file.examples:
         warn("has no record that can be read, so no copy was written.", settings.file)
     elif settings.fixed:
-        claim_file(settings.fixed, inputs=[settings.file])
-        if settings.fixed.exists():
+        if settings.fixed.exists() and not is_stream(settings.fixed):
             raise InputError("already exists. Name a new file for the copy.", settings.fixed)
         as_jsonl = findings.format == "csv" or task in ("pronoun", "choice")
         if as_jsonl and settings.fixed.suffix.lower() in (".csv", ".tsv", ".xml"):

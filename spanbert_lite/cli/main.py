@@ -101,7 +101,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     name, *flags = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name == "finetune" and flags and not flags[0].startswith("-"):
         name = f"finetune {flags.pop(0)}"
-    if name in ("-h", "--help", "--version") or [name, *flags] == ["finetune", "--help"]:
+    if name in ("-h", "--help", "--version") or (
+        name == "finetune" and {*flags} <= {"-h", "--help"} and flags
+    ):
         print(spanbert_lite.__version__ if name == "--version" else _usage())
         return
     try:

@@ -10,8 +10,14 @@ from spanbert_lite.formats.recognise import task_of
 from spanbert_lite.report import InputError, counted, say, warn
 
 
+def _is_prose(path: Path) -> bool:
+    return not {".txt", ".text", ".md", ".markdown", ".rst"}.isdisjoint(
+        map(str.lower, path.suffixes)
+    )
+
+
 def is_plain_text(path: Path, task: str) -> bool:
-    if task not in ("qa", "coref", "ner") or not (path.is_dir() or ".txt" in path.name.lower()):
+    if task not in ("qa", "coref", "ner") or not (path.is_dir() or _is_prose(path)):
         return False
     if task == "ner" and path.is_file() and not any(" " in t.strip() for _, t in read_lines(path)):
         return False  # a word on each line
@@ -20,12 +26,15 @@ def is_plain_text(path: Path, task: str) -> bool:
 
 def text_files(path: Path) -> list[Path]:
     every = list_files([path])
-    files = [f for f in every if not path.is_dir() or ".txt" in f.name.lower()]
+    files = [f for f in every if not path.is_dir() or _is_prose(f)]
     if not files:
-        raise InputError("holds no .txt files.", path)
+        raise InputError("holds no text files, such as .txt or .md.", path)
     if others := sorted({*every} - {*files}):
         number = counted(len(others), "file")
-        warn(f"left out {number} not named .txt (the first is {others[0].name}).", path)
+        warn(
+            f"left out {number} not named .txt or .md (the first is {others[0].name}).",
+            path,
+        )
     return files
 
 

@@ -17,7 +17,11 @@ from spanbert_lite.formats.fever import read_verdicts
 from spanbert_lite.formats.label_lists import read_label_list, report_extra
 from spanbert_lite.formats.pronouns import checked_pronouns, read_gap_predictions
 from spanbert_lite.formats.qa import Question, checked_questions, read_predictions, references
-from spanbert_lite.formats.relations import checked_relations, negative_label
+from spanbert_lite.formats.relations import (
+    checked_relations,
+    negative_label,
+    require_known_negative,
+)
 from spanbert_lite.formats.texts import are_numbers, as_number, checked_texts, require_numbers
 from spanbert_lite.metrics import (
     coreference,
@@ -58,7 +62,7 @@ class ScoreSettings(ColumnSettings):
     gold: Positional[Path]
     predictions: Positional[Path]
     negative_label: str | None = None
-    """For tacred, the label that means no relation. None looks for no_relation, then Other."""
+    """For tacred, the label that means no relation. None looks for no_relation and the like."""
     target: Literal["auto", "class", "number"] = "auto"
     """For glue, what a label is. auto takes it for a number if either file has a fraction."""
     drop_singletons: bool = False
@@ -116,8 +120,12 @@ def _relations(settings: ScoreSettings) -> Figures:
     gold, ids = [str(e.label) for e in examples], [e.id for e in examples]
     predicted = read_label_list(settings.predictions, ids)
     negative = negative_label({*gold, *predicted}, settings.negative_label)
-    if negative not in {*gold, *predicted}:
-        warn(f"no label is {negative or 'no_relation or Other'}, so every label counts.")
+    if negative is None:
+        require_known_negative(gold, settings.negative_label)
+    elif negative not in {*gold, *predicted}:
+        raise InputError(
+            f"Neither file has the --negative-label, {negative!r}. Check its spelling."
+        )
     _report_strangers(gold, predicted, ids, settings.predictions)
     return relations.score(gold, predicted, negative)
 

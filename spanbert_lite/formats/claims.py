@@ -14,7 +14,7 @@ from spanbert_lite.formats.findings import Findings, UnreadableError
 from spanbert_lite.formats.records import LabelledFile, Record, one_line
 from spanbert_lite.formats.tables import parse_cell
 from spanbert_lite.metrics.fever import NOT_ENOUGH_INFO, Sentence, normalise_label
-from spanbert_lite.report import InputError, counted, warn
+from spanbert_lite.report import InputError, counted, say
 
 
 class Evidence(NamedTuple):
@@ -69,11 +69,14 @@ def with_sentences(claims: list[Claim], pages: Path | None) -> list[Claim]:
         claim, (page, line, _) = lost[0]
         problem = f"lacks line {line} of the page {page}, which is evidence for {claim.place}"
         raise InputError(f"{problem} ({counted(len(lost), 'sentence')} in all).", pages)
-    if any(claim.is_gold for claim in claims):
-        warn(
-            "with no predicted_evidence the model gets the gold evidence, and none for "
-            f"{NOT_ENOUGH_INFO}. That flatters the scores."
+    if bare := [claim for claim in claims if claim.is_gold and not claim.evidence]:
+        raise InputError(
+            f"{bare[0].place} has no evidence, and the other claims have their gold evidence. That "
+            f"gives the label {NOT_ENOUGH_INFO} away. Add a retriever's predicted_evidence to "
+            "every claim, or leave out the claims with that label."
         )
+    if any(claim.is_gold for claim in claims):
+        say("The model is given the gold evidence, so its score leaves out the work of finding it.")
     return [
         replace(c, evidence=tuple(e._replace(text=found.get(e[:2], e.text)) for e in c.evidence))
         for c in claims

@@ -38,6 +38,8 @@ def corpus_files(corpus: list[Path], dev_corpus: list[Path]) -> tuple[list[Path]
         raise InputError("--dev-corpus names every file of --corpus. Give it other text.")
     if len(files) < len(everything):
         say("The files of --dev-corpus are left out of the training text.")
+    if len(files) > 1:
+        say(f"The corpus has {counted(len(files), 'file')}.")
     return files, dev_files
 
 

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,13 @@ from spanbert_lite.formats.bio import TAG, Mention, spans_of_tags, tag_columns
 from spanbert_lite.formats.entity_layouts import column_records, mrc_records
 from spanbert_lite.formats.files import Line
 from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
+from spanbert_lite.formats.offsets import other_countings
 from spanbert_lite.formats.records import LabelledFile, Record, one_line, whole_number
+from spanbert_lite.report import counted, say
+from spanbert_lite.text.segmentation import units_of
+from spanbert_lite.text.windows import covering_pieces
 
 Span = tuple[int, int]
-_NO_SPACES = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff"  # Thai, Chinese and the like
-_WORD = re.compile(rf"(?:[^\W{_NO_SPACES}]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+|\S")
 
 
 @dataclass(frozen=True)
@@ -33,33 +36,25 @@ class Sentence:
 
     def in_words(self, entities: Sequence[Mention]) -> list[Mention]:
         """Each entity as the [start, end) of the words that it touches."""
-        touched = (
-            ([k for k, (a, b) in enumerate(self.words) if a < end and start < b], kind)
-            for start, end, kind in entities
-        )
-        return [(ks[0], ks[-1] + 1, kind) for ks, kind in touched if ks]
+        touched = ((covering_pieces(self.words, start, end), kind) for start, end, kind in entities)
+        return [(words[0], words[1] + 1, kind) for words, kind in touched if words]
 
     def in_characters(self, spans: Sequence[Mention]) -> list[Mention]:
         return [(self.words[s][0], self.words[e - 1][1], kind) for s, e, kind in spans]
 
 
-def words_of(text: str) -> tuple[Span, ...]:
-    return tuple(match.span() for match in _WORD.finditer(text))
-
-
-def overlap(a: Sequence[Any], b: Sequence[Any]) -> bool:
-    return a[0] < b[1] and b[0] < a[1]
-
-
 def is_nested(entities: Sequence[Mention]) -> bool:
-    return any(overlap(a, b) for k, a in enumerate(entities) for b in entities[:k])
+    return any(b[0] < a[1] for a, b in pairwise(sorted(entities)))
 
 
 def read_sentences(source: Any) -> LabelledFile:
     found, findings = records.source_records(source, _in_file)
     if any("entity_label" in record.fields for record in found):
         findings.format, found = "mrc-ner", mrc_records(found, findings)
-    return records.collect(found, partial(_sentence, findings), findings)
+    accepted = [r for r in found if r.fields.get("answer") not in ("reject", "ignore")]
+    if len(accepted) < len(found):  # Prodigy's mark
+        say(f"Left out {counted(len(found) - len(accepted), 'record')} marked reject or ignore.")
+    return records.collect(accepted, partial(_sentence, findings), findings)
 
 
 def checked_sentences(source: Any, labelled: bool = True) -> list[Sentence]:
@@ -86,8 +81,13 @@ def _sentence(findings: Findings, record: Record, key: str, place: str) -> Sente
         listed = fields.get("entities", fields.get("spans"))
         if not isinstance(listed, list | None):
             raise UnreadableError("has entities that are not a list")
-        label = None if listed is None else tuple(sorted({_entity(text, e) for e in listed}))
-        return Sentence(key, text, words_of(text), label, place=place)
+        units = units_of(text)
+        if listed is None:
+            return Sentence(key, text, units, place=place)
+        entities, counting = _located(text, units, listed)
+        if counting:
+            findings.repaired.append(Finding(f"its offsets count {counting}", key, record.line))
+        return Sentence(key, text, units, entities, place=place)
     if not (isinstance(tokens, list) and tokens and all(isinstance(t, str) and t for t in tokens)):
         raise UnreadableError("has tokens that are not a list of words")
     ends = accumulate(len(token) + 1 for token in tokens)
@@ -117,7 +117,25 @@ def _tagged(tags: Any, words: int) -> list[Mention] | None:
     return [span for column in columns for span in spans_of_tags(column)]
 
 
-def _entity(text: str, given: Any) -> Mention:
+def _located(
+    text: str, words: Sequence[Span], listed: list[Any]
+) -> tuple[tuple[Mention, ...], str]:
+    """The entities, and how their offsets were counted if only that puts them on whole words."""
+    starts, ends = ({word[side] for word in words} for side in (0, 1))
+
+    def read(ours: dict[int, int] | None) -> tuple[Mention, ...]:
+        return tuple(sorted({_entity(text, given, ours) for given in listed}))
+
+    for counting, ours in chain([("", None)], other_countings(text)):
+        with suppress(UnreadableError):
+            entities = read(ours)
+            is_quoted = all(isinstance(given, dict) and "text" in given for given in listed)
+            if is_quoted or all(a in starts and b in ends for a, b, _ in entities):
+                return entities, counting
+    return read(None), ""
+
+
+def _entity(text: str, given: Any, ours: dict[int, int] | None) -> Mention:
     if isinstance(given, dict):
         kind = given.get("label", given.get("type"))
         start, end, quoted = given.get("start"), given.get("end"), given.get("text")
@@ -126,6 +144,8 @@ def _entity(text: str, given: Any) -> Mention:
     else:
         raise UnreadableError(f"has {given!r:.40}, not an entity with a start, end and label")
     a, b, kind = whole_number(start), whole_number(end), one_line(kind)
+    if ours and a is not None and b is not None:
+        a, b = ours.get(a), ours.get(b)
     if a is None or b is None or not kind or not 0 <= a < b <= len(text) or text[a:b].isspace():
         raise UnreadableError(f"has {given!r:.60}, not a label on [start, end) in its text")
     if quoted is not None and quoted != text[a:b]:

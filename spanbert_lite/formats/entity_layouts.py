@@ -4,13 +4,15 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
+from pathlib import Path
 from typing import Any
 
 from spanbert_lite.formats.bio import TAG, Mention, tag_columns
 from spanbert_lite.formats.files import Line
 from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
 from spanbert_lite.formats.records import Record, one_line, whole_number
+from spanbert_lite.formats.spreadsheets import is_spreadsheet, unguarded
 from spanbert_lite.report import InputError
 
 _CHUNK = re.compile(r"O|.-(NP|VP|PP|ADVP|ADJP|SBAR|PRT|CONJP|INTJ|LST|UCP|[NVP]C)")
@@ -53,6 +55,11 @@ def looks_tagged(lines: Sequence[Line]) -> bool:
     return 2 * sum(_first_tag(cells) < len(cells) for cells in rows) > len(rows)
 
 
+def _are_ids(cells: list[str]) -> bool:
+    """A word hardly ever follows itself, but a sentence's id does on all of its rows."""
+    return len(cells) > 2 and 2 * sum(a == b for a, b in pairwise(cells)) >= len(cells) - 1
+
+
 def column_records(lines: Sequence[Line], findings: Findings) -> list[Record]:
     """A word and its tags on each line, and a blank line after each sentence."""
     rows = [(number, _cells(text), text) for number, text in _from_spreadsheet(lines)]
@@ -67,6 +74,11 @@ def column_records(lines: Sequence[Line], findings: Findings) -> list[Record]:
     if first > 1 and sum(cells[0].isdigit() for cells in filled) > 0.9 * len(filled):
         problem = "has numbers in its first column, where the words should be. Remove that column,"
         raise InputError(f"{problem} and leave a blank row after each sentence.", findings.source)
+    if first > 1 and _are_ids([cells[0] for cells in filled]):
+        problem = "has sentence ids in its first column, where the words should be. Remove that"
+        raise InputError(
+            f"{problem} column, and leave a blank row after each sentence.", findings.source
+        )
     labelled = any(len(cells) > 1 for cells in filled)
     parts = [] if labelled else [re.split("[,;]", cells[0]) for cells in filled]
     if 2 * sum(len(own) > 1 and any(map(TAG.fullmatch, own)) for own in parts) > len(filled):
@@ -75,12 +87,14 @@ def column_records(lines: Sequence[Line], findings: Findings) -> list[Record]:
     chunks = {cells[first] for cells in filled if len(cells) > first + 1}
     if chunks - {"O"} and all(map(_CHUNK.fullmatch, chunks)):  # CoNLL-2003's third column
         first += 1
-    found = []
+    found, in_spreadsheet = [], is_spreadsheet(Path(findings.source))
     for has_words, group in groupby(rows, key=lambda row: bool(row[1])):
         if not has_words:
             continue
         numbers, table, texts = zip(*group, strict=True)
-        fields: dict[str, Any] = {"tokens": [cells[0] for cells in table]}
+        fields: dict[str, Any] = {
+            "tokens": [unguarded(c[0]) if in_spreadsheet else c[0] for c in table]
+        }
         if labelled:
             width = max(first + 1, Counter(map(len, table)).most_common(1)[0][0])
             bad = [k for k, c in enumerate(table) if len(c) != width or _first_tag(c) > first]

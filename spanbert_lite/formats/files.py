@@ -69,7 +69,7 @@ def _matches(name: str | Path) -> list[Path]:
     with suppress(OSError):  # a name too long to be one
         if path.exists():
             return [path]
-        if matches := glob.glob(str(path)):  # noqa: PTH207 (a Windows shell leaves * to us)
+        if matches := glob.glob(str(path), recursive=True):  # noqa: PTH207 (a Windows shell leaves * to us)
             return sorted(map(Path, matches))
     if len(str(name)) > 200 or str(name).count(" ") > 5:
         raise InputError(
@@ -89,7 +89,7 @@ def _walk(folder: Path) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
-def read_lines(path: Path) -> Iterator[Line]:
+def read_lines(path: Path, keep_ends: bool = False) -> Iterator[Line]:
     """Stream a text file: plain, gzip or bzip2; UTF-8, or UTF-16 or -32 with a byte-order mark."""
     number = 0
     try:
@@ -112,7 +112,8 @@ def read_lines(path: Path) -> Iterator[Line]:
                         number,
                     )
                 # Joined files carry a byte-order mark at the start of each part.
-                yield number, line.removeprefix("\ufeff").removesuffix("\n")
+                line = line.removeprefix("\ufeff")
+                yield number, line if keep_ends else line.rstrip("\r\n")
     except EOFError:
         raise CutShortError(path, number + 1) from None
     except (OSError, zlib.error, UnicodeError) as error:
@@ -153,6 +154,6 @@ def _open_text(path: Path, stack: ExitStack) -> io.TextIOWrapper:
             )
     for mark, encoding in _BYTE_ORDER_MARKS.items():
         if head.startswith(mark):
-            return stack.enter_context(io.TextIOWrapper(raw, encoding))
+            return stack.enter_context(io.TextIOWrapper(raw, encoding, newline=""))
     # Bad bytes come through as surrogates, so that the caller can name their line.
-    return stack.enter_context(io.TextIOWrapper(raw, "utf-8", errors="surrogateescape"))
+    return stack.enter_context(io.TextIOWrapper(raw, "utf-8", errors="surrogateescape", newline=""))

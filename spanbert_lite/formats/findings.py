@@ -47,7 +47,7 @@ class Findings:
         if not readable:
             cure = "If it is for another task, `spanbert-lite check FILE` says which."
         if self.source == IN_MEMORY:
-            cure = f"If you save it as JSONL, {cure}"
+            cure = f"Save it as JSONL first. {cure}"
         self.refuse_unreadable(cure)
         for findings, what in [
             (self.repaired, "repaired {}"),

@@ -1,31 +1,25 @@
 """Prediction files with an id and a label on each line, as GLUE, TACRED and SemEval have them."""
 
-import re
+import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from spanbert_lite.formats.records import file_lines
-from spanbert_lite.formats.texts import as_number
+from spanbert_lite.formats.spreadsheets import guarded, unguarded
 from spanbert_lite.report import InputError, counted, warn
 
 GLUE_HEADER = ("index", "prediction")
 
 
 def label_list(rows: Iterable[tuple[str, ...]]) -> str:
-    return "".join("\t".join(map(_guarded, row)) + "\n" for row in rows)
-
-
-def _guarded(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
-    return f"'{cell}" if re.match("'*[-=+@]", cell) and as_number(cell) is None else cell
+    return "".join("\t".join(map(guarded, row)) + "\n" for row in rows)
 
 
 def label_rows(path: Path) -> list[tuple[int, list[str]]]:
-    return [
-        (number, [re.sub("^'('*[-=+@])", r"\1", cell.strip()) for cell in text.strip().split("\t")])
-        for number, text in file_lines(path)[1]
-        if text.strip()
-    ]
+    lines = [(number, text.strip()) for number, text in file_lines(path)[1] if text.strip()]
+    is_csv = path.suffix.lower() == ".csv" and not any("\t" in text for _, text in lines)
+    rows = ((n, next(csv.reader([text])) if is_csv else text.split("\t")) for n, text in lines)
+    return [(number, [unguarded(cell.strip()) for cell in cells]) for number, cells in rows]
 
 
 def read_label_list(path: Path, ids: Sequence[str]) -> list[str]:

@@ -1,7 +1,9 @@
-"""Find a labelled answer in its context, when its offset may be wrong."""
+"""Find a labelled answer or entity in its text, when its offsets may be wrong."""
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 
@@ -9,6 +11,19 @@ class Found(NamedTuple):
     start: int
     end: int  # exclusive
     repair: str  # what was wrong; empty if nothing was
+
+
+def other_countings(text: str) -> Iterator[tuple[str, dict[int, int]]]:
+    """Each way in which other programs count this text, and their offsets turned into ours."""
+    widths = {}
+    if not text.isascii():  # a browser counts an emoji, and some rare letters, as two
+        widths["UTF-16 units"] = [1 + (character > "\uffff") for character in text]
+    if "\r\n" in text:
+        widths["a line end as one character"] = [int(character != "\r") for character in text]
+    elif "\n" in text:
+        widths["a line end as two characters"] = [1 + (character == "\n") for character in text]
+    for name, own in widths.items():
+        yield name, {theirs: k for k, theirs in reversed(list(enumerate(accumulate([0, *own]))))}
 
 
 def find_answer(context: str, text: str, offset: int | None) -> Found | None:
@@ -21,12 +36,9 @@ def find_answer(context: str, text: str, offset: int | None) -> Found | None:
         for start in (offset + lead, offset):
             if context.startswith(answer, start):
                 return Found(start, start + len(answer), "")
-        # A browser counts a character outside the basic plane, such as an emoji, as two.
-        start = len(
-            context.encode("utf-16-le")[: 2 * (offset + lead)].decode("utf-16-le", "ignore")
-        )
-        if context.startswith(answer, start):
-            return Found(start, start + len(answer), f"offset {offset} counts UTF-16 units")
+        for counting, ours in other_countings(context):
+            if context.startswith(answer, start := ours.get(offset + lead, len(context))):
+                return Found(start, start + len(answer), f"offset {offset} counts {counting}")
 
     forms = {unicodedata.normalize(form, answer) for form in ("NFC", "NFD")}
     loose = "|".join(r"\s+".join(map(re.escape, form.split())) for form in sorted(forms))

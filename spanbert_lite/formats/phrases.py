@@ -2,8 +2,7 @@
 
 import re
 
-# All letters but Thai, Chinese and the like. So large a set is slow to compile, so it stands alone.
-_IS_LETTER = re.compile(r"[^\W\u0e00-\u10ff\u1780-\u17ff\u3040-\ud7af]").fullmatch
+from spanbert_lite.text.segmentation import continues_a_word
 
 
 def places_of(text: str, phrase: str, any_case: bool = False) -> list[tuple[int, int]]:
@@ -12,7 +11,9 @@ def places_of(text: str, phrase: str, any_case: bool = False) -> list[tuple[int,
     places, found = [], search(text) if phrase.strip() else None
     while found:
         start, end = found.span()
-        is_whole = not (_IS_LETTER(text[start - 1 : start]) or _IS_LETTER(text[end : end + 1]))
+        is_whole = not (
+            continues_a_word(text[start - 1 : start]) or continues_a_word(text[end : end + 1])
+        )
         places += [(start, end)] * is_whole
         found = search(text, end if is_whole else start + 1)
     return places

@@ -16,7 +16,7 @@ from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
 from spanbert_lite.formats.json_text import BadJsonError, parse_json
 from spanbert_lite.formats.qa_answers import mrqa_answers, squad_answers
 from spanbert_lite.formats.qa_layouts import Entry, open_questions
-from spanbert_lite.formats.records import already_read, findings_for, fresh_id, is_file
+from spanbert_lite.formats.records import Ids, already_read, findings_for, is_file
 from spanbert_lite.report import InputError
 
 
@@ -47,21 +47,25 @@ def read_questions(source: Any) -> QaFile:
     """`source` is a file, a `datasets.Dataset`, or any rows in that layout."""
     findings = findings_for(source)
     whole, entries = open_questions(source if is_file(source) else copy.deepcopy(source), findings)
-    taken = {_given_id(entry) for entry in entries}
+    keys, broken = Ids(map(_given_id, entries)), []
     examples: dict[str, Question] = {}
     for number, entry in enumerate(entries, start=1):
         given = _given_id(entry)
-        key = fresh_id(given, f"question-{number}", examples, taken)
+        key = keys.fresh(given, f"question-{number}")
         try:
             examples[key] = _question(entry, key, findings)
         except UnreadableError as error:
             findings.unreadable.append(Finding(str(error), given or key, entry.line))
-            entry.siblings[:] = [record for record in entry.siblings if record is not entry.record]
+            broken.append(entry)
             continue
+        keys.used.add(key)
         if given and key != given:
             findings.repaired.append(Finding(f"duplicate id, now {key}", given, entry.line))
         if key != given:  # so that a repaired copy keeps these ids, whatever it leaves out
             entry.record["qid" if "qid" in entry.record else "id"] = key
+    gone = {id(entry.record) for entry in broken}
+    for siblings in {id(entry.siblings): entry.siblings for entry in broken}.values():
+        siblings[:] = [record for record in siblings if id(record) not in gone]
     if not (examples or findings.unreadable):
         raise InputError("holds no questions.", findings.source)
     return QaFile(list(examples.values()), findings, whole)
@@ -106,6 +110,11 @@ def _question(entry: Entry, key: str, findings: Findings) -> Question:
     elif entry.is_quoref and len(found) < len(answers or ()):
         findings.untrainable.append(Finding("one answer is not in the context", key, entry.line))
     spans, title = tuple(place[:2] for place in found), str(entry.title or "").strip()
+    if findings.format == "csv" and "\r\n" in context:  # the file's line ends, not the text's own
+        spans = tuple(
+            (a - context.count("\r\n", 0, a), b - context.count("\r\n", 0, b)) for a, b in spans
+        )
+        context = context.replace("\r\n", "\n")
     span = spans[0] if spans else None
     return Question(key, question, context, answers, span, title, spans, entry.is_quoref)
 

@@ -96,6 +96,11 @@ def _offset(value: Any) -> int | None:
     return int(float(value))
 
 
+def _alike(a: str, b: str) -> bool:
+    """MRQA's texts are its tokens joined by spaces: `steam - driven`."""
+    return normalise(a) == normalise(b) or "".join(a.lower().split()) == "".join(b.lower().split())
+
+
 def mrqa_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Found]]:
     """MRQA's spans are inclusive, and need match their text only as far as the scorer cares."""
     found = []
@@ -104,7 +109,7 @@ def mrqa_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Found]
             start, last = map(int, span)
             place: Found | None = Found(start, last + 1, "")
             inside = 0 <= start <= last < len(context)
-            if not inside or normalise(context[start : last + 1]) != normalise(detected["text"]):
+            if not inside or not _alike(context[start : last + 1], detected["text"]):
                 place = find_answer(context, detected["text"], start)
                 if place:
                     place = place._replace(repair=place.repair or "its span had the wrong end")

@@ -31,7 +31,8 @@ def open_questions(source: Any, findings: Findings) -> tuple[Any, list[Entry]]:
     path, lines = file_lines(source)
     if not is_json(lines):
         findings.format = "csv"
-        return _rows(read_table(path, lines, [["context"], ["question"]], findings), findings)
+        columns = [["context"], ["question"]]
+        return _rows(read_table(path, lines, columns, findings, has_offsets=True), findings)
     findings.format, values = "jsonl", list(json_values(path, lines, findings))
     whole = values[0][1] if len(values) == 1 else None
     if isinstance(whole, dict) and isinstance(whole.get("data"), list):

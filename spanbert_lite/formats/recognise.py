@@ -28,9 +28,14 @@ def task_of(source: str | Path) -> str:
     whole = "\n".join(text for _, text in lines)
     if records.is_json(lines):
         found = re.findall(r'(?<!\\)"([\w #]{1,30})"\s*:', whole)
-    else:
-        found = re.split(r"[,;\t|\n]", "\n".join(text for _, text in lines[:20]))
-    names = {name.strip(' "').lower().replace(" ", "_") for name in set(found)}
+        return _task_with(found, whole) or "qa"
+    # Only the header names columns. It is the first line that tells a task, after any titles.
+    rows = (re.split(r"[,;\t|]", text) for _, text in lines[:20])
+    return next(filter(None, (_task_with(cells, whole) for cells in rows)), "qa")
+
+
+def _task_with(fields: list[str], whole: str) -> str | None:
+    names = {name.strip(' "').lower().replace(" ", "_") for name in set(fields)}
     if names & {"entity_label", "ner_tags"} or any(names >= pair for pair in _ENTITY_FIELDS):
         return "ner"
     if names & {"question", "questions"} and any(map(_OPTIONS.fullmatch, names)):
@@ -43,8 +48,8 @@ def task_of(source: str | Path) -> str:
         return "doc-relation"
     if "claim" in names and (names & {"evidence", "evidences"} or not names & {*TEXT_COLUMNS}):
         return "verify"
-    if "subj_start" in names or "<e1>" in whole:
+    if "subj_start" in names or (names & {"sentence", "text"} and "<e1>" in whole):
         return "relation"
     if "sentences" in names:
         return "coref"
-    return "classify" if names & (TEXT_COLUMNS.keys() - {"question"} | {"label"}) else "qa"
+    return "classify" if names & (TEXT_COLUMNS.keys() - {"question"} | {"label"}) else None

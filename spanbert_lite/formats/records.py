@@ -4,14 +4,18 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spanbert_lite.formats.bio import TAG
 from spanbert_lite.formats.files import SURROGATE, Line, read_lines
 from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
 from spanbert_lite.formats.json_text import BadJsonError, parse_json
 from spanbert_lite.formats.tables import column_name, read_table
 from spanbert_lite.report import IN_MEMORY, InputError, located
+
+MOST_LINES = 5_000_000
 
 
 class Record(NamedTuple):
@@ -48,7 +52,10 @@ def file_lines(source: str | Path) -> tuple[Path, list[Line]]:
         raise InputError("is a folder. Name one file of examples.", path)
     if not path.is_file():
         raise InputError("there is no such file. Check the path.", path)
-    lines = list(read_lines(path))
+    lines = list(islice(read_lines(path), MOST_LINES + 1))
+    if len(lines) > MOST_LINES:
+        problem = f"has over {MOST_LINES:,} lines, and examples are held in memory. Split it."
+        raise InputError(problem, path)
     if not first_line(lines):
         raise InputError("is empty.", path)
     return path, lines
@@ -59,7 +66,12 @@ def first_line(lines: Sequence[Line]) -> str:
 
 
 def is_json(lines: Sequence[Line]) -> bool:
-    return first_line(lines).lstrip().startswith(("{", "["))
+    opening = first_line(lines).lstrip()[:200]
+    word, *rest = opening.split() or [""]
+    is_tagged_bracket = (
+        word in ("{", "[") and rest and TAG.fullmatch(rest[-1]) and '"' not in opening
+    )
+    return opening.startswith(("{", "[")) and not is_tagged_bracket
 
 
 def json_values(
@@ -110,6 +122,27 @@ def file_records(
     return as_records(read_table(path, lines, columns, findings, cure), findings)
 
 
+def named_rows(source: Any) -> Iterable[Any]:
+    """A `datasets.Dataset` stores a ClassLabel as a number. These rows have its name instead."""
+    features = getattr(source, "features", None) or {}
+    names = {
+        column: inner.names
+        for column, feature in features.items()
+        if hasattr(inner := getattr(feature, "feature", feature), "names")  # alone, or in a list
+    }
+
+    def named(value: Any, own: list[str]) -> Any:
+        if isinstance(value, list):
+            return [named(item, own) for item in value]
+        return None if value is None or value < 0 else own[value]  # -1 is unlabelled
+
+    if not names:
+        return source
+    return (
+        row | {column: named(row[column], own) for column, own in names.items()} for row in source
+    )
+
+
 def source_records(
     source: Any, in_file: Callable[[Path, Sequence[Line], Findings], Iterable[Record]]
 ) -> tuple[list[Record], Findings]:
@@ -117,17 +150,24 @@ def source_records(
     findings = findings_for(source)
     if is_file(source):
         return list(in_file(*file_lines(source), findings)), findings
-    return list(as_records(enumerate(source, start=1), findings)), findings
+    return list(as_records(enumerate(named_rows(source), start=1), findings)), findings
 
 
-def fresh_id(given: str, default: str, used: Collection[str], taken: Collection[str]) -> str:
-    """`given`, or else `default`. A second of the same name gets #2, unless that too is `taken`."""
-    key = base = given or default
-    copies = 1
-    while key in used or (key != given and key in taken):
-        copies += 1
-        key = f"{base}#{copies}"
-    return key
+class Ids:
+    """Gives each record its own id. A second of one name gets #2, unless that too is `given`."""
+
+    def __init__(self, given: Iterable[str]):
+        self.given, self.used = set(given), set[str]()
+        self._copies: dict[str, int] = {}  # by name, where the search for a free number goes on
+
+    def fresh(self, given: str, default: str) -> str:
+        """It is taken only once it is added to `used`."""
+        key = base = given or default
+        copies = self._copies.get(base, 2)
+        while key in self.used or (key != given and key in self.given):
+            key, self._copies[base] = f"{base}#{copies}", copies
+            copies += 1
+        return key
 
 
 def one_line(value: Any) -> str:
@@ -156,10 +196,9 @@ def collect(
     """`parse(record, id, place)` makes an example. A record with no id gets its number from 0."""
     records = list(records)
     ids = [_given_id(record.fields) for record in records]
-    file, taken = LabelledFile([], findings), set(ids)
-    used: set[str] = set()
+    file, keys = LabelledFile([], findings), Ids(ids)
     for number, (record, given) in enumerate(zip(records, ids, strict=True)):
-        key = fresh_id(given, str(number), used, taken)
+        key = keys.fresh(given, str(number))
         place = located(f"id {key}", findings.source, record.line)
         try:
             example = parse(record, key, place)
@@ -173,7 +212,7 @@ def collect(
             continue
         if given and key != given:
             findings.repaired.append(Finding(f"duplicate id, now {key}", given, record.line))
-        used.add(key)
+        keys.used.add(key)
         file.examples.append(example)
         file.kept.append(text)
     if not (file.examples or findings.unreadable):

@@ -1,6 +1,7 @@
 """Sentences with two marked entities: TACRED, SemEval-2010 Task 8, and tables. docs/formats.md"""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -11,10 +12,14 @@ from spanbert_lite.formats import records
 from spanbert_lite.formats.files import Line
 from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
 from spanbert_lite.formats.records import LabelledFile, Record, one_line
+from spanbert_lite.report import InputError
 
 Span = tuple[int, int]  # [start, end) in characters
 
-NEGATIVE_LABELS = ("no_relation", "Other")
+NEGATIVE_LABELS = (
+    *("norelation", "other", "na", "none", "norel", "notrelated", "unrelated", "nota"),
+    *("null", "nil", "o", "false"),
+)
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 _TEXT_COLUMNS = ("sentence", "text")
 _TAG = re.compile(r"</?e[12]>")
@@ -43,7 +48,22 @@ class Relation:
 
 
 def negative_label(labels: Collection[str], named: str | None = None) -> str | None:
-    return named or next((label for label in NEGATIVE_LABELS if label in labels), None)
+    """The label that means no relation. If `named` is empty, the user says that there is none."""
+    if named is not None:
+        return named or None
+    spelled = {re.sub(r"[\W_]", "", label.casefold()): label for label in sorted(labels)}
+    return next((spelled[name] for name in NEGATIVE_LABELS if name in spelled), None)
+
+
+def require_known_negative(labels: Iterable[str], named: str | None) -> None:
+    """If it were counted as a relation, a model that finds nothing would score well."""
+    counts = Counter(labels)
+    (commonest, most), *others = counts.most_common(2)
+    if named is None and not negative_label(counts) and others and most >= 2 * others[0][1]:
+        raise InputError(
+            f"The commonest label, {commonest!r}, may mean no relation. If so, add "
+            f'--negative-label "{commonest}". If all are relations, add --negative-label "".'
+        )
 
 
 def read_relations(source: Any) -> LabelledFile:

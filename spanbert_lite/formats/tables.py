@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from spanbert_lite.formats.files import Line
+from spanbert_lite.formats.files import Line, read_lines
 from spanbert_lite.formats.findings import Finding, Findings
 from spanbert_lite.formats.json_text import parse_json
 from spanbert_lite.report import InputError
@@ -24,16 +24,22 @@ def read_table(
     required: Sequence[Collection[str]],
     findings: Findings,
     cure: str = "",
+    has_offsets: bool = False,
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's first line, and its cells. The header has a name from each of `required`."""
-    csv.field_size_limit(2**31 - 1)
+    """Each row's first line, and its cells. The header has a name from each of `required`.
+
+    Offsets into a cell may count its line ends, so with `has_offsets` a Windows one stays whole.
+    """
     start, delimiter, header = _find_header(path, lines, required, cure)
     spaced = f"{delimiter} " in lines[start][1]  # "id, question": the space belongs to no cell
     body = [text for _, text in lines[start + 1 :]]
     if delimiter == "\t" and all(t.count("\t") == len(header) - 1 for t in body if t.strip()):
         body = list(map(_quoted, body))  # each line is a row, so no quotation mark may join two
+    windows = (
+        {n for n, text in read_lines(path, True) if text.endswith("\r\n")} if has_offsets else ()
+    )
     rows = csv.reader(
-        (text + "\n" for text in body),
+        (text + ("\r\n" if n in windows else "\n") for n, text in enumerate(body, start + 2)),
         delimiter=delimiter,
         strict=True,
         skipinitialspace=spaced,
@@ -41,7 +47,7 @@ def read_table(
     while True:
         line = start + rows.line_num + 2
         try:
-            cells = next(rows)
+            cells = _next_row(rows)
         except StopIteration:
             return
         except csv.Error as error:
@@ -60,6 +66,15 @@ def read_table(
             findings.unreadable.append(Finding(reason, line=line))
         else:
             yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+
+
+def _next_row(rows: Iterator[list[str]]) -> list[str]:
+    """A cell may hold a whole document. The limit on that is global, so it is put back."""
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        return next(rows)
+    finally:
+        csv.field_size_limit(limit)
 
 
 def parse_cell(cell: str) -> Any:
@@ -88,7 +103,7 @@ def _find_header(
 ) -> tuple[int, str, list[str]]:
     for index, (number, text) in enumerate(lines[:20]):
         for delimiter in sorted(",;\t|", key=text.count, reverse=True):
-            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
+            cells = _next_row(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
             header = list(map(column_name, cells))
             if all(set(names) & set(header) for names in required):
                 if twice := [name for name in header if name and header.count(name) > 1]:

@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from spanbert_lite.formats import records
@@ -38,6 +40,8 @@ _GLUE = {
     "QNLI": r"index\tquestion\tsentence(\tlabel)?",
     "GLUE": r"index\t(sentence|sentence1\tsentence2(\tlabel)?)",
 }
+_PROSE = re.compile(r"[^\W\d]\S* \S+ \S*[^\W\d]|[^\x00-\u0dff]{6}")  # or a script with no spaces
+_EXCEL_CELL = re.compile('"([^"]|"")*"')
 _COLA_ROW = re.compile(r"[^\t]+\t[01]\t[*?]*\t[^\t]+")
 
 
@@ -49,6 +53,7 @@ class Text:
     label: str | None = None
     benchmark: str = ""  # the GLUE task whose layout it came in
     place: str = field(default="", repr=False, compare=False)  # where it is, for messages
+    unread: tuple[str, ...] = field(default=(), repr=False, compare=False)  # other columns of prose
 
 
 def as_number(label: str | None) -> float | None:
@@ -70,6 +75,29 @@ def are_numbers(examples: Sequence[Text]) -> bool:
     )
 
 
+def require_clear_target(examples: Sequence[Text]) -> None:
+    """Refuse labels that look like numbers, where they might as well be codes, or the reverse."""
+    numbers = {e.label: as_number(e.label) for e in examples}
+    values = sorted({number for number in numbers.values() if number is not None})
+    if None in numbers.values() or examples[0].benchmark:
+        return
+    if are_numbers(examples):
+        steps = {round(b - a, 6) for a, b in pairwise(values)}
+        are_few = len(values) <= 10 and len(examples) >= 10 * len(values)
+        # 1.1 and 1.10 are one number but two codes. A scale of ratings goes up in equal steps.
+        is_unclear = (len(values) < len(numbers) and len(values) <= 100) or (
+            are_few and len(steps) > 1
+        )
+    else:  # many whole numbers, each seen only a few times, such as prices
+        is_unclear = len(values) > 20 and len(examples) < 4 * len(values)
+    if is_unclear:
+        some = ", ".join(map(str, sorted(numbers, key=str)[:4]))
+        raise InputError(
+            f"{examples[0].place}: labels such as {some} may be classes or quantities. "
+            "Say which, with --target class or --target number."
+        )
+
+
 def require_numbers(examples: Sequence[Text]) -> None:
     for example in examples:
         if example.label is not None and as_number(example.label) is None:
@@ -83,6 +111,9 @@ def glue_layout(lines: Sequence[Line]) -> str:
     head = records.first_line(lines).rstrip()
     if _COLA_ROW.fullmatch(head):
         return "CoLA"
+    quoted = [cell for _, text in lines if '"' in text for cell in text.split("\t") if '"' in cell]
+    if quoted and all(map(_EXCEL_CELL.fullmatch, quoted)) and any('""' in cell for cell in quoted):
+        return ""  # a spreadsheet's own table. GLUE's files never quote a cell
     return next((name for name, header in _GLUE.items() if re.fullmatch(header, head)), "")
 
 
@@ -93,7 +124,7 @@ def read_texts(
     named = [column_name((options or {}).get(name) or "") for name in COLUMN_SETTINGS]
     findings, layout, header = records.findings_for(source), "", []
     if not records.is_file(source):
-        found = list(records.as_records(enumerate(source, start=1), findings))
+        found = list(records.as_records(enumerate(records.named_rows(source), start=1), findings))
     else:
         path, lines = records.file_lines(source)
         if layout := glue_layout(lines):
@@ -101,12 +132,15 @@ def read_texts(
             header = [] if layout == "CoLA" else [records.first_line(lines)]
         else:
             wanted = [named[0]] if named[0] else ["text", "sentence", *TEXT_COLUMNS]
-            cure = "Name the text's column with --text-column."
+            cure = (
+                "Check --text-column." if named[0] else "Name the text's column with --text-column."
+            )
             found = list(records.file_records(path, lines, [wanted], findings, cure))
     columns = _columns(found, named, findings) if found else ("", "", "")
     if tell and not (layout or named[2]) and columns[2] in ("quality", "score"):
         say(f"The labels are from the column {columns[2]!r}. For another, add --label-column.")
-    file = records.collect(found, partial(_text, columns, layout), findings)
+    unread = () if layout or named[0] or columns[1] else _other_prose(found, columns)
+    file = records.collect(found, partial(_text, columns, layout, unread), findings)
     file.kept[:0] = header
     return file
 
@@ -151,7 +185,26 @@ def _columns(found: list[Record], named: list[str], findings: Findings) -> tuple
     return text, pair, named[2] or next((name for name in _LABELS if name in present), "")
 
 
-def _text(columns: tuple[str, ...], layout: str, record: Record, key: str, place: str) -> Text:
+def _other_prose(found: list[Record], columns: tuple[str, ...]) -> tuple[str, ...]:
+    """The other columns in which most cells have three words or more."""
+    sample = [record.fields for record in found[:200]]
+    counts = Counter(
+        name
+        for fields in sample
+        for name, value in fields.items()
+        if name not in columns and isinstance(value, str) and _PROSE.search(value[:200])
+    )
+    return tuple(name for name, count in counts.items() if 2 * count > len(sample))
+
+
+def _text(
+    columns: tuple[str, ...],
+    layout: str,
+    unread: tuple[str, ...],
+    record: Record,
+    key: str,
+    place: str,
+) -> Text:
     text, pair, label = (record.fields.get(name) if name else None for name in columns)
     for name, value in zip(columns, (text, pair), strict=False):
         if name and not isinstance(value, str):
@@ -159,4 +212,4 @@ def _text(columns: tuple[str, ...], layout: str, record: Record, key: str, place
     if not f"{text}{pair or ''}".strip():
         raise UnreadableError(f"has no text in {columns[0]}")
     label = re.sub(r"^(-?\d+)\.0+$", r"\1", one_line(label))  # as a spreadsheet may write a class
-    return Text(key, str(text).strip(), pair and pair.strip(), label or None, layout, place)
+    return Text(key, str(text).strip(), pair and pair.strip(), label or None, layout, place, unread)

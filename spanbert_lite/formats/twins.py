@@ -1,24 +1,46 @@
-"""Labels that differ so little that one is probably a slip."""
+"""Labels that differ only in case or in a last full stop, such as `good` and `Good`, are one."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 from unicodedata import normalize
 
 from spanbert_lite.report import warn
 
 
-def warn_of_twins(examples: Iterable[Any]) -> None:
-    """An example's `label` is a string, or holds entities or facts that each end in one."""
-    places: dict[str, str] = {}
-    for example in examples:
-        own = [[example.label]] if isinstance(example.label, str) else example.label or ()
-        for *_, label in own:
-            places.setdefault(label, example.place)
-    seen: dict[str, str] = {}
-    for label, place in places.items():
-        twin = seen.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
-        if twin != label:
-            warn(
-                f"{label!r} ({place}) and {twin!r} ({places[twin]}) count as two labels. "
-                "If they are one, spell them alike."
-            )
+def _key(label: str) -> str:
+    """A single letter is a code, in which `a` and `A` may well differ."""
+    return label if len(label) == 1 else normalize("NFKC", label).casefold().rstrip(".")
+
+
+def _labels(example: Any) -> Iterator[str]:
+    """An example's `label` may be a string, or hold entities or facts that each end in one."""
+    label = getattr(example, "label", None)
+    if isinstance(label, str):
+        yield label
+    elif isinstance(label, tuple):
+        yield from (item[-1] for item in label)
+
+
+def with_one_spelling(examples: Sequence[Any], known: Collection[str] = ()) -> list[Any]:
+    """Each label as a model that has the `known` labels spells it, or else as most examples do."""
+    counts = Counter(label for example in examples for label in _labels(example))
+    spellings = {_key(label): label for label in known}
+    changes = {}
+    for label, _ in counts.most_common():
+        spelling = spellings.setdefault(_key(label), label)
+        if spelling != label and label not in known:
+            changes[label] = spelling
+            place = next(example.place for example in examples if label in _labels(example))
+            warn(f"{label!r} ({place}) is read as {spelling!r}: they differ only in case or form.")
+
+    def respelled(example: Any) -> Any:
+        if changes.keys().isdisjoint(_labels(example)):
+            return example
+        if isinstance(example.label, str):
+            return replace(example, label=changes[example.label])
+        items = {(*rest, changes.get(label, label)) for *rest, label in example.label}
+        return replace(example, label=tuple(sorted(items)))
+
+    return list(map(respelled, examples))

@@ -40,9 +40,11 @@ class Crf(nn.Module):
         emissions, rows = emissions.float(), torch.arange(len(tags), device=tags.device)
         alpha = _at_the_start(emissions)  # (B, K + 1): log Σ of paths so far, by their last tag
         gold, previous = emissions.new_zeros(len(tags)), torch.full_like(rows, len(self.start))
+        shift = moves.detach().amax(0)  # (K,)
+        weights = (moves - shift).exp()  # (K + 1, K), each at most 1
         for t in range(emissions.shape[1]):
             on, tag = mask[:, t], tags[:, t].clamp(min=0)
-            stepped = (alpha[:, :, None] + moves).logsumexp(1) + emissions[:, t]  # (B, K)
+            stepped = _log_product(alpha, weights, shift) + emissions[:, t]  # (B, K)
             alpha = pad(stepped, (0, 1), value=IMPOSSIBLE).where(on[:, None], alpha)
             gold = gold + (moves[previous, tag] + emissions[rows, t, tag]).where(on, 0)
             previous = tag.where(on, previous)
@@ -63,6 +65,15 @@ class Crf(nn.Module):
             path[:, t] = tag.where(mask[:, t], O)
             tag = pointers[t].gather(1, tag[:, None])[:, 0].where(mask[:, t], tag)
         return path
+
+
+def _log_product(alpha: Tensor, weights: Tensor, shift: Tensor) -> Tensor:
+    """(alpha[:, :, None] + moves).logsumexp(1), as a matrix product: that needs no (B, K, K)."""
+    top = alpha.detach().amax(1, keepdim=True)  # (B, 1)
+    with torch.autocast(alpha.device.type, enabled=False):
+        total = (alpha - top).exp() @ weights  # (B, K)
+    is_possible = total > 1e-30
+    return torch.where(is_possible, total.clamp(min=1e-30).log() + top + shift, IMPOSSIBLE)
 
 
 def _at_the_start(emissions: Tensor) -> Tensor:

@@ -49,15 +49,16 @@ class VocabularySampler:
         points = torch.arange(self._size) + torch.rand((), dtype=torch.float64)
         chosen = torch.searchsorted(self._ends[:-1], points, right=True)
         ids, log_p = self._ids[chosen], self._p[chosen].log().float()
-        return Sample(ids.to(device, non_blocking=True), log_p.to(device, non_blocking=True))
+        is_cuda = device.type == "cuda"  # see Batch.on
+        return Sample(ids.to(device, non_blocking=is_cuda), log_p.to(device, non_blocking=is_cuda))
 
 
 class SampledLoss:
     """The summed loss of one batch's masked positions. MLM and SBO share the embeddings' lookup."""
 
-    def __init__(self, embeddings: Tensor, sample: Sample, targets: Tensor):
+    def __init__(self, embeddings: Tensor, sample: Sample, targets: Tensor, sparse: bool = False):
         self.sample, self.targets = sample, targets.clamp(min=0)  # (M,)
-        rows = embedding(torch.cat([self.targets, sample.ids]), embeddings)
+        rows = embedding(torch.cat([self.targets, sample.ids]), embeddings, sparse=sparse)
         self.of_targets, self.of_sample = rows.split([len(targets), len(sample.ids)])
         # A target counts in full, so it must not count again if it was also drawn.
         self.is_target = self.targets[:, None] == sample.ids  # (M, K)

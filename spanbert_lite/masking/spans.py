@@ -78,11 +78,11 @@ def sample_spans(
 def sample_mixed(
     word_starts: np.ndarray, rng: np.random.Generator, rate: float = 0.3
 ) -> list[Span]:
-    """Spend a third of the budget on spans, and the rest on single tokens. Not in the paper.
+    """Spend a sixth of the budget on spans, and the rest on single tokens. Not in the paper.
 
     A small model learns more from one pass when most of its targets have visible neighbours.
     """
-    spans = sample_spans(word_starts, rng, rate / 3)
+    spans = sample_spans(word_starts, rng, rate / 6)
     is_free = np.ones(len(word_starts), bool)
     for s, e in spans:
         is_free[s : e + 1] = False

@@ -45,6 +45,7 @@ def score_numbers(gold: Sequence[float], predicted: Sequence[float]) -> dict[str
         "pearson": pearson,
         "spearman": spearman,
         "pearson_and_spearman": (pearson + spearman) / 2,
+        "mean_absolute_error": float(np.abs(np.subtract(gold, predicted)).mean()),
     }
 
 

@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import counted, say, warn
-from spanbert_lite.text.blocks import Split, count_copies, hold_out, pack_blocks
+from spanbert_lite.text.blocks import Split, hold_out, pack_blocks, without_copies
 from spanbert_lite.text.cache import Corpus, load_corpus
 from spanbert_lite.text.pairs import RANDOM, make_pairs
 from spanbert_lite.text.tags import PIPES, with_tags
@@ -82,6 +82,25 @@ def _corpus(
     return corpus
 
 
+def _apart(train: Split, dev: Split, is_given: bool) -> tuple[Split, Split]:
+    """Training and dev text with no document in common, if that can be had."""
+    fresh = without_copies(dev, train)
+    copies = len(dev.documents) - len(fresh.documents)
+    if not copies:
+        return train, dev
+    if not is_given and fresh.pieces < dev.pieces / 2:  # most of the corpus is repeated
+        rest = without_copies(train, dev)
+        if rest.pieces >= train.pieces / 2:
+            number = counted(len(train.documents) - len(rest.documents), "document")
+            say(f"Left out of the training text: {number} that the dev text repeats.")
+            return rest, dev
+    if fresh.pieces:
+        say(f"Left out of the dev text: {counted(copies, 'document')} that training repeats.")
+        return train, fresh
+    warn("every dev document is also in the training text, so the dev losses are training losses.")
+    return train, dev
+
+
 def prepare_data(
     files: list[Path],
     dev_files: list[Path],
@@ -96,14 +115,10 @@ def prepare_data(
         train, dev = Split(corpus, corpus.documents), Split(dev_corpus, dev_corpus.documents)
     else:
         train, dev = hold_out(corpus, word_starts)
+    train, dev = _apart(train, dev, is_given=bool(dev_files))
+    if not dev_files:
         held = np.concatenate([corpus.ids[start:end] for start, end in dev.documents])
         counts -= np.bincount(held, minlength=len(counts))
-
-    if copies := count_copies(dev, train):
-        warn(
-            f"{copies:,} of {len(dev.documents):,} dev documents are also in the training text, "
-            "which flatters the dev losses."
-        )
 
     examples: list[Blocks | Pairs]
     if settings.objective == "bert":

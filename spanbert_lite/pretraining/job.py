@@ -68,7 +68,8 @@ class PretrainingJob:
             getattr(model, name).bias.data.copy_(self.log_unigram)
         if settings.softmax_samples:
             model.vocabulary_sampler = VocabularySampler(data.counts, settings.softmax_samples)
-        self.best = None if settings.keep == "last" else BestWeights(model, best_of=min)
+        is_ready = settings.keep == "best" and not self.new_heads  # an average has its own guard
+        self.best = None if settings.keep == "last" else BestWeights(model, min, is_ready)
         self.start = starting_weights(model) if settings.keep == "average" else {}
 
         # The dev blocks and their masks are the same at every evaluation, whatever the seed.
@@ -130,7 +131,7 @@ class PretrainingJob:
         if self.best is None:
             return {}
         self.model.load_state_dict(self.best.weights)
-        best = min(reversed(progress.dev[1:]), key=lambda point: point["mlm_loss"])
+        best = progress.dev[self.best.index]
         kept, share = f"Kept the weights of step {best['step']:,}", 1.0
         with accelerator.autocast():
             if self.start:
@@ -142,6 +143,7 @@ class PretrainingJob:
             kept = f"Kept an average: {share:.0%} of the weights of step {best['step']:,}, and "
             kept += f"{1 - share:.0%} of the starting weights"
         say(f"{kept}. Dev: {describe(figures)}")
+        say(f"Before training, the dev mlm_loss was {progress.dev[0]['mlm_loss']:.3f}.")
         return figures | {"best_step": best["step"], "trained_share": share}
 
     def _bert_loss(self, accelerator: Accelerator) -> Callable[[], float]:

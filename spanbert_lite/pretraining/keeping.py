@@ -13,6 +13,7 @@ from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.training.best import copy_of
 
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # of the way from the starting weights to the trained ones
+TIE = 0.05  # in nats. Among losses this close to the lowest, the longest move wins
 FULL_GAIN = 1.0  # the fall in validation MLM loss, in nats, that justifies going the whole way
 
 Weights = dict[str, Tensor]
@@ -30,8 +31,9 @@ def chosen_share(losses: dict[float, float]) -> float:
     The validation text shows what was learned, but not what was forgotten. When the gain is small,
     the model knew such text already, and a long move would cost more elsewhere than it wins here.
     """
-    best = min(losses, key=losses.__getitem__)
-    gain = losses[0.0] - losses[best]
+    lowest = min(losses.values())
+    best = max(share for share, loss in losses.items() if loss <= lowest + TIE)
+    gain = losses[0.0] - lowest
     return min(best, round(gain / FULL_GAIN, 2))
 
 

@@ -122,7 +122,8 @@ class SpanBertForPreTraining(PreTrainedModel):
         """From a head's output, bias and targets to its summed loss. Validation is always exact."""
         if self.vocabulary_sampler and torch.is_grad_enabled():
             sample = self.vocabulary_sampler(masked_tokens.device)
-            sampled_loss = SampledLoss(self.embeddings, sample, masked_tokens)
+            sparse = self.encoder.get_input_embeddings().sparse
+            sampled_loss = SampledLoss(self.embeddings, sample, masked_tokens, sparse)
             return lambda y, bias, targets: sampled_loss(y, bias, kept=targets != IGNORE)
         exact_loss = vocabulary_loss if self.fast else plain_vocabulary_loss
         return lambda y, bias, targets: exact_loss(y, self.embeddings, bias, targets)

@@ -6,6 +6,7 @@ again, but a small one has too few layers for that, and learns much more from on
 
 import math
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import torch
@@ -107,7 +108,8 @@ def add_words(
     rows = torch.stack([_merged(model.embeddings[ids]) for ids in subwords])  # (words, E)
     model.encoder.resize_token_embeddings(first + len(words), mean_resizing=False)
     model.embeddings[first:] = rows
-    for head in filter(None, (model.mlm, model.sbo)):  # a word is no likelier than its subwords
+    heads: list[Any] = [model.mlm, model.sbo] if model.sbo else [model.mlm]
+    for head in heads:  # a word is no likelier than its subwords
         biases = torch.stack([head.bias[ids].min() for ids in subwords])
         head.bias = nn.Parameter(torch.cat([head.bias[:first], biases]))
 

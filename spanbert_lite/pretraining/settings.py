@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from spanbert_lite.pretraining.pmr.settings import AnchorSettings
-from spanbert_lite.report import InputError, shown
+from spanbert_lite.report import InputError
 from spanbert_lite.training.settings import MatrixLoss, TrainingSettings, flag
 
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
@@ -41,7 +41,7 @@ _NOT_FOR_PMR |= {"softmax_samples", "embedding_learning_rate", "keep", "new_word
 _ADAPT = {
     "masking": "mixed",
     "mask_rate": 0.3,
-    "sbo_weight": 0.3,
+    "sbo_weight": 0.1,
     "softmax_samples": 1500,
     "new_words": None,
     "batch_size": 16,
@@ -122,7 +122,7 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
     mask_rate: float = 0.15
     """The share of tokens to mask. For adapt it is 0.3."""
     sbo_weight: float | None = None
-    """The weight of SBO; 0 turns it off. None is 0.3 for adapt, 1 for spanbert, otherwise 0."""
+    """The weight of SBO; 0 turns it off. None is 0.1 for adapt, 1 for spanbert, otherwise 0."""
     copy_weight: float | None = None
     """The weight of the copy objective. None is 1 for corefbert with mentions, otherwise 0."""
     mention_share: float | None = None
@@ -142,7 +142,7 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
     new_words: int | None = 0
     """The most frequent words to add to the vocabulary. For adapt, up to 3,000 where they help."""
     keep: Literal["last", "best", "average"] = "last"
-    """The weights to end with. For adapt it is average: the best, averaged with the first."""
+    """The weights to end with. With no preset, best; for adapt, their average with the first."""
     head_warmup: float = 0
     """The share of the budget in which only new heads learn, so that they do not upset the rest."""
     dev_blocks: int = 1024
@@ -157,7 +157,7 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
             raise InputError("--preset adapt continues a model, with --objective spanbert.")
         if preset in (None, "adapt") and continues_spanbert:
             return _ADAPT | {"preset": "adapt"}
-        return {}
+        return {"keep": "best"} if preset is None and objective != "pmr" else {}
 
     def __post_init__(self) -> None:
         for name in _FILES:
@@ -247,9 +247,3 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
         # The text is compared by content, so its files may move. A preset is only its values.
         ignored = (*_FILES, "preset")
         return {name: value for name, value in super().identity().items() if name not in ignored}
-
-    def stored(self) -> dict[str, Any]:
-        """For a run's manifest, with no path that names its author."""
-        folders = {"output_dir": self.output_dir, "backup_dir": self.backup_dir}
-        paths = {name: path and shown(path) for name, path in folders.items()}
-        return vars(self) | paths | {name: [*map(shown, getattr(self, name))] for name in _FILES}

@@ -1,11 +1,13 @@
 """`sl.pretrain`: settings in, a finished run out."""
 
+import inspect
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
+from accelerate import Accelerator
 from torch import nn
 from transformers import BertForMaskedLM, PreTrainedTokenizerBase
 
@@ -20,9 +22,11 @@ from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.pretraining.weights import tokenizer_for
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.text.cache import load_corpus
+from spanbert_lite.text.entries import digest
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.text.vocabulary import train_vocabulary
 from spanbert_lite.training.backups import back_up
+from spanbert_lite.training.checkpoints import recovery_advice
 from spanbert_lite.training.encoders import SIZES, bert_config, weights_digest
 from spanbert_lite.training.inputs import max_positions
 from spanbert_lite.training.loop import train
@@ -46,13 +50,22 @@ def pretrain(
     settings = settings_for(PretrainSettings, keywords)
     files, dev_files = corpus_files(settings.corpus, settings.dev_corpus)
     require_outside_corpus(settings)
-    accelerator = begin(settings)
+    if settings.objective == "pmr" and (sampler or sbo_head):
+        raise InputError("pmr masks nothing, so it takes no sampler or sbo_head.")
+    with begin(settings) as accelerator:
+        if settings.objective == "pmr":
+            return pretrain_reader(settings, files, accelerator)
+        return _pretrain(settings, files, dev_files, accelerator, sampler, sbo_head)
 
-    torch.manual_seed(settings.seed)
-    if settings.objective == "pmr":
-        if sampler or sbo_head:
-            raise InputError("pmr masks nothing, so it takes no sampler or sbo_head.")
-        return pretrain_reader(settings, files, accelerator)
+
+def _pretrain(
+    settings: PretrainSettings,
+    files: list[Path],
+    dev_files: list[Path],
+    accelerator: Accelerator,
+    sampler: Sampler | None,
+    sbo_head: Callable[[int, int], nn.Module] | None,
+) -> Run:
     model, tokenizer = (_new_model if settings.from_scratch else _trained_model)(settings, files)
     if settings.max_seq_length > (limit := max_positions(model.encoder)):
         settings.refuse("max_seq_length", f"at most {limit} for this model")
@@ -70,7 +83,12 @@ def pretrain(
 
     data = prepare_data(files, dev_files, tokenizer, settings)
     job = PretrainingJob(model, tokenizer, data, settings, sampler)
+    if settings.softmax_samples and accelerator.device.type == "cpu":
+        # An update touches few rows. Between processes, only whole gradients can be averaged.
+        model.encoder.get_input_embeddings().sparse = accelerator.num_processes == 1
     job.identity |= origin
+    job.identity["#sampler's code"] = sampler and _code_digest(sampler)
+    job.identity["#sbo_head's code"] = sbo_head and model.sbo and _code_digest(model.sbo.forward)
     start = starting_point(job, settings, accelerator)
     if isinstance(start, Run):
         return start
@@ -82,12 +100,33 @@ def pretrain(
         say(f"A block's most frequent noun is right for {share:.1f}% of the hidden mentions.")
     progress = train(job, settings, accelerator, checkpoint=start)
     kept = job.finish(accelerator, progress)
+    _refuse_if_diverged(job, progress.dev[0]["mlm_loss"], (kept or progress.dev[-1])["mlm_loss"])
     if words and kept.get("trained_share") == 0:  # the new words go too, as nothing trained them
         job.model, job.tokenizer = _trained_model(settings, files)
     run = finish_run(settings.output_dir, job, progress, baseline | kept)
     back_up(settings)
     _warn_of_doubts(run, job)
     return run
+
+
+def _code_digest(function: Any) -> str:
+    """So that a run is not resumed with an edited function."""
+    if isinstance(function, partial):
+        return _code_digest(function.func) + ascii([function.args, function.keywords])
+    try:
+        return digest(inspect.getsource(function), [])
+    except (OSError, TypeError):  # an object, or code that was typed at a prompt
+        return type(function).__name__
+
+
+def _refuse_if_diverged(job: PretrainingJob, first: float, final: float) -> None:
+    blind = math.log(len(job.model.embeddings))
+    if final > max(first, blind + 0.5):
+        raise InputError(
+            f"The run diverged: its dev mlm_loss ended at {final:.4g}, no better than a blind "
+            f"guess ({blind:.1f}). Use a --learning-rate below {job.settings.learning_rate:g}. "
+            + recovery_advice(job.settings.output_dir)
+        )
 
 
 def _warn_of_doubts(run: Run, job: PretrainingJob) -> None:
@@ -100,11 +139,7 @@ def _warn_of_doubts(run: Run, job: PretrainingJob) -> None:
     if final > blind + 0.5:
         warn(
             f"dev mlm_loss ended at {final:.4g}, no better than a blind guess ({blind:.1f}). "
-            + (
-                "The run diverged: start again with a lower --learning-rate."
-                if final > run.metrics["initial_mlm_loss"]
-                else "It began so too: the starting model is damaged, or needs a longer run."
-            )
+            "It began so too: the starting model is damaged, or needs a longer run."
         )
     elif targets < 500:
         warn(f"the dev text has only {counted(targets, 'masked piece')}, so its losses are rough.")

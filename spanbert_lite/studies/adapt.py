@@ -119,9 +119,10 @@ def _keep_the_better(comparison: Comparison, finetuning: Finetuning, folder: Pat
     row = max(("original", "adapted"), key=lambda row: np.mean(comparison.values(row, dev)))
     seed = int(np.argmax(comparison.values(row, dev)))
     best = Run.open(finetuning.run_folder(folder / row / f"seed-{seed}"))
-    baseline = load_task(best.path, "cpu", "fp32").baseline(
-        finetuning.keywords["train_file"], finetuning.test
-    )
+    task = load_task(best.path, "cpu", "fp32")
+    train = task.respelled(finetuning.keywords["train_file"])
+    task.note_training(train)
+    baseline = task.baseline(train, task.respelled(finetuning.test))
     assert baseline is not None  # there are training examples
 
     gain = comparison.estimate(test, "adapted", "original")

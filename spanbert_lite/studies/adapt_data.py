@@ -11,6 +11,7 @@ from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.report import InputError, counted, say
 from spanbert_lite.storage import write_lines
 from spanbert_lite.studies.settings import AdaptSettings
+from spanbert_lite.tasks.examples import folded, without_copies
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.overlap import SentenceRemover
 
@@ -26,21 +27,12 @@ def texts_of(example: Any) -> list[str]:
     return texts or [" ".join(example.words)]  # a coreference document has only words
 
 
-def _folded(text: str) -> str:
-    """Copies may differ in case and spacing. Punctuation can change a label, so it counts."""
-    return "".join(text.casefold().split())
-
-
 def read_examples(settings: AdaptSettings, options: dict[str, Any]) -> list[list[Any]]:
     """Training, dev and test examples. No input is in more than one of them."""
     task = task_class(settings.task)
 
-    def inputs(example: Any) -> str:
-        return _folded(str([getattr(example, name) for name in task.input_fields]))
-
     def without(examples: list[Any], others: list[Any], name: str, other_name: str) -> list[Any]:
-        taken = set(map(inputs, others))
-        kept = [example for example in examples if inputs(example) not in taken]
+        kept = without_copies(task, examples, others)
         if not kept:
             raise InputError(
                 f"Every {name} example is also a {other_name} example. Split the data."
@@ -63,7 +55,7 @@ def read_examples(settings: AdaptSettings, options: dict[str, Any]) -> list[list
 
 def hold_out(examples: list[Any]) -> tuple[list[Any], list[Any]]:
     """Training and dev examples. Those that share a passage or sentence stay together."""
-    passages = [_folded(texts_of(example)[0]) for example in examples]
+    passages = [folded(texts_of(example)[0]) for example in examples]
     distinct = list(dict.fromkeys(passages))
     if len(distinct) < 2:
         raise InputError("The training examples share one text, so give a --dev-file.")

@@ -1,6 +1,5 @@
 """PMR's protocol: fine-tune on a few examples, over several splits, and test widely."""
 
-import hashlib
 import inspect
 import json
 from collections.abc import Sequence
@@ -14,18 +13,20 @@ import torch
 from spanbert_lite.formats.descriptions import read_descriptions
 from spanbert_lite.formats.records import is_file
 from spanbert_lite.formats.texts import COLUMN_SETTINGS
+from spanbert_lite.formats.twins import with_one_spelling
 from spanbert_lite.loading import load_task, new_task, placement
-from spanbert_lite.report import InputError, briefly, counted, say, warn
+from spanbert_lite.report import InputError, briefly, say
 from spanbert_lite.storage import make_writable, remove_folder, write_text
 from spanbert_lite.studies.settings import FewShotSettings
 from spanbert_lite.studies.stages import Figures, stage
 from spanbert_lite.tasks.earlier import learned_before
+from spanbert_lite.tasks.examples import examples_digest, folded, to_score
 from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.registry import task_class, task_settings
+from spanbert_lite.text.entries import digest
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.training.encoders import weights_digest
-from spanbert_lite.training.inputs import max_positions
 
 FORMAT_VERSION = 1
 FIRST_SPLIT = 42
@@ -54,7 +55,7 @@ def few_shot(task: str, **keywords: Any) -> dict[str, Any]:
             }
             say(f"{size:>5,} examples{study.unit}: {mean:5.1f} ± {deviation:4.1f}  {test}")
     result = {"format_version": FORMAT_VERSION, "task": task, "metric": study.metric}
-    result |= {"head": study.settings.head, "scores": scores}
+    result |= {"head": study.settings.head, "scores": scores, "copies": study.copies}
     write_text(study.folder / "few_shot.json", json.dumps(result, indent=1) + "\n")
     return result
 
@@ -99,7 +100,7 @@ class FewShot:
         self.columns = {key: vars(settings)[key] for key in COLUMN_SETTINGS}
         if name != "classify" and any(self.columns.values()):
             raise InputError("Columns are named only for classify.")
-        self.pool = self._read(settings.train_file)
+        self.pool = with_one_spelling(self._read(settings.train_file))
         self.metric = self.kind.main_metric(self.pool, {})
         self.tests = {n: self._read(f) for n, f in _named(settings.test_file, "test")}
         self.wordings = {n: read_descriptions(f) for n, f in _named(settings.reworded, "wording")}
@@ -112,9 +113,9 @@ class FewShot:
                     f"--reworded {wording} describes {', '.join(sorted(described))}. "
                     f"Give it the labels of --train-file: {', '.join(labels)}."
                 )
+        self.copies: dict[str, int] = {}  # in each test, of examples of the pool
         for test, examples in self.tests.items():
-            if shared := len({*map(_text, examples)} & {*map(_text, self.pool)}):
-                warn(f"{test} shares {counted(shared, 'example')} with --train-file.")
+            self.tests[test], self.copies[test] = to_score(self.kind, examples, self.pool, test)
         for size in filter(None, self.sizes):
             for split in self.splits(size):
                 self.sample(size, split)
@@ -138,14 +139,15 @@ class FewShot:
 
     def _untrained(self, seed: int) -> tuple[Any, bool]:
         settings = self.settings
-        torch.manual_seed(seed)
         task = new_task(settings.task, settings.model, self.options, {})
-        task.earlier = learned_before(model_folder(settings.model), settings.task)
+        folder = model_folder(settings.model)
+        task.earlier = learned_before(folder, settings.task, settings.head)
         with briefly():
             task.learn(self.pool, self.pool[:0])
-        had_head = task.load_model(model_folder(settings.model))
-        longest = max_positions(task.model.encoder)
-        task.options["max_seq_length"] = min(task.options["max_seq_length"], longest)
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            had_head = task.load_model(folder)
+        task.choose_lengths(self.pool, {})
         return task, had_head
 
     def splits(self, size: int) -> range:
@@ -173,8 +175,11 @@ class FewShot:
         train, dev = self.sample(size, split) if size else ([], [])
         labels = settings.labels and read_descriptions(settings.labels)
         recipe = self.options | {"labels": labels, "learning_rates": settings.learning_rates}
-        content = ascii([train, dev, self.tests, self.wordings]).encode()
-        recipe |= {"#examples": hashlib.sha256(content).hexdigest(), "#model": self._start[1]}
+        recipe["#labelled examples"] = examples_digest(self.kind, train, dev, *self.tests.values())
+        recipe["#names of the tests, or the wordings"] = digest(
+            ascii([*self.tests, self.wordings]), []
+        )
+        recipe["#model"] = self._start[1]
 
         def make() -> Figures:
             if not size:
@@ -207,7 +212,9 @@ class FewShot:
         for wording, described in {"": None, **self.wordings}.items():
             if described:
                 task.describe(described)
-            for name, examples in self.tests.items():
+            for name, given in self.tests.items():
+                examples = task.respelled(given)
+                task.report(examples)
                 found = infer(task, examples, self.settings.micro_batch_size or 64).predictions
                 key = f"{name} with {wording}" if wording else name
                 figures[key] = task.score(examples, found)[self.metric]
@@ -215,7 +222,7 @@ class FewShot:
 
 
 def _text(example: Any) -> tuple[str, ...]:
-    return tuple(getattr(example, name, "") for name in ("text", "pair", "question", "context"))
+    return folded([getattr(example, name, "") for name in ("text", "pair", "question", "context")])
 
 
 def _named(sources: Sequence[Any], noun: str) -> list[tuple[str, Any]]:

@@ -9,12 +9,11 @@ import numpy as np
 from spanbert_lite.loading import load_task
 from spanbert_lite.storage import read_json
 from spanbert_lite.studies.stages import Figures, explained, recipe_of, stage
+from spanbert_lite.tasks.examples import examples_digest
 from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.registry import task_class, task_settings
 from spanbert_lite.tasks.settings import FinetuneSettings
-from spanbert_lite.text.entries import digest
-from spanbert_lite.training.settings import BUDGETS
 
 JACKKNIFE_PARTS = 10
 
@@ -34,14 +33,13 @@ class Finetuning:
         train, dev = keywords["train_file"], keywords["dev_file"]
         self.metric = task_class(task).main_metric(train, keywords)
         self.measure = f"{'dev' if test else task}_{self.metric}"
-        self.digests = {"#examples": digest(ascii([train, dev]), [])}
-        if test:
-            self.digests["#test examples"] = digest(ascii(test), [])
+        self.digests = {"#labelled examples": examples_digest(task_class(task), train, dev, test)}
 
-        # A study that has begun keeps its default budget, so that all of its rows share one.
+        # A study that has begun keeps its defaults, so that all of its rows share them.
         begun = sorted(output_dir.glob(f"*/seed-*/{task}/stage.json"))
-        if begun and not redo and not any(keywords.get(name) for name in BUDGETS):
-            self.keywords = {"min_steps": read_json(begun[0])["recipe"]["min_steps"]} | keywords
+        if begun and not redo:
+            recipe, defaults = read_json(begun[0])["recipe"], task_settings(task).recipe_defaults
+            self.keywords = {n: recipe[n] for n in defaults(keywords) if n in recipe} | keywords
 
     def run_folder(self, folder: Path) -> Path:
         return folder / self.task / "run"
@@ -65,10 +63,13 @@ class Finetuning:
     def _test_figures(self, settings: FinetuneSettings) -> Figures:
         """The test score, and that score without each tenth of the file, for the interval."""
         task = load_task(settings.output_dir, settings.device, "fp32")
-        found = infer(task, self.test, settings.micro_batch_size or settings.batch_size).predictions
+        task.note_training(self.keywords["train_file"])
+        test = task.respelled(self.test)
+        task.report(test)
+        found = infer(task, test, settings.micro_batch_size or settings.batch_size).predictions
 
         def score(indices: np.ndarray) -> float:
-            figures = task.score([self.test[i] for i in indices], [found[i] for i in indices])
+            figures = task.score([test[i] for i in indices], [found[i] for i in indices])
             return figures[self.metric]
 
         everything, name = np.arange(len(self.test)), f"test_{self.metric}"

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 from tyro.conf import Positional, arg
 
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.classify.settings import ColumnSettings
-from spanbert_lite.training.settings import Device, Precision, as_path
+from spanbert_lite.training.settings import Device, Precision, plain
 
 
 @dataclass(kw_only=True)
@@ -59,7 +60,7 @@ class CompareSettings:
     """Replace runs whose settings or data have changed, instead of refusing them."""
 
     def __post_init__(self) -> None:
-        self.model = as_path(self.model)
+        vars(self).update({name: plain(value) for name, value in vars(self).items()})
 
 
 @dataclass(kw_only=True)
@@ -94,7 +95,7 @@ class AdaptSettings(ColumnSettings):
     """Replace runs whose settings or data have changed, instead of refusing them."""
 
     def __post_init__(self) -> None:
-        self.model = as_path(self.model)
+        vars(self).update({name: plain(value) for name, value in vars(self).items()})
 
 
 @dataclass(kw_only=True)
@@ -152,9 +153,11 @@ class FewShotSettings(ColumnSettings):
     """Replace scores whose settings or data have changed, instead of refusing them."""
 
     def __post_init__(self) -> None:
-        self.model = as_path(self.model)
+        vars(self).update({name: plain(value) for name, value in vars(self).items()})
         if isinstance(self.test_file, str | Path):
             self.test_file = [self.test_file]
+        self.sizes = np.atleast_1d(self.sizes).tolist()
+        self.learning_rates = np.atleast_1d(self.learning_rates).tolist()
         if self.splits < 1 or min(self.sizes, default=0) < 0:
             raise InputError("--splits must be 1 or more, and --sizes 0 or more.")
         if not self.test_file or min(self.learning_rates, default=0) <= 0:

@@ -47,7 +47,7 @@ def stage(folder: Path, recipe: dict[str, Any], make: Callable[[], Figures], red
 
 
 def recipe_of(settings: TrainingSettings) -> dict[str, Any]:
-    return settings.identity() | {"model": None, "precision": settings.precision}
+    return settings.identity() | {"precision": settings.precision}
 
 
 @contextmanager

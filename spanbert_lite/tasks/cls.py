@@ -13,13 +13,14 @@ from torch.nn import functional
 from transformers import AutoModelForSequenceClassification
 
 from spanbert_lite.display.html import table
-from spanbert_lite.formats.twins import warn_of_twins
+from spanbert_lite.pretraining.weights import stored_weights
 from spanbert_lite.report import InputError, counted, warn
 from spanbert_lite.storage import read_json
 from spanbert_lite.tasks.task import Feature, Task
 from spanbert_lite.training.encoders import load_stock_model, read_config
 from spanbert_lite.training.inputs import segment_inputs
-from spanbert_lite.training.weights import save_stock_model
+from spanbert_lite.training.runs import read_manifest
+from spanbert_lite.training.weights import load_first_labels, save_stock_model
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ def ranked(labels: Sequence[str], logits: np.ndarray) -> tuple[str, float, dict[
     return *next(iter(scores.items())), scores
 
 
+def is_named(folder: Path) -> bool:
+    """Whether a model names its labels. The authors' folders do not."""
+    return "id2label" in read_json(folder / "config.json")
+
+
 class ClsModel(nn.Module):
     """The head is the family's own in transformers. BERT's is a tanh pooler, then a linear layer.
 
@@ -52,15 +58,31 @@ class ClsModel(nn.Module):
     def __init__(self, folder: Path, labels: list[str], keep_head: bool):
         super().__init__()
         config = read_config(folder)
+        has_new_labels = keep_head and len(labels) > config.num_labels and is_named(folder)
         config.id2label = dict(enumerate(labels))
         config.label2id = {label: index for index, label in enumerate(labels)}
         config.problem_type = "regression" if len(labels) == 1 else "single_label_classification"
         self.stock, missing = load_stock_model(AutoModelForSequenceClassification, folder, config)
         self.had_head = keep_head and not any("classifier" in key for key in missing)
-        if not self.had_head:  # it may have been trained for as many other labels
-            last = [module for module in self.stock.modules() if isinstance(module, nn.Linear)][-1]
-            nn.init.normal_(last.weight, std=0.02)
-            nn.init.zeros_(last.bias)
+        self.scale = (0.0, 1.0)  # a quantity is this mean, plus the output times this deviation
+        if has_new_labels and (stored := stored_weights(folder, "classifier.")):
+            load_first_labels(self.stock.classifier, stored)
+            self.had_head = True
+        elif not self.had_head:  # it may have been trained for as many other labels
+            nn.init.normal_(self._last_layer.weight, std=0.02)
+            nn.init.zeros_(self._last_layer.bias)
+
+    @property
+    def _last_layer(self) -> nn.Linear:
+        return [module for module in self.stock.modules() if isinstance(module, nn.Linear)][-1]
+
+    @torch.no_grad()
+    def rescale(self, mean: float, deviation: float) -> None:
+        """Give the same quantities as before, under another `scale`."""
+        old_mean, old_deviation = self.scale
+        self._last_layer.weight.mul_(old_deviation / deviation)
+        self._last_layer.bias.mul_(old_deviation / deviation).add_((old_mean - mean) / deviation)
+        self.scale = mean, deviation
 
     @property
     def encoder(self) -> Any:
@@ -77,7 +99,9 @@ class ClsModel(nn.Module):
         logits = self.stock(input_ids, attention_mask=attention_mask, **segments).logits.float()
         known, y = ~target[:, 0].isnan(), target[:, 0].nan_to_num()
         if logits.shape[1] == 1:
-            losses = (logits[:, 0] - y) ** 2
+            mean, deviation = self.scale
+            losses = (logits[:, 0] - (y - mean) / deviation) ** 2
+            logits = mean + deviation * logits
         else:
             losses = functional.cross_entropy(logits, y.long(), reduction="none")
         return {"label": torch.where(known, losses, 0).sum(), "outputs": (logits,)}
@@ -94,21 +118,31 @@ class ClsTask(Task):
     def load_model(self, folder: Path) -> bool:
         config = read_config(folder)
         stored = [str(label).removeprefix("LABEL_") for _, label in sorted(config.id2label.items())]
-        is_named = "id2label" in read_json(folder / "config.json")  # the authors' folders are not
         ours = self.learned.setdefault("labels", stored)
-        if is_named and set(ours) <= set(stored):
+        if is_named(folder) and set(ours) <= set(stored):
             self.learned["labels"] = stored
-        self.model = ClsModel(folder, self.labels, keep_head=not is_named or self.labels == stored)
+        keep_head = not is_named(folder) or self.labels[: len(stored)] == stored
+        self.model = ClsModel(folder, self.labels, keep_head)
+        if "scale" in self.learned and self.model.had_head:
+            self.model.scale = read_manifest(folder).get("learned", {}).get("scale", (0.0, 1.0))
+            self.model.rescale(*self.learned["scale"])
+        elif "scale" in self.learned:
+            self.model.scale = self.learned["scale"]
         return self.model.had_head
 
+    def finish(self) -> None:
+        """The saved model gives quantities in their own units, in transformers too."""
+        if self.learned.pop("scale", None):
+            self.model.rescale(0.0, 1.0)
+
     def learn_labels(self, labels: list[str], train: Sequence[Any]) -> None:
+        labels = self.with_earlier_labels(labels)
         if len(labels) < 2:
             raise InputError(
                 f"{train[0].place} has the label {labels[0]!r}, like every training example. "
                 "Learning needs two or more."
             )
         self.learned["labels"] = labels
-        warn_of_twins(train)
 
     def labelled(self, inputs: dict[str, np.ndarray], label: str | None, cut: bool) -> Feature:
         target = np.nan
@@ -123,7 +157,7 @@ class ClsTask(Task):
         return self.features(example)[0].notes
 
     def report(self, examples: Sequence[Any]) -> None:
-        self.report_cut(list(filter(self.is_cut, examples)))
+        self.report_cut([example.place for example in examples if self.is_cut(example)])
         if len(self.labels) > 1 and (
             unseen := [e for e in examples if e.label is not None and e.label not in self.labels]
         ):
@@ -135,7 +169,7 @@ class ClsTask(Task):
             )
 
     def decode(self, example: Any, features: list[Feature], outputs: list[Any]) -> Label | float:
-        [[logits]] = outputs
+        logits = np.mean([output[0] for output in outputs], axis=0)  # over a long text's windows
         if len(logits) == 1:
             return float(logits[0])
         return Label(*ranked(self.labels, logits))

@@ -1,5 +1,6 @@
 """Training a fine-tuned run further: what the new run takes over from it, unless told otherwise."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from spanbert_lite.formats.texts import COLUMN_SETTINGS, read_texts
 from spanbert_lite.report import InputError, say, warn
 from spanbert_lite.training.runs import read_manifest
 from spanbert_lite.training.settings import flag
+from spanbert_lite.training.start import manifest_to_resume
 
 # A head that was trained under one value of these has something to unlearn under another.
 _MEANINGS = ("candidate_score", "matrix_loss", "max_answers", "max_span_width", "target")
@@ -15,21 +17,39 @@ _MEANINGS = ("candidate_score", "matrix_loss", "max_answers", "max_span_width", 
 _KEPT = [("target", "class"), ("target", "number"), ("answers", "all")]
 
 
-def learned_before(folder: Path, task: str) -> dict[str, Any]:
+def learned_before(folder: Path, task: str, head: str) -> dict[str, Any]:
     """What the run in `folder` learned of this task. For `multi`, that of each task by name."""
     manifest = read_manifest(folder)
     own, learned = manifest.get("task", ""), manifest.get("learned", {})
+    if manifest.get("heads") != [head]:
+        learned.pop("threshold", None)  # each head's scores have their own scale
     if own == task:
         return learned
     return {own: learned} if task == "multi" else learned.get(task, {}) if own == "multi" else {}
 
 
+def settings_before(folder: Path, task: str) -> dict[str, Any]:
+    manifest = read_manifest(folder)
+    return manifest["settings"] if manifest.get("task") == task else {}
+
+
+def with_earlier_head(task: str, kind: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """The keywords, with the head of the run that they train further, unless they name one."""
+    model, preset = keywords.get("model"), kind.PRESETS.get(str(keywords.get("preset")), {})
+    if "head" in keywords | preset or not isinstance(model, str | PathLike):
+        return keywords
+    head = settings_before(Path(model).expanduser(), task).get("head", kind.head)
+    if head == kind.head:
+        return keywords
+    begun = manifest_to_resume(kind.from_keywords(keywords | {"head": head}))
+    return keywords | {"head": begun.get("settings", {}).get("head", head)}
+
+
 def take_over_settings(settings: Any, task: str, folder: Path) -> None:
     """Those that say how to read the files, where `settings` would leave that to a guess."""
-    manifest = read_manifest(folder)
-    if manifest.get("task") != task:
+    before, now = settings_before(folder, task), vars(settings)
+    if not before:
         return
-    before, now = manifest["settings"], vars(settings)
     taken = {
         name: value for name, value in _KEPT if (before.get(name), now.get(name)) == (value, "auto")
     }

@@ -10,8 +10,7 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 from torch import Tensor
 
-from spanbert_lite.formats.descriptions import read_descriptions
-from spanbert_lite.report import InputError, counted, say, shown
+from spanbert_lite.report import InputError, counted, say
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.settings import FinetuneSettings
 from spanbert_lite.tasks.task import Task
@@ -23,6 +22,8 @@ from spanbert_lite.training.loop import mean_losses
 from spanbert_lite.training.processes import total
 from spanbert_lite.training.runs import write_manifest
 
+_LOWER_IS_BETTER = ("_loss", "_error")
+
 
 class FinetuningJob:
     def __init__(
@@ -32,6 +33,7 @@ class FinetuningJob:
         dev: Sequence[Any],
         settings: FinetuneSettings,
         origin: tuple[str, str | None],  # the starting model's lineage and licence
+        had_head: bool,
     ):
         self.task, self.model, self.dev = task, task.model, dev
         self.settings, self.origin = settings, origin
@@ -48,17 +50,11 @@ class FinetuningJob:
         self.dev_sample = [dev[index] for index in sorted(chosen)]
         say(f"Dev: {counted(len(dev), 'example')}, {len(chosen):,} measured during the run.")
 
-        digest = hashlib.sha256()
-        for example in (*train, None, *dev):
-            digest.update(ascii(example).encode())
-        self.identity = {**settings.identity(), "#examples": digest.hexdigest()[:32]}
+        self.identity = settings.identity()
         pieces = ascii(sorted(task.tokenizer.get_vocab().items())).encode()
         self.identity["#vocabulary"] = hashlib.sha256(pieces).hexdigest()[:32]
-        if getattr(settings, "labels", None) is not None:
-            described = ascii(read_descriptions(vars(settings)["labels"])).encode()
-            self.identity["#labels' wording"] = hashlib.sha256(described).hexdigest()[:32]
         self.identity["#starting model"] = weights_digest(self.model.encoder)
-        self.best = BestWeights(self.model, best_of=max)
+        self.best = BestWeights(self.model, max, start_competes=had_head)
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
         rngs = (np.random.default_rng([self.settings.seed, epoch, index]) for index in indices)
@@ -75,15 +71,17 @@ class FinetuningJob:
 
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
         figures = self.measure(self.dev_sample, accelerator)
-        if self.metric not in figures or self.metric.endswith("_loss"):
-            scores = ", ".join(name for name in figures if not name.endswith("_loss"))
+        if self.metric not in figures or self.metric.endswith(_LOWER_IS_BETTER):
+            scores = ", ".join(name for name in figures if not name.endswith(_LOWER_IS_BETTER))
             self.settings.refuse("select_by", f"one of {scores}")
         self.best.note(figures[self.metric])
         wanted = (*self.task.shown_metrics, self.metric)
-        return {k: v for k, v in figures.items() if k.endswith("_loss") or k in wanted}
+        return {k: v for k, v in figures.items() if k.endswith(_LOWER_IS_BETTER) or k in wanted}
 
-    def measure(self, examples: Sequence[Any], accelerator: Accelerator) -> dict[str, float]:
-        """Calibrate on these examples and score them. Each process predicts a run of them."""
+    def measure(
+        self, examples: Sequence[Any], accelerator: Accelerator, calibrate: bool = True
+    ) -> dict[str, float]:
+        """Tune any threshold on these examples, and score them. The processes share the work."""
         shares = np.array_split(np.arange(len(examples)), accelerator.num_processes)
         mine = [examples[index] for index in shares[accelerator.process_index]]
         result = infer(self.task, mine, self.settings.micro_batch_size or self.settings.batch_size)
@@ -92,30 +90,27 @@ class FinetuningJob:
             total(accelerator, {name: numbers[name] for name in self.features[0].counts})
             for numbers in (result.sums, result.counts)
         )
-        self.task.calibrate(examples, predictions)
+        if calibrate:
+            self.task.calibrate(examples, predictions)
         return {**mean_losses(sums, counts), **self.task.score(examples, predictions)}
 
     def finish(self, accelerator: Accelerator) -> dict[str, float]:
         """Go back to the best weights, then calibrate and score them on every dev example."""
         self.model.load_state_dict(self.best.weights)
         self.best.weights = {}
+        self.task.finish()
         with accelerator.autocast():
             return self.measure(self.dev, accelerator)
 
     def save(self, folder: Path, checkpoint: bool = False) -> None:
         self.task.save_model(folder)
         self.task.tokenizer.save_pretrained(folder)
-        paths = {
-            name: shown(value) if isinstance(value, str | Path) else "a data set"
-            for name in (*self.settings.DATA, "output_dir", "backup_dir", "pages")
-            if (value := getattr(self.settings, name, None)) is not None
-        }
         write_manifest(
             folder,
             task=self.task.name,
             heads=[self.task.options["head"]],
             learned=self.task.learned,
-            settings=vars(self.settings) | paths,
+            settings=self.settings.stored(),
             identity=self.identity,
         )
         summary = (

@@ -9,8 +9,11 @@ from spanbert_lite.training.settings import BUDGETS, Dropout, MatrixLoss, Traini
 
 MIN_STEPS = 400  # three epochs of a few hundred examples are too few updates to learn from
 AS_PUBLISHED = {"dropout": "always", "word_embeddings": "trained"}  # in every paper's preset
+ANSWER_LENGTH = 30  # tokens, as in BERT. Longer answers in the data raise it
+FROM_THE_DATA = ("max_seq_length", "max_query_length", "max_answer_length", "max_evidence")
 CLS_PRESETS = {  # TACRED and GLUE
-    "spanbert": {"epochs": 10, "batch_size": 32, "learning_rate": 2e-5, **AS_PUBLISHED}
+    "spanbert": {"max_seq_length": 128, "epochs": 10, "batch_size": 32, "learning_rate": 2e-5}
+    | AS_PUBLISHED
 }
 
 
@@ -22,22 +25,24 @@ def pmr_preset(max_query_length: int, max_seq_length: int, **own: Any) -> dict[s
 
 @dataclass(kw_only=True)
 class FinetuneSettings(TrainingSettings):
-    DATA: ClassVar[tuple[str, ...]] = ("train_file", "dev_file", "labels")
+    DATA: ClassVar[tuple[str, ...]] = ("train_file", "dev_file", "test_file", "labels")
 
     model: str
     """A hub name, a folder or a pre-training run."""
     train_file: Path
     """The examples to learn from."""
     dev_file: Path
-    """The examples that choose the checkpoint and any threshold, and give the final figures."""
+    """The examples that choose the checkpoint and any threshold, and give the validation score."""
+    test_file: Path | None = None
+    """Examples that choose nothing, and are scored once at the end."""
     min_steps: int | None = None
     """The fewest updates that --epochs may come to. When no budget is given, it is 400."""
     dev_examples: int = 1000
     """The most dev examples to measure during the run. The final figures use them all."""
     select_by: str | None = None
     """The dev figure that chooses the checkpoint. None is the task's official one."""
-    max_seq_length: int = 128
-    """The most tokens in an input."""
+    max_seq_length: int | None = None
+    """Cut each input to this many tokens. None cuts nothing."""
     batch_size: int = 16
     """Inputs in one update, over all processes."""
     warmup: float = 0.1
@@ -51,14 +56,17 @@ class FinetuneSettings(TrainingSettings):
 
     @classmethod
     def recipe_defaults(cls, keywords: dict[str, Any]) -> dict[str, Any]:
-        if any(keywords.get(name) for name in BUDGETS):
-            return {}
-        return {"min_steps": MIN_STEPS}
+        defaults: dict[str, Any] = {
+            name: None for name in FROM_THE_DATA if getattr(cls, name, 0) is None
+        }
+        if not any(keywords.get(name) for name in BUDGETS):
+            defaults["min_steps"] = MIN_STEPS
+        return defaults
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_positive("dev_examples")
-        if self.max_seq_length < 16:
+        if self.max_seq_length is not None and self.max_seq_length < 16:
             self.refuse("max_seq_length", "16 or more")
 
     def identity(self) -> dict[str, Any]:
@@ -68,8 +76,8 @@ class FinetuneSettings(TrainingSettings):
 
 @dataclass(kw_only=True)
 class QuerySettings(FinetuneSettings):
-    max_query_length: int = 64
-    """A longer question or query is cut to this many pieces."""
+    max_query_length: int | None = None
+    """Cut each question or query to this many tokens. None allows all that fit."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,8 +86,8 @@ class QuerySettings(FinetuneSettings):
 
 @dataclass(kw_only=True)
 class SpanSettings(QuerySettings):
-    max_answer_length: int = 30
-    """The most pieces in a predicted answer, or in an entity of the matrix head's."""
+    max_answer_length: int | None = None
+    """The most tokens in an answer, or a matrix head's entity. None is 30, or the data's most."""
     matrix_loss: MatrixLoss = "softmax"
     """For the matrix head. bce is the authors' mean over all cells, which is slow to find any."""
 

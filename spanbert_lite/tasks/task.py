@@ -9,8 +9,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from spanbert_lite.report import counted, say, warn
+from spanbert_lite.formats.twins import with_one_spelling
+from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids, warn_of_unknown
+from spanbert_lite.text.windows import pair_windows
+from spanbert_lite.training.inputs import max_positions
 from spanbert_lite.training.job import Batch, decay_groups, padded_batch
 from spanbert_lite.training.runs import read_manifest
 
@@ -44,6 +47,7 @@ class Task(ABC):
 
     name: ClassVar[str]
     input_fields: ClassVar[tuple[str, ...]] = ("text",)  # what the model is given of an example
+    target_fields: ClassVar[tuple[str, ...]] = ("label",)  # all else that training depends on
     shown_metrics: ClassVar[tuple[str, ...]] = ()  # logged at each evaluation, with the main one
     per_token: ClassVar[tuple[str, ...]] = ("input_ids",)  # inputs with an entry for each token
     length_step: ClassVar[int] = 16
@@ -75,6 +79,13 @@ class Task(ABC):
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Any]:
         """Examples as dataclasses. Reports repairs, and refuses a file that would lose any."""
 
+    def respelled(self, examples: Sequence[Any]) -> list[Any]:
+        """With each label in one spelling, which is the model's own if it has one."""
+        return with_one_spelling(examples, (self.learned or self.earlier).get("labels", ()))
+
+    def note_training(self, train: Sequence[Any]) -> None:  # noqa: B027 (optional)
+        """Note what scoring needs to know of the training examples. None of it is saved."""
+
     @abstractmethod
     def learn(self, train: Sequence[Any], dev: Sequence[Any]) -> None:
         """Note in `learned` what the model and the scorer need to know of the labels."""
@@ -83,12 +94,43 @@ class Task(ABC):
     def load_model(self, folder: Path) -> bool:
         """Set `model`, with a new head if the folder has none. Say whether it had one."""
 
-    def adopt_labels(self, folder: Path) -> bool:
-        """Take a run's labels, in its order, if they include all of ours. Say if they are ours."""
+    def with_earlier_labels(self, labels: list[str]) -> list[str]:
+        """A run that is trained further keeps its labels, unless the data shares none of them."""
+        earlier = self.earlier.get("labels", [])
+        if set(earlier).isdisjoint(labels):
+            return labels
+        return [*earlier, *(label for label in labels if label not in earlier)]
+
+    def extends_labels_of(self, folder: Path) -> bool:
+        """Whether that run's head fits our first labels, so that only the others are new."""
         stored = read_manifest(folder).get("learned", {}).get("labels", [])
-        if set(self.learned["labels"]) <= set(stored):
-            self.learned["labels"] = stored
-        return self.learned["labels"] == stored
+        return bool(stored) and self.labels[: len(stored)] == stored
+
+    def choose_lengths(self, examples: Sequence[Any], earlier: Mapping[str, Any]) -> None:
+        """Fill in the lengths that no flag gave. None falls below that of an `earlier` run."""
+        limit = max_positions(self.model.encoder)
+        for name, needed in self.needed_lengths(examples, limit).items():
+            if self.options[name] is None:
+                self.options[name] = min(limit, max(needed, earlier.get(name) or 0))
+                self.learned["reads_all"] = self.reads_all or name == "max_seq_length"
+        self.options["max_seq_length"] = min(self.options["max_seq_length"], limit)
+
+    def needed_lengths(self, examples: Sequence[Any], limit: int) -> dict[str, int]:
+        """A batch is padded only to its longest input, so allowing the limit costs nothing."""
+        return {"max_seq_length": limit}
+
+    @property
+    def reads_all(self) -> bool:
+        """Whether no input may be cut. A user who gives --max-seq-length allows that."""
+        return self.learned.get("reads_all", False)
+
+    def windows(self, a: int, b: int, room: int) -> list[tuple[slice, slice]]:
+        """The parts to read of two texts, with `a` and `b` pieces."""
+        windows = pair_windows(a, b, room)
+        return windows if self.reads_all else windows[:1]
+
+    def finish(self) -> None:  # noqa: B027 (optional)
+        """Training is over, and the model is about to be scored and saved."""
 
     def save_model(self, folder: Path) -> None:
         self.model.save(folder)
@@ -115,12 +157,24 @@ class Task(ABC):
     def report(self, examples: Sequence[Any]) -> None:  # noqa: B027 (optional)
         """Warn of anything that `features` will have to cut from these examples."""
 
-    def report_cut(self, cut: Sequence[Any]) -> None:
-        if cut:
-            warn(
-                f"shortened {counted(len(cut), 'input')} to {self.options['max_seq_length']} "
-                f"tokens (the first is {cut[0].place}). A larger --max-seq-length keeps more."
+    def report_cut(self, places: Sequence[str], setting: str = "max_seq_length") -> None:
+        """Refuse to cut inputs, unless the flag `setting` has asked for it."""
+        if not places:
+            return
+        is_query = setting == "max_query_length"
+        size = self._longest_query if is_query else self.options[setting]
+        which = counted(len(places), "question" if is_query else "input")
+        if self.reads_all and not (is_query and self.options[setting]):
+            raise InputError(
+                f"{places[0]} is too long for this model, which can read {size} tokens of it "
+                f"({which} in all). Shorten it, or allow cutting with --max-seq-length "
+                f"{self.options['max_seq_length']}."
             )
+        more = "--max-query-length or --max-seq-length" if is_query else "--max-seq-length"
+        warn(
+            f"shortened {which} to {size} tokens (the first is {places[0]}). "
+            f"A larger {more} keeps more."
+        )
 
     def report_unknown(self, examples: Sequence[Any]) -> None:
         """Warn if the vocabulary cannot spell a sample of the examples."""
@@ -129,17 +183,13 @@ class Task(ABC):
         pieces = ids[~np.isin(ids, structural_ids(self.tokenizer))]
         warn_of_unknown(int(np.sum(pieces == self.tokenizer.unk_token_id)), len(pieces))
 
-    def input_of(self, example: Any) -> tuple[Any, ...]:
-        return tuple(getattr(example, name) for name in self.input_fields)
+    @classmethod
+    def input_of(cls, example: Any) -> tuple[Any, ...]:
+        return tuple(getattr(example, name) for name in cls.input_fields)
 
-    def report_copies(self, train: Sequence[Any], dev: Sequence[Any]) -> None:
-        """Warn of dev examples that the model will have trained on, under any id or label."""
-        seen = set(map(self.input_of, train))
-        if copies := sum(self.input_of(example) in seen for example in dev):
-            warn(
-                f"{copies:,} of {len(dev):,} dev examples are also training examples, which "
-                "flatters the scores."
-            )
+    @classmethod
+    def target_of(cls, example: Any) -> tuple[Any, ...]:
+        return tuple(getattr(example, name) for name in cls.target_fields)
 
     @abstractmethod
     def decode(self, example: Any, features: list[Feature], outputs: list[Any]) -> Any:
@@ -187,6 +237,8 @@ class Task(ABC):
 
     @property
     def _longest_query(self) -> int:
+        if self.options["max_query_length"] is None:
+            return 3 * self._room // 4 if self.reads_all else self._room // 2
         return min(self.options["max_query_length"], self._room // 2)
 
     def padded_length(self, feature: Feature) -> int:

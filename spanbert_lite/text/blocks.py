@@ -1,7 +1,7 @@
 """Blocks and the dev split. Both are [start, end) ranges over a corpus's flat piece ids."""
 
+import hashlib
 from array import array
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -57,12 +57,19 @@ def hold_out(corpus: Corpus, word_starts: FindWords) -> tuple[Split, Split]:
     return Split(corpus, documents), Split(corpus, np.array([[cut, end]]))
 
 
-def count_copies(dev: Split, train: Split) -> int:
-    """How many dev documents also occur, piece for piece, among the training documents."""
-    texts = Counter(dev.corpus.ids[start:end].tobytes() for start, end in dev.documents)
-    same_length = np.isin(np.diff(train.documents), np.diff(dev.documents))[:, 0]
-    candidates = train.documents[same_length]
-    return sum(texts.pop(train.corpus.ids[start:end].tobytes(), 0) for start, end in candidates)
+def without_copies(split: Split, other: Split) -> Split:
+    """Those of its documents that do not also occur, piece for piece, in `other`."""
+
+    def candidates(one: Split, two: Split) -> dict[int, bytes]:
+        same_length = np.isin(np.diff(one.documents), np.diff(two.documents))[:, 0]
+        return {
+            k: hashlib.sha256(one.corpus.ids[slice(*one.documents[k])].tobytes()).digest()
+            for k in np.flatnonzero(same_length).tolist()
+        }
+
+    taken = set(candidates(other, split).values())
+    copies = [k for k, text in candidates(split, other).items() if text in taken]
+    return Split(split.corpus, np.delete(split.documents, copies, axis=0))
 
 
 def pack_blocks(split: Split, size: int, word_starts: FindWords) -> np.ndarray:

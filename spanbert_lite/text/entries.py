@@ -9,9 +9,17 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from spanbert_lite.report import InputError, say
-from spanbert_lite.storage import atomic_folder, cache_folder, make_writable, remove_folder
+from spanbert_lite.storage import (
+    atomic_folder,
+    cache_folder,
+    make_writable,
+    read_json,
+    remove_folder,
+    write_json,
+)
 
 T = TypeVar("T")
+_CHECKSUMS = "checksums.json"
 
 
 def digest(recipe: str, files: Sequence[Path]) -> str:
@@ -51,6 +59,7 @@ def cached(kind: str, key: str, build: Callable[[Path], None], read: Callable[[P
             shutil.rmtree(abandoned)
         with atomic_folder(folder) as partial:
             build(partial)
+            write_json(partial / _CHECKSUMS, _checksums(partial))
         return read(folder)
     except OSError as error:
         cure = "Free some space, or set SPANBERT_LITE_CACHE to another folder."
@@ -61,6 +70,14 @@ def cached(kind: str, key: str, build: Callable[[Path], None], read: Callable[[P
 
 def _readable(folder: Path, read: Callable[[Path], T]) -> T | None:
     try:
+        if (folder / _CHECKSUMS).exists() and read_json(folder / _CHECKSUMS) != _checksums(folder):
+            return None
         return read(folder) if folder.exists() else None
     except (OSError, KeyError, ValueError):
         return None
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    """A crash or a full disk can leave a file of the right size with zeros in it."""
+    files = (file for file in folder.iterdir() if file.is_file() and file.name != _CHECKSUMS)
+    return {file.name: digest("", [file]) for file in files if not file.name.startswith(".")}

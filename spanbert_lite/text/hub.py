@@ -13,6 +13,7 @@ from huggingface_hub import (
     snapshot_download,
     try_to_load_from_cache,
 )
+from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils import disable_progress_bars
 
 from spanbert_lite.formats.catalogue import data_folder
@@ -53,6 +54,12 @@ def _from_hub(name: str, weights: bool) -> Path:
     except Exception as error:  # the hub's errors share no base class with its HTTP client's
         if cached:
             return cached
+        if isinstance(error, RepositoryNotFoundError):  # gated ones too
+            raise InputError(
+                f"The model {name!r} is not a folder here, and the Hugging Face hub does not show "
+                "it to you. Check the name. If it is gated or private, accept its terms on its "
+                "page, and log in with `hf auth login`."
+            ) from None
         raise InputError(
             f"The model {name!r} is not a folder here, and could not be fetched from the Hugging "
             f"Face hub ({type(error).__name__}). Check the name and the network, or name a folder "

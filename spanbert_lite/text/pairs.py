@@ -50,9 +50,13 @@ def _gather(sentences: list[tuple[int, int]], first: int, size: int) -> int:
 
 
 def _random_run(pool: Split, document: int, size: int, rng: np.random.Generator) -> list[int]:
-    sentences = sentence_ranges(pool, *pool.documents[document].tolist())
-    first = int(rng.integers(len(sentences)))
-    return [sentences[first][0], sentences[_gather(sentences, first, size) - 1][1]]
+    """Whole sentences from a random one on, until they have `size` pieces or the document ends."""
+    (start, end), ends = pool.documents[document].tolist(), pool.corpus.sentence_ends
+    inside = ends[np.searchsorted(ends, start, "right") : np.searchsorted(ends, end, "left")]
+    first = int(rng.integers(len(inside) + 1))
+    start = int(inside[first - 1]) if first else start
+    last = max(first, int(np.searchsorted(inside, start + size)))
+    return [start, int(inside[last]) if last < len(inside) else end]
 
 
 def _trim(a: list[int], b: list[int], size: int, rng: np.random.Generator) -> None:

@@ -7,12 +7,14 @@ _END = re.compile(r"""[.!?]["'”’)\]]* (?=["'“‘(\[]*(\w))|[。！？][」
 _ABBREVIATION = re.compile(
     r"(?<![\w'’])([^\W\d]|Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Jr|Sr|No|Fig|Vol|vs|cf|ca|al)\.$"
 )
+_PART = re.compile(r"\S.{0,100000}\S*", re.DOTALL)
 _LONGEST = 20_000  # characters; the tokenizer's memory grows with the text that it is handed
 
 
 def split_sentences(line: str) -> Iterator[str]:
     """Sentences, with each run of white space made one space."""
-    line = " ".join(line.split())
+    # In parts, as a list of all the words of a huge line would take ten times its memory.
+    line = " ".join(" ".join(part[0].split()) for part in _PART.finditer(line))
     start = 0
     for end in _END.finditer(line):
         if next_letter := end[1]:

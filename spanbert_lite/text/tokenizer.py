@@ -9,7 +9,9 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer, BertTokenizer, PreTrainedTokenizerBase
 
 from spanbert_lite.report import InputError, warn
+from spanbert_lite.storage import read_json
 from spanbert_lite.text.hub import model_folder
+from spanbert_lite.text.segmentation import after_marks
 
 
 def load_tokenizer(model: str | Path) -> PreTrainedTokenizerBase:
@@ -43,14 +45,19 @@ def _read(path: Path, **options: Any) -> PreTrainedTokenizerBase:
     try:
         if path.suffix == ".txt" and path.is_file():
             return BertTokenizer(vocab=str(path), **options)
-        if {file.name for file in path.glob("*.json")}.isdisjoint(
-            {"config.json", "tokenizer_config.json"}
-        ) and (path / "vocab.txt").is_file():
+        if (path / "vocab.txt").is_file() and not _names_its_tokenizer(path):
             return BertTokenizer(vocab=str(path / "vocab.txt"), **options)
         return AutoTokenizer.from_pretrained(path, trust_remote_code=False, **options)
     except Exception as error:  # tokenizers raises bare Exceptions
         reason = str(error).strip().partition("\n")[0]
         raise InputError(f"holds no tokenizer that can be loaded ({reason})", path) from None
+
+
+def _names_its_tokenizer(folder: Path) -> bool:
+    """The SpanBERT authors' folders do not: their config is older than `model_type`."""
+    config = folder / "config.json"
+    has_type = config.is_file() and "model_type" in read_json(config)
+    return has_type or (folder / "tokenizer_config.json").is_file()
 
 
 def _lowercases(tokenizer: PreTrainedTokenizerBase) -> bool:
@@ -59,7 +66,8 @@ def _lowercases(tokenizer: PreTrainedTokenizerBase) -> bool:
 
 
 def _is_cased(tokenizer: PreTrainedTokenizerBase) -> bool:
-    pieces = [piece for piece in tokenizer.get_vocab() if not piece.startswith(("[", "<"))]
+    own = tokenizer.get_vocab().keys() - tokenizer.get_added_vocab().keys()
+    pieces = [piece for piece in own if not piece.startswith(("[", "<"))]
     return sum(any("A" <= c <= "Z" for c in piece) for piece in pieces) > len(pieces) / 100
 
 
@@ -96,7 +104,14 @@ class TextEncoder:
     def with_offsets(self, text: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
         """Piece ids, and the [start, end) characters that each piece came from."""
         encoding = self.backend.encode(text, add_special_tokens=False)
-        return self._safe[encoding.ids], encoding.offsets
+        offsets = encoding.offsets
+        if offsets and not text.isascii():  # an uncased vocabulary drops a piece's last accent
+            limits = [start for start, _ in offsets[1:]] + [len(text)]
+            offsets = [
+                (start, after_marks(text, end, limit))
+                for (start, end), limit in zip(offsets, limits, strict=True)
+            ]
+        return self._safe[encoding.ids], offsets
 
 
 class Frame:

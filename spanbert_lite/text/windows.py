@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -30,8 +31,31 @@ def most_context(windows: Sequence[Window]) -> np.ndarray:
     return owner
 
 
-def covering_pieces(offsets: Sequence[Window], start: int, end: int) -> tuple[int, int] | None:
+def covering_pieces(
+    offsets: Sequence[Sequence[Any]], start: int, end: int
+) -> tuple[int, int] | None:
     """The smallest inclusive span of pieces that covers the characters [start, end)."""
     s = bisect_right(offsets, start, key=lambda piece: piece[1])
     e = bisect_left(offsets, end, key=lambda piece: piece[0]) - 1
     return (s, e) if s <= e else None
+
+
+def trimmed_lengths(a: int, b: int, room: int) -> tuple[int, int]:
+    """Take pieces from the longer text until both fit. At a tie the second loses one."""
+    kept_b = min(b, max(room // 2, room - a))
+    return min(a, room - kept_b), kept_b
+
+
+def pair_windows(a: int, b: int, room: int) -> list[tuple[slice, slice]]:
+    """Parts of two texts, of `a` and `b` pieces, that fit in `room` together and leave nothing out.
+
+    Neighbours overlap by a quarter. A text that is short enough is whole in every window.
+    """
+    first, second = (
+        cut_windows(pieces, size, step=max(1, 3 * size // 4)) if pieces else [(0, 0)]
+        for pieces, size in zip((a, b), trimmed_lengths(a, b, room), strict=True)
+    )
+    n = max(len(first), len(second))
+    return [
+        (slice(*first[k * len(first) // n]), slice(*second[k * len(second) // n])) for k in range(n)
+    ]

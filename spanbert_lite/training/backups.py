@@ -6,7 +6,7 @@ from pathlib import Path
 from spanbert_lite.report import is_main_process, say, shown, warn
 from spanbert_lite.storage import atomic_folder, remove_folder
 from spanbert_lite.training.checkpoints import list_checkpoints, remove_checkpoints
-from spanbert_lite.training.runs import RUN_FILES, replacing_run
+from spanbert_lite.training.runs import RUN_FILES, read_manifest, replacing_run
 from spanbert_lite.training.settings import TrainingSettings
 
 BACKUP_SECONDS = 5 * 60  # a remote disk is slow, so not every checkpoint goes there
@@ -37,7 +37,14 @@ def copy_run(source: Path, target: Path) -> None:
                 shutil.copyfile(file, folder / file.name)
             if copy.exists():  # an earlier run's
                 remove_folder(copy)
-        for old in set(list_checkpoints(target)) - {copy}:
+        # Drive uploads a file some time after it is written, so the one before this stays too.
+        identity = read_manifest(copy)["identity"]
+        earlier = [
+            folder
+            for folder in list_checkpoints(target)
+            if folder < copy and read_manifest(folder)["identity"] == identity
+        ]
+        for old in set(list_checkpoints(target)) - {copy, *earlier[-1:]}:
             remove_folder(old)
     else:
         with replacing_run(target) as folder:

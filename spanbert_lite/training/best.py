@@ -15,16 +15,27 @@ def copy_of(model: nn.Module) -> dict[str, Tensor]:
 
 
 class BestWeights:
-    """`best_of` is max for a score, and min for a loss. At a tie the later weights win."""
+    """`best_of` is max for a score, and min for a loss. At a tie the later weights win.
 
-    def __init__(self, model: nn.Module, best_of: Callable[[list[float]], float]):
-        self.model, self.best_of = model, best_of
+    If the model is of use as it starts, its starting weights compete too.
+    """
+
+    def __init__(
+        self, model: nn.Module, best_of: Callable[[list[float]], float], start_competes: bool
+    ):
+        self.model, self.best_of, self.start_competes = model, best_of, start_competes
         self.scores: list[float] = []  # at each evaluation. The first is before training
-        self.weights: dict[str, Tensor] = {}
+        self.weights = copy_of(model) if start_competes else {}
+
+    @property
+    def index(self) -> int:
+        """Which evaluation was the best."""
+        best = self.best_of(self.scores if self.start_competes else self.scores[1:])
+        return max(k for k, score in enumerate(self.scores) if score is best or score == best)
 
     def note(self, score: float) -> None:
         self.scores.append(score)
-        if len(self.scores) > 1 and score == self.best_of(self.scores[1:]):
+        if len(self.scores) > 1 and self.index == len(self.scores) - 1:
             self.weights = copy_of(self.model)
 
     def save(self, checkpoint: Path) -> None:
@@ -33,4 +44,6 @@ class BestWeights:
 
     def restore(self, checkpoint: Path) -> None:
         self.scores = read_json(checkpoint / "dev_scores.json")
-        self.weights = {k: t.clone() for k, t in load_file(checkpoint / "best.safetensors").items()}
+        if len(self.scores) > 1 and self.index > 0:
+            stored = load_file(checkpoint / "best.safetensors")
+            self.weights = {key: tensor.clone() for key, tensor in stored.items()}

@@ -3,6 +3,18 @@
 import re
 from pathlib import Path
 
+CARD = "README.md"
+SECOND_CARD = "MODEL_CARD.md"  # where the card goes if the user has a README.md of their own
+_AS_WRITTEN = re.compile(
+    r"---\nlibrary_name: transformers\ntags: \[spanbert-lite\]\n(license: .*\n)?---\n\n"
+    r".*\n\nIt .*\nThe terms of the training text may apply too\.\n"
+)
+
+
+def is_users_text(card: Path) -> bool:
+    """Whether the user wrote this file, or added to our card."""
+    return card.is_file() and not _AS_WRITTEN.fullmatch(card.read_text("utf-8", errors="replace"))
+
 
 def write_model_card(folder: Path, summary: str, origin: str | None, licence: str | None) -> None:
     if origin is None:
@@ -15,7 +27,7 @@ def write_model_card(folder: Path, summary: str, origin: str | None, licence: st
     header += [f"license: {licence}"] if licence else []
     lines = ["---", *header, "---", "", summary, "", terms]
     lines += ["The terms of the training text may apply too.", ""]
-    (folder / "README.md").write_text("\n".join(lines), encoding="utf-8", newline="\n")
+    (folder / CARD).write_text("\n".join(lines), encoding="utf-8", newline="\n")
 
 
 def lineage(name: str | Path, folder: Path) -> str:
@@ -34,5 +46,5 @@ def inherited_licence(name: str | Path, folder: Path) -> str | None:
 
 
 def _card(folder: Path) -> str:
-    card = folder / "README.md"
+    card = folder / SECOND_CARD if (folder / SECOND_CARD).is_file() else folder / CARD
     return card.read_text(encoding="utf-8", errors="replace") if card.is_file() else ""

@@ -14,12 +14,20 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from spanbert_lite.report import InputError, shown
-from spanbert_lite.storage import atomic_folder, read_versioned, remove_folder, write_json
+from spanbert_lite.storage import (
+    abandoned_folders,
+    atomic_folder,
+    explaining_failure,
+    read_versioned,
+    remove_folder,
+    write_json,
+)
 from spanbert_lite.training.job import Job
 from spanbert_lite.training.progress import Progress
 
 FORMAT_VERSION = 1
 KEPT = 2
+MANIFEST = "spanbert_lite.json"
 
 
 def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
@@ -31,9 +39,14 @@ def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
         path.chmod(mode)
 
 
-def list_checkpoints(output_dir: Path) -> list[Path]:
-    """Oldest first. A folder gets such a name only once it is whole."""
+def step_folders(output_dir: Path) -> list[Path]:
+    """Oldest first. Another tool may name its checkpoints as we do."""
     return sorted((output_dir / "checkpoints").glob("step-" + "[0-9]" * 9))
+
+
+def list_checkpoints(output_dir: Path) -> list[Path]:
+    """Ours, oldest first. A folder gets such a name only once it is whole."""
+    return [folder for folder in step_folders(output_dir) if (folder / MANIFEST).exists()]
 
 
 def save_checkpoint(
@@ -52,17 +65,11 @@ def save_checkpoint(
         "loss_scaler": accelerator.scaler and accelerator.scaler.state_dict(),
     }
     target = output_dir / "checkpoints" / f"step-{progress.step:09d}"
-    try:
-        with atomic_folder(target) as folder:
-            job.save(folder, checkpoint=True)
-            save_tensors(moments, folder / "optimizer.safetensors")
-            write_json(folder / "checkpoint.json", state)
-    except (OSError, SafetensorError) as error:
-        raise InputError(
-            f"could not be written ({error}). Earlier checkpoints are whole: free some space, "
-            "then add --resume.",
-            target,
-        ) from None
+    advice = "Earlier checkpoints are whole: free some space, then add --resume."
+    with explaining_failure(target, advice), atomic_folder(target) as folder:
+        job.save(folder, checkpoint=True)
+        save_tensors(moments, folder / "optimizer.safetensors")
+        write_json(folder / "checkpoint.json", state)
     # While the loss is blown up, the oldest checkpoint may be the last good one, so it stays.
     for old in list_checkpoints(output_dir)[int(progress.has_blown_up()) : -KEPT]:
         remove_folder(old)
@@ -105,7 +112,7 @@ def recovery_advice(output_dir: Path) -> str:
 
 def remove_abandoned(output_dir: Path) -> None:
     """What a process was writing when it was killed."""
-    for folder in [*output_dir.glob(".partial-*"), *output_dir.glob("checkpoints/.partial-*")]:
+    for folder in abandoned_folders(output_dir) + abandoned_folders(output_dir / "checkpoints"):
         shutil.rmtree(folder)
 
 

@@ -78,6 +78,8 @@ def load_stock_model(auto_class: Any, folder: Path, config: Any = None) -> tuple
     )
     missing = {*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])}
     require_encoder(model, missing, folder)
+    for tensor in (*model.parameters(), *model.buffers()):
+        tensor.data = tensor.data.clone()  # Windows cannot replace a file that is still mapped
     return model, missing
 
 

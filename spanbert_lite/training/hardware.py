@@ -1,12 +1,16 @@
 """Choose the device and the precision, and say why."""
 
+import os
 import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.state import AcceleratorState
+from accelerate.state import AcceleratorState, GradientState, PartialState
 
 from spanbert_lite import __version__
 from spanbert_lite.report import InputError, say
@@ -42,20 +46,33 @@ def cpu_has_bf16() -> bool:
     return any(getattr(torch.cpu, check, lambda: False)() for check in checks)
 
 
-def start_accelerator(device: str, precision: str) -> Accelerator:
+@contextmanager
+def own_accelerator(device: str, precision: str) -> Iterator[Accelerator]:
+    """An accelerator for one run. Afterwards, the process's global state is as it was before."""
+    for name in ("FSDP", "DEEPSPEED", "MEGATRON_LM"):
+        if os.environ.get(f"ACCELERATE_USE_{name}", "").lower() in ("1", "true"):
+            raise InputError(
+                f"Accelerate is configured for {name}, but this loop keeps a whole model in each "
+                "process. Launch with torchrun, or with `accelerate launch --multi_gpu`."
+            )
     device = choose_device(device)
     precision, reason = choose_precision(device, precision)
-    # Accelerate fixes these once per process, but a notebook may train in fp32 and then in bf16.
-    AcceleratorState._reset_state(reset_partial_state=True)
-    accelerator = Accelerator(
-        cpu=device == "cpu",
-        mixed_precision="no" if precision == "fp32" else precision,
-        kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
-    )
-    name = torch.cuda.get_device_name() if device == "cuda" else device.upper()
-    name += f" × {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
-    say(f"Device: {name}, in {precision} ({reason}).")
-    return accelerator
+    with ExitStack() as stack:
+        # Accelerate fixes its settings once per process, for the user's own Accelerator too.
+        for state in (AcceleratorState, PartialState, GradientState):
+            stack.enter_context(patch.dict(state._shared_state, clear=True))
+        accelerator = Accelerator(
+            cpu=device == "cpu",
+            mixed_precision="no" if precision == "fp32" else precision,
+            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
+        )
+        accelerator.gradient_accumulation_steps = 1  # not the environment's: our loop accumulates
+        stack.enter_context(torch.random.fork_rng([accelerator.device] if device == "cuda" else []))
+        stack.enter_context(torch.inference_mode(False))  # this turns gradients on too
+        name = torch.cuda.get_device_name() if device == "cuda" else device.upper()
+        name += f" × {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
+        say(f"Device: {name}, in {precision} ({reason}).")
+        yield accelerator
 
 
 def provenance(device: str) -> dict[str, Any]:

@@ -1,14 +1,27 @@
 """Giving inputs to an encoder of any family."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
+
+from spanbert_lite.report import InputError
 
 
 def max_positions(encoder: Any) -> int:
     """The longest input. RoBERTa numbers its positions from after the padding id."""
     padding = getattr(getattr(encoder, "embeddings", None), "padding_idx", None)
     return encoder.config.max_position_embeddings - (0 if padding is None else padding + 1)
+
+
+def require_embeddings(encoder: Any, tokenizer: Any, model: str | Path) -> None:
+    rows = encoder.get_input_embeddings().num_embeddings
+    if len(tokenizer) > rows:
+        raise InputError(
+            f"has {len(tokenizer):,} tokens in its tokenizer, but only {rows:,} embeddings. After "
+            "add_tokens, call resize_token_embeddings and save the model again.",
+            model,
+        )
 
 
 def segment_inputs(encoder: Any, token_type_ids: torch.Tensor | None) -> dict[str, torch.Tensor]:

@@ -20,7 +20,9 @@ class Batch:
     tokens: int  # padding not counted
 
     def on(self, device: Any) -> dict[str, Tensor]:
-        return {name: tensor.to(device, non_blocking=True) for name, tensor in self.inputs.items()}
+        """Only CUDA copies in the background. On MPS that can read memory which is freed."""
+        is_cuda = torch.device(device).type == "cuda"
+        return {name: t.to(device, non_blocking=is_cuda) for name, t in self.inputs.items()}
 
 
 def padded_batch(

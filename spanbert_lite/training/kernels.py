@@ -86,7 +86,6 @@ def compile_layers(encoder: Any) -> None:
 
     Only training uses it. Evaluation is too short to repay a graph of its own.
     """
-    torch._dynamo.config.optimize_ddp = False  # it would cut up a layer, which is small already
     layers = [m for m in encoder.modules() if isinstance(m, GradientCheckpointingLayer)]
     for layer in layers or [encoder]:
         layer.forward = _compiled(layer.forward)
@@ -101,6 +100,7 @@ def _compiled(plain: Callable[..., Any]) -> Callable[..., Any]:
         for x in (*args, *kwargs.values()):
             if isinstance(x, Tensor) and x.ndim > 1:  # B and T vary, and every other size is fixed
                 torch._dynamo.maybe_mark_dynamic(x, [0, 3] if x.ndim == 4 else [0, 1])
-        return compiled(*args, **kwargs)
+        with torch._dynamo.config.patch(optimize_ddp=False):  # a layer is too small to cut up
+            return compiled(*args, **kwargs)
 
     return forward

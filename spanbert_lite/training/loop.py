@@ -20,7 +20,7 @@ from spanbert_lite.training.interrupts import Stopped, deferred_interrupt
 from spanbert_lite.training.job import Batch, Job
 from spanbert_lite.training.kernels import compile_layers
 from spanbert_lite.training.memory import explaining_memory, set_dropout, training_cure
-from spanbert_lite.training.processes import total
+from spanbert_lite.training.processes import total, wait_for_everyone
 from spanbert_lite.training.progress import Progress, describe, progress_bar
 from spanbert_lite.training.schedule import Schedule
 from spanbert_lite.training.settings import TrainingSettings
@@ -59,6 +59,9 @@ def _train(
     backed_up_at = saved_at if checkpoint else -math.inf  # the first checkpoint is copied at once
     sums: Counter[str] = Counter()  # training losses since they were last read
     counts: Counter[str] = Counter()
+    # Sparse gradients add into these, which is faster than making a whole matrix for each lookup.
+    tables = [m.weight for m in model.modules() if isinstance(m, torch.nn.Embedding) and m.sparse]
+    table_gradients = [torch.zeros_like(table) for table in tables]
     updates = feed(job, schedule, accelerator, progress.step)
     with deferred_interrupt() as interrupt, progress_bar(spent) as bar, closing(updates):
         while spent < 1:
@@ -73,6 +76,8 @@ def _train(
 
             update = next(updates)
             set_dropout(model, settings.drops_out(update.epoch))
+            for table, gradient in zip(tables, table_gradients, strict=True):
+                table.grad = gradient.zero_()
             tokens = accumulate_gradients(job, model, accelerator, update, sums, counts)
             clip_gradients(accelerator, optimizer.param_groups, settings.max_grad_norm)
             optimizer.step()
@@ -114,10 +119,12 @@ def _train(
                 require_finite(weights, progress, settings)
                 save_checkpoint(settings.output_dir, job, optimizer, accelerator, progress)
                 saved_at = progress.seconds
-                if stop or saved_at >= backed_up_at + backups.BACKUP_SECONDS:
+                is_due = stop or saved_at >= backed_up_at + backups.BACKUP_SECONDS
+                if is_due and spent < 1:  # the finished run is about to be copied instead
                     backups.back_up(settings)
                     backed_up_at = saved_at
             if stop:
+                wait_for_everyone()  # a launcher kills the saving process once another has ended
                 raise Stopped(
                     f"Stopped and saved at step {progress.step:,}. To go on, run the same again "
                     "with --resume (in Python, resume=True)."

@@ -46,6 +46,10 @@ def _from_everyone(value: Any) -> list[Any]:
     return values
 
 
+def wait_for_everyone() -> None:
+    _from_everyone(None)
+
+
 def require_shared(folder: Path) -> None:
     """Only the first process writes checkpoints, but all will have to read them."""
     with scratch_folder(folder) as mine:

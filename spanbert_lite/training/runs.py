@@ -10,12 +10,15 @@ from spanbert_lite import __version__
 from spanbert_lite.display.plots import loss_plot
 from spanbert_lite.report import InputError, is_main_process, say, shown, warn
 from spanbert_lite.storage import (
+    explaining_failure,
     read_json,
     read_versioned,
     scratch_folder,
     write_json,
 )
+from spanbert_lite.training.cards import CARD, SECOND_CARD, is_users_text
 from spanbert_lite.training.checkpoints import (
+    MANIFEST,
     list_checkpoints,
     remove_checkpoints,
 )
@@ -23,10 +26,9 @@ from spanbert_lite.training.job import Job
 from spanbert_lite.training.progress import Progress
 
 FORMAT_VERSION = 1
-MANIFEST = "spanbert_lite.json"
 HEADS_FILE = "heads.safetensors"
 RUN_FILES = (
-    *(MANIFEST, HEADS_FILE, "config.json", "model.safetensors", "README.md", "loss.png"),
+    *(MANIFEST, HEADS_FILE, "config.json", "model.safetensors", CARD, SECOND_CARD, "loss.png"),
     *("metrics.json", "history.json", "tokenizer.json", "tokenizer_config.json"),
 )
 
@@ -75,7 +77,12 @@ def replacing_run(folder: Path) -> Iterator[Path]:
     """Fill the yielded folder with a finished run. Checkpoints go only once that is in place."""
     with scratch_folder(folder) as scratch:
         yield scratch
-        for name in RUN_FILES:  # the manifest goes first and comes back last
+        replaced = list(RUN_FILES)
+        if is_users_text(folder / CARD):
+            replaced.remove(CARD)
+            if (scratch / CARD).exists():
+                (scratch / CARD).replace(scratch / SECOND_CARD)
+        for name in replaced:  # the manifest goes first and comes back last
             (folder / name).unlink(missing_ok=True)
         for file in sorted(scratch.iterdir(), key=lambda file: file.name == MANIFEST):
             file.replace(folder / file.name)
@@ -96,7 +103,8 @@ def finish_run(folder: Path, job: Job, progress: Progress, figures: dict[str, fl
     }
     history = {name: asdict(progress)[name] for name in ("train", "dev")}
     if is_main_process():
-        with replacing_run(folder) as scratch:
+        advice = "The last checkpoint is whole: free some space, then add --resume."
+        with explaining_failure(folder, advice), replacing_run(folder) as scratch:
             job.save(scratch)
             write_json(scratch / "metrics.json", metrics)
             write_json(scratch / "history.json", history)

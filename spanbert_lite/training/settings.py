@@ -9,6 +9,8 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
 
+import numpy as np
+
 from spanbert_lite.report import InputError
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
@@ -22,7 +24,9 @@ _FREE_ON_RESUME = {
     *("output_dir", "backup_dir", "resume", "overwrite", "save_steps", "evaluations"),
     *("micro_batch_size", "device", "precision", "gradient_checkpointing", "compile", "dry_run"),
     "defaults",  # each of its values is compared under its own name
+    *("model", "tokenizer"),  # these are compared by content, so they may move
 }
+_SAME_JOB = {"warmup": "warmup_steps", "doc_stride": "overlap"}  # a flag, and a preset's rival
 
 
 @dataclass(kw_only=True)
@@ -102,8 +106,12 @@ class TrainingSettings:
         for field in fields(cls):
             if field.default is field.default_factory is MISSING and field.name not in keywords:
                 raise InputError(f"The setting {field.name} is required.")
-        keywords = {name: as_path(value) for name, value in keywords.items()}
-        keywords = cls.PRESETS.get(str(keywords.get("preset")), {}) | keywords
+        keywords = {name: plain(value) for name, value in keywords.items()}
+        preset = dict(cls.PRESETS.get(str(keywords.get("preset")), {}))
+        for given, rival in _SAME_JOB.items():
+            if keywords.get(given) is not None:
+                preset.pop(rival, None)
+        keywords = preset | keywords
         if defaults is None:
             defaults = cls.recipe_defaults(keywords)
         if keywords.get("preset") is None:
@@ -129,8 +137,6 @@ class TrainingSettings:
             self.refuse("warmup", "a share of the run, from 0 to below 1")
         if not (self.epochs or self.max_steps or self.max_tokens or self.minutes):
             self.epochs = 3
-        if self.warmup != type(self).warmup:
-            self.drop_preset_value("warmup_steps")
         if self.warmup_steps and not (self.epochs or self.max_steps or self.max_tokens):
             raise InputError("--warmup-steps needs --epochs or --max-steps. Use --warmup instead.")
 
@@ -140,12 +146,6 @@ class TrainingSettings:
         if self.backup_dir is None:
             return None
         return Path(self.backup_dir).expanduser() / self.output_dir.resolve().name
-
-    def drop_preset_value(self, name: str) -> None:
-        """Unset `name` if it has its preset's value, so that a flag with the same job wins."""
-        preset = self.PRESETS.get(getattr(self, "preset", None) or "", {})
-        if getattr(self, name) == preset.get(name):
-            setattr(self, name, None)
 
     def refuse(self, name: str, expected: str) -> None:
         value = getattr(self, name)
@@ -173,14 +173,34 @@ class TrainingSettings:
         """The settings that a resumed run must share with the run that it continues."""
         return {name: value for name, value in vars(self).items() if name not in _FREE_ON_RESUME}
 
+    def stored(self) -> dict[str, Any]:
+        """For a run's manifest. People share that, so it has the names of files but no folders."""
+        paths = {
+            field.name: _without_folders(getattr(self, field.name))
+            for field in fields(self)
+            if "Path" in str(field.type) or field.name in ("model", "tokenizer")
+        }
+        return vars(self) | paths
+
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def as_path(value: Any) -> Any:
-    """A `Run` stands for its folder. Anything else is left as it is."""
+def plain(value: Any) -> Any:
+    """A `Run` stands for its folder, and a NumPy number for a Python one."""
+    if isinstance(value, np.generic):
+        return value.item()
     return Path(value) if isinstance(value, PathLike) else value
+
+
+def _without_folders(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(item, str | Path) for item in value):
+        return [_without_folders(item) for item in value]
+    if not isinstance(value, str | Path):
+        return None if value is None else "a data set"
+    path = Path(value).expanduser()
+    return path.resolve().name if isinstance(value, Path) or path.exists() else value
 
 
 def _fits(value: Any, kind: Any) -> bool:

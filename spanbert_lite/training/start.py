@@ -1,26 +1,30 @@
 """Before the first update: claim the folder, meet the other processes, and find where to begin."""
 
 import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
 from accelerate import Accelerator
 
 from spanbert_lite.report import InputError, is_main_process, say, shown
-from spanbert_lite.storage import make_writable
 from spanbert_lite.training.backups import back_up, bring_back
 from spanbert_lite.training.checkpoints import (
+    MANIFEST,
     list_checkpoints,
     remove_abandoned,
     remove_checkpoints,
 )
 from spanbert_lite.training.estimate import dry_run
-from spanbert_lite.training.hardware import start_accelerator
+from spanbert_lite.training.folders import claim, locked
+from spanbert_lite.training.hardware import own_accelerator
 from spanbert_lite.training.job import Job
 from spanbert_lite.training.kernels import speed_up
 from spanbert_lite.training.memory import checkpoint_gradients, explaining_memory, training_cure
 from spanbert_lite.training.processes import require_agreement, require_shared
-from spanbert_lite.training.runs import MANIFEST, RUN_FILES, Run, read_manifest
+from spanbert_lite.training.runs import Run, read_manifest
 from spanbert_lite.training.settings import TrainingSettings, flag
 
 Settings = TypeVar("Settings", bound=TrainingSettings)
@@ -29,21 +33,27 @@ Settings = TypeVar("Settings", bound=TrainingSettings)
 def settings_for(kind: type[Settings], keywords: dict[str, Any]) -> Settings:
     """A run that is resumed keeps the defaults that it began with, even if they have changed."""
     settings = kind.from_keywords(keywords)
-    manifest = _manifest_to_resume(settings)
+    manifest = manifest_to_resume(settings)
     stored = manifest.get("settings", {})
     if not stored or keywords.get("preset") not in (None, stored.get("preset")):
         return settings
+    newer = {name: stored[name] for name in vars(settings)["defaults"] if name in stored}
     try:
-        as_begun = kind.from_keywords(keywords, defaults=stored.get("defaults", {}))
+        as_begun = kind.from_keywords(keywords, defaults=newer | stored.get("defaults", {}))
     except InputError:  # those defaults do not go with these flags, so this is another run
         return settings
-    known = {name: value for name, value in as_begun.identity().items() if value is not None}
-    if settings.overwrite and changes_between(manifest.get("identity", {}), known):
+    if settings.overwrite and not has_same_flags(manifest, as_begun):
         return settings  # it will start again
     return as_begun
 
 
-def _manifest_to_resume(settings: TrainingSettings) -> dict[str, Any]:
+def has_same_flags(manifest: dict[str, Any], settings: TrainingSettings) -> bool:
+    """A setting that is None has yet to be chosen, from the model or the data."""
+    known = {name: value for name, value in settings.identity().items() if value is not None}
+    return not changes_between(manifest.get("identity", {}), known)
+
+
+def manifest_to_resume(settings: TrainingSettings) -> dict[str, Any]:
     if settings.resume:
         for folder in filter(None, (settings.output_dir, settings.backup)):
             if checkpoints := list_checkpoints(folder):
@@ -53,22 +63,26 @@ def _manifest_to_resume(settings: TrainingSettings) -> dict[str, Any]:
     return {}
 
 
-def begin(settings: TrainingSettings) -> Accelerator:
-    """The checks that need neither the model nor the data."""
-    if not settings.dry_run:
-        claim(settings.output_dir, "--output-dir", settings)
-        if settings.backup:
-            claim(settings.backup, "--backup-dir", settings)
-    accelerator = start_accelerator(settings.device, settings.precision)
-    flags = settings.identity() | {
-        name: getattr(settings, name) for name in ("evaluations", "save_steps", "dry_run")
-    }
-    flags["precision"] = accelerator.mixed_precision
-    places = ("model", "tokenizer")  # each machine may keep these in its own folder
-    require_agreement({flag(name): value for name, value in flags.items() if name not in places})
-    if not settings.dry_run:
-        require_shared(settings.output_dir)
-    return accelerator
+@contextmanager
+def begin(settings: TrainingSettings) -> Iterator[Accelerator]:
+    """The checks that need neither the model nor the data. The whole run goes inside."""
+    with ExitStack() as stack:
+        if not settings.dry_run:
+            if is_main_process():
+                stack.enter_context(locked(settings.output_dir))
+            claim(settings.output_dir, "--output-dir", settings)
+            if settings.backup:
+                claim(settings.backup, "--backup-dir", settings)
+        accelerator = stack.enter_context(own_accelerator(settings.device, settings.precision))
+        flags = settings.identity() | {
+            name: getattr(settings, name) for name in ("evaluations", "save_steps", "dry_run")
+        }
+        flags["precision"] = accelerator.mixed_precision
+        require_agreement({flag(name): value for name, value in flags.items()})
+        if not settings.dry_run:
+            require_shared(settings.output_dir)
+        torch.manual_seed(settings.seed)
+        yield accelerator
 
 
 def starting_point(
@@ -102,26 +116,6 @@ def starting_point(
             back_up(settings)
         say(f"{shown(settings.output_dir)} is already finished.")
     return start
-
-
-def claim(folder: Path, flag: str, settings: TrainingSettings) -> None:
-    """Before any long work, make sure that the run can be written and will destroy nothing."""
-    make_writable(folder, f"Choose another {flag}.")
-    unfinished, finished = list_checkpoints(folder), (folder / MANIFEST).exists()
-    if not (unfinished or finished):
-        if taken := [name for name in RUN_FILES if (folder / name).exists()]:
-            raise InputError(
-                f"is not a run, and has files that a run would replace: {', '.join(taken)}. "
-                f"Choose another {flag}.",
-                folder,
-            )
-    elif not (settings.resume or settings.overwrite):
-        raise InputError(
-            "holds an unfinished run. Add --resume to go on with it, or --overwrite to start again."
-            if unfinished
-            else f"holds a finished run. Choose another {flag}, or add --overwrite.",
-            folder,
-        )
 
 
 def _find_start(

@@ -27,14 +27,21 @@ def read_heads(folder: Path) -> dict[str, Tensor]:
         raise InputError("is missing or damaged. Restore it.", folder / HEADS_FILE) from None
 
 
-def load_head(head: nn.Module, prefix: str, folder: Path) -> bool:
+def load_head(head: nn.Module, prefix: str, folder: Path, may_grow: bool = False) -> bool:
     """Give a head its stored weights, if the folder has them at these sizes. Say if it did."""
     heads = read_heads(folder).items()
     stored = {key.removeprefix(prefix): t for key, t in heads if key.startswith(prefix)}
     shapes = [{key: t.shape for key, t in state.items()} for state in (stored, head.state_dict())]
-    if shapes[0] == shapes[1]:
-        head.load_state_dict(stored)
-    return shapes[0] == shapes[1]
+    fits = shapes[0].keys() == shapes[1].keys() if may_grow else shapes[0] == shapes[1]
+    if fits:
+        load_first_labels(head, stored)
+    return fits
+
+
+def load_first_labels(head: nn.Module, stored: dict[str, Tensor]) -> None:
+    """A head with new labels has more rows than were stored. Those keep their random start."""
+    for key, tensor in head.state_dict().items():
+        tensor[tuple(map(slice, stored[key].shape))] = stored[key]
 
 
 def save_stock_model(stock: Any, folder: Path) -> None:

@@ -157,4 +157,4 @@ def test_the_limit_on_a_line(tmp_path, monkeypatch):
 def test_check_warns_of_a_label_that_is_nearly_another(name, label, tmp_path, capsys):
     (file := tmp_path / "file").write_text(TEXTS[name].replace(label, label.title(), 1), "utf-8")
     check(CheckSettings(file=file))
-    assert "count as two labels" in capsys.readouterr().err
+    assert "differ only in case" in capsys.readouterr().err

@@ -9,8 +9,9 @@ import spanbert_lite as sl
 from spanbert_lite.formats.bio import spans_of_tags, tag_columns
 from spanbert_lite.formats.choices import checked_choices, read_choices
 from spanbert_lite.formats.descriptions import read_descriptions
-from spanbert_lite.formats.entities import checked_sentences, read_sentences, words_of
+from spanbert_lite.formats.entities import checked_sentences, read_sentences
 from spanbert_lite.formats.recognise import task_of
+from spanbert_lite.text.segmentation import words_of
 from tests.helpers import SAMPLES, command, written
 
 

@@ -30,7 +30,8 @@ def test_numbers_score_as_in_scipy_and_a_constant_scores_zero():
     ours = labels.score_numbers(gold, predicted)
     assert ours["pearson"] == pytest.approx(100 * stats.pearsonr(gold, predicted)[0])
     assert ours["spearman"] == pytest.approx(100 * stats.spearmanr(gold, predicted)[0])
-    assert set(labels.score_numbers(gold, [0.1] * 50).values()) == {0}
+    constant = labels.score_numbers(gold, [0.0] * 50)
+    assert constant.pop("mean_absolute_error") == np.mean(gold) and set(constant.values()) == {0}
 
 
 def test_the_negative_label_earns_nothing():

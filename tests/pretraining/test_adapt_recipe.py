@@ -44,8 +44,9 @@ def stored(folder):
 def test_it_is_the_default_only_when_spanbert_continues_a_model(keywords, adapts):
     s = PretrainSettings.from_keywords({"corpus": "text", "output_dir": "run"} | keywords)
     s.choose_rates(hidden_size=128)
-    recipe = s.mask_rate, s.softmax_samples, s.keep, s.embedding_learning_rate
-    assert (recipe == (0.15, 0, "last", None)) != adapts
+    recipe = s.mask_rate, s.softmax_samples, s.new_words, s.embedding_learning_rate
+    assert (recipe == (0.15, 0, 0, None)) != adapts
+    assert s.keep == ("average" if adapts else "last" if keywords.get("preset") else "best")
     assert (s.masking == "mixed") == adapts
 
 
@@ -77,7 +78,7 @@ def test_mixed_masking_spends_its_budget_on_both_kinds():
         masked = [i for s, e in spans for i in range(s, e + 1)]
         assert masked == sorted(set(masked)) and len(masked) == mask_budget(n, 0.3)
     lengths = [e - s + 1 for _ in range(50) for s, e in sample_mixed(np.ones(126, bool), rng, 0.3)]
-    assert 0.28 < sum(n for n in lengths if n > 1) / sum(lengths) < 0.35
+    assert 0.13 < sum(n for n in lengths if n > 1) / sum(lengths) < 0.19
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "albert"])
@@ -111,6 +112,7 @@ def test_the_result_lies_between_the_starting_and_the_best_weights(default, tmp_
     ("losses", "share"),
     [
         ([4.8, 3.9, 3.6, 3.5, 3.4], 1.0),  # new text
+        ([4.8, 3.9, 3.6, 3.5, 3.52], 1.0),
         ([4.8, 3.9, 3.6, 3.5, 3.6], 0.75),
         ([4.1, 3.95, 3.9, 4.0, 4.2], 0.2),  # familiar text
         ([4.1, 4.2, 4.5, 5.0, 9.0], 0.0),

@@ -1,4 +1,4 @@
-"""A call or a command that any release accepted is still accepted, or the changelog says why not."""
+"""What any release accepted is still accepted, or the changelog says why not."""
 
 import json
 from pathlib import Path

@@ -4,7 +4,7 @@ import pytest
 import transformers
 
 import spanbert_lite as sl
-from spanbert_lite.tasks.classify.task import trimmed_lengths
+from spanbert_lite.text.windows import trimmed_lengths
 from tests.helpers import GLUE, SAMPLES, command, glue_file, weights, written
 
 REVIEWS = SAMPLES / "reviews.csv"
@@ -72,9 +72,9 @@ def test_mistakes_stop_it_before_training(tune, labels, keywords, message):
 
 
 @pytest.mark.parametrize("slip", ["Good", "good.", "ｇｏｏｄ", "fair"])
-def test_labels_that_are_nearly_alike_are_reported(tune, capsys, slip):
-    tune("classify", [{"text": "sea", "label": label} for label in ("good", "bad", slip)])
-    assert ("count as two labels" in capsys.readouterr().err) == (slip != "fair")
+def test_labels_that_are_nearly_alike_are_one(tune, slip):
+    rows = [{"text": "sea", "label": label} for label in (slip, "good", "good", "bad")]
+    assert sl.load(tune("classify", rows)).labels == ["bad", *["fair"] * (slip == "fair"), "good"]
 
 
 def test_a_cut_input_is_reported(tune, capsys):

@@ -70,7 +70,7 @@ def test_gold_targets_decode_to_the_gold_entities(family_folder, family, head, l
 
 def test_flat_data_keeps_the_best_of_overlapping_cells_and_whole_words_only(bert):
     [sentence] = checked_sentences([{"text": "Oxs Halden", "entities": []}])
-    task = new_task("ner", bert, {"head": "matrix"}, {})
+    task = new_task("ner", bert, {"head": "matrix", "max_seq_length": 192}, {})
     task.describe({"a": "one", "b": "two"})
     features = task.features(sentence)
     outputs, words = perfect_bands(features), features[0].notes[2]
@@ -91,7 +91,7 @@ def test_flat_data_keeps_the_best_of_overlapping_cells_and_whole_words_only(bert
 
 def test_dev_chooses_the_threshold_for_entities(bert):
     sentences = checked_sentences([{"tokens": ["Oda", "rowed"], "tags": ["B-a", "O"]}])
-    task = new_task("ner", bert, {"head": "matrix"}, {})
+    task = new_task("ner", bert, {"head": "matrix", "max_seq_length": 192}, {})
     task.learn(sentences, sentences)
     [feature] = features = task.features(sentences[0])
     [(band, _)] = outputs = perfect_bands(features)
@@ -240,7 +240,7 @@ def test_a_run_of_several_tasks_keeps_their_labels_apart(bert, tmp_path, capsys)
 
 
 def test_long_spans_do_not_crowd_out_an_entity(bert):
-    task = new_task("ner", bert, {"head": "matrix"}, {})
+    task = new_task("ner", bert, {"head": "matrix", "max_seq_length": 192}, {})
     task.describe({"a": "b"})
     [sentence] = checked_sentences([{"tokens": ["a"] * 8, "tags": ["O"] * 8}])
     [feature] = task.features(sentence)

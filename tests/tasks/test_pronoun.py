@@ -106,9 +106,11 @@ def test_evaluate_can_read_more_or_less_of_a_text(bert, capsys):
     assert ["shortened" in text for text in said] == [True, False] and "neither" in said[1]
 
 
-def test_a_long_text_is_read_around_its_pronoun(bert, capsys):
+def test_a_long_text_is_read_around_its_pronoun(bert):
     resolve, middle = sl.load(bert, task="pronoun"), "the sea " * 99 + "she " + "the town " * 99
     a, b = (resolve(edge + middle + edge, "she", ["Oda", "Ilse"]) for edge in ("", "fog " * 300))
-    assert a.scores == b.scores and "shortened 1 input" in capsys.readouterr().err
+    assert a.scores == b.scores
+    with pytest.raises(sl.InputError, match="too long for this model"):
+        resolve("Oda saw " + middle, "she", ["Oda", "Ilse"])
     with pytest.raises(sl.InputError, match=r"occurs 2 times.*\(0, 3\) or \(9, 12\)"):
         resolve("she said she won", "she", ["Oda", "Ilse"])

@@ -98,7 +98,7 @@ def test_any_answer_that_a_window_holds_can_be_predicted(wordpiece):
 def test_a_long_question_is_shortened_and_reported(wordpiece, capsys):
     task, example = task_for(wordpiece, doc_stride=128), Question("long", LINES[1], LINES[0])
     task.report([example])
-    assert "shortened 1 question to 30 pieces (the first is id long)" in capsys.readouterr().err
+    assert "shortened 1 question to 30 tokens (the first is id long)" in capsys.readouterr().err
     rows = [f.inputs for f in task.features(example)]
     assert max(len(row["input_ids"]) for row in rows) == 64
     pieces = np.concatenate([row["input_ids"][slice(*row["context"])] for row in rows])

@@ -83,8 +83,8 @@ def _train(task: str, keywords: dict[str, Any]) -> dict[str, float]:
 
 def _sweep(task: str, keywords: dict[str, Any]) -> dict[str, float]:
     from spanbert_lite.tasks.registry import task_class, task_settings
+    from spanbert_lite.training.folders import claim
     from spanbert_lite.training.runs import replacing_run
-    from spanbert_lite.training.start import claim
 
     settings = task_settings(task).from_keywords(keywords)
     folder, kind = settings.output_dir, task_class(task)

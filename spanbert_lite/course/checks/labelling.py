@@ -6,7 +6,7 @@ import numpy as np
 
 from spanbert_lite.course.exercises import compare, read_only
 from spanbert_lite.metrics import relations
-from spanbert_lite.tasks.classify.task import trimmed_lengths
+from spanbert_lite.text.windows import trimmed_lengths
 
 
 def marked(words: list[str], subject: Any, object: Any) -> list[str]:

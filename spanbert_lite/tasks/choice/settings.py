@@ -18,5 +18,3 @@ class ChoiceSettings(QuerySettings):
     """The paper's settings for RACE, as defaults for the other flags."""
     head: Literal["cls", "matrix"] = "cls"
     """cls takes a softmax over the options. matrix judges each alone, and gives a rationale."""
-    max_seq_length: int = 384
-    """The most tokens in an input. A longer passage loses its end."""

@@ -67,24 +67,32 @@ class ChoiceTask(Task):
 
     def features(self, example: Choice) -> list[Feature]:
         queries, room = self.queries(example)
-        passage = context_pieces(self.encoder, example.context)[0][:room]
-        rows = [self.frame.pair(query, passage) for query in queries]
+        passage, features = context_pieces(self.encoder, example.context)[0], []
         fills = {"input_ids": self.tokenizer.pad_token_id, "token_type_ids": 0}
-        inputs = {name: pad_rows([row[name] for row in rows], fill) for name, fill in fills.items()}
-        inputs["target"] = np.array([-1 if example.label is None else example.label])
-        return [Feature(inputs, {"choice": int(example.label is not None)})]
+        for window, _ in self.windows(len(passage), 0, room):
+            rows = [self.frame.pair(query, passage[window]) for query in queries]
+            inputs = {
+                name: pad_rows([row[name] for row in rows], pad) for name, pad in fills.items()
+            }
+            inputs["target"] = np.array([-1 if example.label is None else example.label])
+            features.append(Feature(inputs, {"choice": int(example.label is not None)}))
+        return features
 
     def report(self, examples: Sequence[Choice]) -> None:
-        def is_cut(example: Choice) -> bool:
+        long_queries, long_passages = [], []
+        for example in examples:
             question, options = self._queries(example)
             query = len(question) + max(map(len, options))
             passage = len(context_pieces(self.encoder, example.context)[0])
-            return query > self._longest_query or query + passage > self._room
-
-        self.report_cut(list(filter(is_cut, examples)))
+            if query > self._longest_query:
+                long_queries.append(example.place)
+            elif query + passage > self._room and not self.reads_all:
+                long_passages.append(example.place)
+        self.report_cut(long_queries, "max_query_length")
+        self.report_cut(long_passages)
 
     def decode(self, example: Choice, features: list[Feature], outputs: list[Any]) -> Option:
-        logits = outputs[0][0][: len(example.options)]
+        logits = np.mean([output[0][: len(example.options)] for output in outputs], axis=0)
         return Option(*ranked(example.options, logits), int(logits.argmax()))
 
     def official(self, examples: Sequence[Choice], predictions: Sequence[Option]) -> str:

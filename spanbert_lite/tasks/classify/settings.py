@@ -30,5 +30,3 @@ class ClassifySettings(ColumnSettings, DescribedSettings):
     """cls reads the first token's state. matrix asks a query for each label, and says why."""
     target: Literal["auto", "class", "number"] = "auto"
     """What a label is. auto takes it for a number in STS-B, or if any has a fraction."""
-    max_seq_length: int = 128
-    """The most tokens in an input. A pair loses the end of its longer text."""

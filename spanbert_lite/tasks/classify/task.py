@@ -1,23 +1,26 @@
 """Classifying texts and pairs of texts as a task. It covers GLUE."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from spanbert_lite.formats.label_lists import GLUE_HEADER, label_list
-from spanbert_lite.formats.texts import Text, are_numbers, checked_texts, require_numbers
+from spanbert_lite.formats.texts import (
+    Text,
+    are_numbers,
+    checked_texts,
+    require_clear_target,
+    require_numbers,
+)
 from spanbert_lite.metrics.labels import GLUE_METRICS, score_classes, score_numbers
-from spanbert_lite.report import InputError, counted, say
+from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import commonest_label, commonest_rule
 from spanbert_lite.tasks.arguments import strings, with_labels
 from spanbert_lite.tasks.cls import ClsTask, Label
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.task import Baseline, Feature
-
-
-def trimmed_lengths(a: int, b: int, room: int) -> tuple[int, int]:
-    """Take pieces from the longer text until both fit. At a tie the second loses one."""
-    kept_b = min(b, max(room // 2, room - a))
-    return min(a, room - kept_b), kept_b
 
 
 def _is_regression(train: Sequence[Text], options: Mapping[str, Any]) -> bool:
@@ -40,26 +43,57 @@ class ClassifyTask(ClsTask):
         return GLUE_METRICS.get(train[0].benchmark, "accuracy")
 
     def learn(self, train: Sequence[Text], dev: Sequence[Text]) -> None:
+        if unread := train[0].unread:
+            raise InputError(
+                f"{train[0].place} has text in the column {unread[0]!r} too, which would not be "
+                f"read. Add --pair-column {unread[0]} to read it, or --text-column to name the "
+                "only column to read."
+            )
+        if self.options.get("target", "auto") == "auto":
+            require_clear_target(train)
         self.learned["pairs"] = train[0].pair is not None
         if _is_regression(train, self.options):
+            require_numbers(train)
+            numbers = [float(str(example.label)) for example in train]
             self.learned["labels"] = ["number"]
+            self.learned["scale"] = [float(np.mean(numbers)), float(np.std(numbers)) or 1.0]
             say("Labels: numbers. For classes, add --target class.")
         else:
             self.learn_labels(sorted({str(example.label) for example in train}), train)
             say(f"Labels: {len(self.labels):,} classes.")
+            if "-1" in self.labels:
+                warn("'-1' is learned as a class. If it means no label, remove those examples.")
 
     def features(self, example: Text) -> list[Feature]:
-        texts = [example.text] if example.pair is None else [example.text, example.pair]
-        room = self.options["max_seq_length"] - self.frame.size(len(texts))
-        a, *b = self.encoder.ids(texts)
-        if b:
-            first, second = trimmed_lengths(len(a), len(b[0]), room)
-            inputs = self.frame.pair(a[:first], b[0][:second])
-        else:
-            inputs = self.frame.single(a[:room])
-        return [self.labelled(inputs, example.label, cut=sum(map(len, [a, *b])) > room)]
+        is_single = example.pair is None
+        room = self.options["max_seq_length"] - self.frame.size(1 if is_single else 2)
+        a, b = self.encoder.ids([example.text, example.pair or ""])
+        cut = len(a) + len(b) > room and not self.reads_all
+        features = []
+        for first, second in self.windows(len(a), len(b), room):
+            inputs = (
+                self.frame.single(a[first]) if is_single else self.frame.pair(a[first], b[second])
+            )
+            features.append(self.labelled(inputs, example.label, cut))
+        return features
+
+    def _is_unreadable(self, example: Text) -> bool:
+        """Whether the model would see nothing but [UNK] and punctuation."""
+        text = f"{example.text} {example.pair or ''}"
+        if text.isascii():
+            return False
+        ids, offsets = self.encoder.with_offsets(text)
+        is_known = ids != self.tokenizer.unk_token_id
+        known = "".join(text[a:b] for a, b in compress(offsets, is_known))
+        return not is_known.all() and not any(map(str.isalnum, known))
 
     def report(self, examples: Sequence[Text]) -> None:
+        if places := [example.place for example in examples if self._is_unreadable(example)]:
+            problem = f"{places[0]} has no word that this model's vocabulary can spell"
+            problem += f" ({len(places):,} of {counted(len(examples), 'text')})."
+            if 2 * len(places) > len(examples):
+                raise InputError(f"{problem} Choose a model for the text's language.")
+            warn(f"{problem} For such a text, every label is equally likely.")
         if len(self.labels) == 1:
             require_numbers(examples)
         pairs = self.learned.get("pairs")  # not known of a model from elsewhere
@@ -68,6 +102,11 @@ class ClassifyTask(ClsTask):
                 given, wanted = ("one text", "pairs") if pairs else ("a pair", "single texts")
                 raise InputError(f"{example.place} is {given}, but the model is for {wanted}.")
         super().report(examples)
+
+    def decode(self, example: Text, features: list[Feature], outputs: list[Any]) -> Any:
+        if len(self.labels) > 1 and self._is_unreadable(example):
+            outputs = [[np.zeros(len(self.labels))]]
+        return super().decode(example, features, outputs)
 
     def official(self, examples: Sequence[Text], predictions: Sequence[Any]) -> str:
         labels = [repr(p) if len(self.labels) == 1 else p.label for p in predictions]
@@ -80,8 +119,9 @@ class ClassifyTask(ClsTask):
         return score_classes(gold, [prediction.label for prediction in predictions])
 
     def baseline(self, train: Sequence[Text], examples: Sequence[Text]) -> Baseline:
-        if len(self.labels) == 1:  # a constant has no correlation, whatever its value
-            return Baseline("a constant", self.score(examples, [0.0] * len(examples)))
+        if len(self.labels) == 1:
+            mean = np.mean([float(str(example.label)) for example in train or examples])
+            return Baseline("a constant", self.score(examples, [mean] * len(examples)))
         guess = Label(commonest_label(train or examples), 1, {})
         return Baseline(
             commonest_rule("label", train), self.score(examples, [guess] * len(examples))

@@ -7,19 +7,20 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import regex
 
 from spanbert_lite.display.html import coloured_clusters
 from spanbert_lite.formats.documents import Document
 from spanbert_lite.tasks.arguments import strings
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.task import Task
+from spanbert_lite.text.segmentation import LETTER, WORD
 from spanbert_lite.text.sentences import split_sentences
 
 Span = tuple[int, int]
 
 # Words as the corpora have them: "did n't", "Oda 's", and each punctuation mark alone.
-_LETTER = r"[\w\u0300-\u036f]"
-_WORD = re.compile(rf"{_LETTER}+(?=n['’]t\b)|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b|{_LETTER}+|\S")
+_WORD = regex.compile(rf"{LETTER}+(?=n['’]t\b)|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b|{WORD}")
 
 
 @dataclass(frozen=True)
@@ -66,25 +67,37 @@ def as_document(text: str) -> tuple[Document, list[Span]]:
 
 
 class Resolver:
-    def __init__(self, task: Task):
-        self.task = task
+    def __init__(self, task: Task, batch_size: int):
+        self.task, self.batch_size = task, batch_size
 
     def __call__(self, text: str | Sequence[str]) -> Any:
         """`Clusters` of two or more mentions. A list of texts gives one for each."""
-        found = [Clusters(one, self.explain(one).clusters) for one in strings("text", text)]
+        texts = strings("text", text)
+        found = [
+            Clusters(one, own.clusters)
+            for one, own in zip(texts, self._resolved(texts), strict=True)
+        ]
         return found[0] if isinstance(text, str) else found
 
     def explain(self, text: str | Document) -> Resolution:
         """The kept spans and their scores too: in characters, or in a `Document`'s own words."""
         if isinstance(text, Document):
             return infer(self.task, [text], batch_size=1).predictions[0]
-        document, offsets = as_document(strings("text", [text])[0])
-        if not offsets:
-            return Resolution([], np.zeros(0), np.zeros((0, 0), int), np.zeros((0, 1)), [])
-        [found] = infer(self.task, [document], batch_size=1).predictions
+        return self._resolved(strings("text", [text]))[0]
 
-        def characters(spans: list[Span]) -> list[Span]:
-            return [(offsets[s][0], offsets[e][1]) for s, e in spans]
+    def _resolved(self, texts: list[str]) -> list[Resolution]:
+        documents = list(map(as_document, texts))
+        filled = [document for document, offsets in documents if offsets]
+        found = iter(infer(self.task, filled, self.batch_size).predictions)
+        nothing = Resolution([], np.zeros(0), np.zeros((0, 0), int), np.zeros((0, 1)), [])
+        return [
+            _in_characters(next(found), offsets) if offsets else nothing for _, offsets in documents
+        ]
 
-        clusters = [characters(cluster) for cluster in found.clusters]
-        return replace(found, spans=characters(found.spans), clusters=clusters)
+
+def _in_characters(found: Resolution, offsets: list[Span]) -> Resolution:
+    def characters(spans: list[Span]) -> list[Span]:
+        return [(offsets[s][0], offsets[e][1]) for s, e in spans]
+
+    clusters = [characters(cluster) for cluster in found.clusters]
+    return replace(found, spans=characters(found.spans), clusters=clusters)

@@ -24,6 +24,7 @@ _PER_TOKEN, _PER_SPAN = ("input_ids", "segment", "speaker"), ("starts", "ends", 
 class CorefTask(Task):
     name = "coref"
     input_fields = ("words",)
+    target_fields = ("sentence_starts", "speakers", "clusters")
     model: CorefModel
 
     @staticmethod
@@ -143,4 +144,4 @@ class CorefTask(Task):
         return Baseline("linking equal capitalised words", coreference.score(keys, linked))
 
     def predictor(self, batch_size: int) -> Resolver:
-        return Resolver(self)
+        return Resolver(self, batch_size)

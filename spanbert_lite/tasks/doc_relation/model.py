@@ -22,7 +22,7 @@ class DocRelationModel(nn.Module):
         super().__init__()
         self.encoder = load_encoder(folder)
         self.bilinear = BilinearHead(self.encoder.config.hidden_size, classes)
-        self.had_head = keep_head and load_head(self.bilinear, "bilinear.", folder)
+        self.had_head = keep_head and load_head(self.bilinear, "bilinear.", folder, may_grow=True)
 
     def forward(
         self,

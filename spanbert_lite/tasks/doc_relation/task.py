@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.formats.docred import Article, checked_articles
-from spanbert_lite.formats.twins import warn_of_twins
 from spanbert_lite.metrics import docred
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import facts_by_type
@@ -24,14 +23,16 @@ Scored = tuple[np.ndarray, np.ndarray]  # candidate facts (K, 3) as head, tail, 
 
 
 def _digest(named: tuple[str, str, str]) -> str:
-    """IgnF1 needs the training facts later. The run keeps these, and not the names themselves."""
+    """Runs of 0.1.0 hold their training facts in this form."""
     return hashlib.sha256(ascii(named).encode()).hexdigest()[:12]
 
 
 class DocRelationTask(Task):
     name = "doc-relation"
     shown_metrics = ("ign_f1",)
+    target_fields = ("entities", "label")
     model: DocRelationModel
+    training_facts: frozenset[str] | None = None  # for IgnF1. They are private, so never saved
 
     @staticmethod
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Article]:
@@ -44,15 +45,19 @@ class DocRelationTask(Task):
                     f"{articles[0].place} has no fact, and nor has any other document there. "
                     "Is it still to be labelled?"
                 )
-        warn_of_twins(train)
-        facts = [(article, fact) for article in train for fact in article.label or ()]
-        seen = {_digest(named) for article, fact in facts for named in article.named(fact)}
-        self.learned["labels"] = sorted({relation for _, (*_, relation) in facts})
-        self.learned |= {"threshold": 0.5, "training_facts": " ".join(sorted(seen))}
+        facts = [fact for article in train for fact in article.label or ()]
+        self.learned["labels"] = self.with_earlier_labels(sorted({r for *_, r in facts}))
+        self.learned["threshold"] = 0.5
         say(f"Facts: {len(facts):,} in training, of {counted(len(self.labels), 'relation')}.")
 
+    def note_training(self, train: Sequence[Article]) -> None:
+        self.learned.pop("training_facts", None)
+        self.training_facts = frozenset(
+            _digest(named) for a in train for fact in a.label or () for named in a.named(fact)
+        )
+
     def load_model(self, folder: Path) -> bool:
-        keep_head = self.adopt_labels(folder)
+        keep_head = self.extends_labels_of(folder)
         self.model = DocRelationModel(folder, 1 + len(self.labels), keep_head)
         return self.model.had_head
 
@@ -158,12 +163,13 @@ class DocRelationTask(Task):
 
     def score(self, examples: Sequence[Article], predictions: Sequence[Scored]) -> dict[str, float]:
         gold = {(n, fact) for n, article in enumerate(examples) for fact in article.label or ()}
-        seen = set(self.learned["training_facts"].split())
-        figures = docred.score(
-            gold,
-            set(self._predicted(examples, predictions)),
-            lambda fact: not seen.isdisjoint(map(_digest, examples[fact[0]].named(fact[1]))),
-        )
+        seen = self.training_facts or set(self.learned.get("training_facts", "").split())
+
+        def in_training(fact: tuple[int, Any]) -> bool:
+            return not seen.isdisjoint(map(_digest, examples[fact[0]].named(fact[1])))
+
+        predicted = set(self._predicted(examples, predictions))
+        figures = docred.score(gold, predicted, in_training if seen else None)
         return figures | {"total": len(examples), "threshold": self.learned["threshold"]}
 
     def baseline(self, train: Sequence[Article], examples: Sequence[Article]) -> Baseline | None:

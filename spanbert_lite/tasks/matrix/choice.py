@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from spanbert_lite.formats.choices import Choice
 from spanbert_lite.pretraining.pmr.model import context_pieces, reading
 from spanbert_lite.tasks.choice.task import ChoiceTask, Option
 from spanbert_lite.tasks.cls import ranked
-from spanbert_lite.tasks.matrix.task import MatrixTask
+from spanbert_lite.tasks.matrix.task import MatrixTask, judged
 from spanbert_lite.tasks.task import Feature
 
 
@@ -16,18 +14,20 @@ class MatrixChoiceTask(MatrixTask, ChoiceTask):
     def features(self, example: Choice) -> list[Feature]:
         queries, room = self.queries(example)
         ids, offsets = context_pieces(self.encoder, example.context)
-        part = 0, ids[:room], offsets, example.context
         rights = [
             None if example.label is None else example.is_right(k) for k in range(len(queries))
         ]
         return [
-            self.feature(reading(self.frame, query, ids[:room], relevant=right), notes=part)
+            self.feature(
+                reading(self.frame, query, ids[window], relevant=right),
+                notes=(0, ids[window], offsets[window], example.context),
+            )
+            for window, _ in self.windows(len(ids), 0, room)
             for query, right in zip(queries, rights, strict=True)
         ]
 
     def decode(self, example: Choice, features: list[Feature], outputs: list[Any]) -> Option:
-        logits = np.array([relevance for _, relevance in outputs])
-        best = int(logits.argmax())
+        logits, best = judged(outputs, len(example.options))
         band = outputs[best][0][features[best].inputs["context"][0] :]
         why = self.rationale(band, [features[best].notes])
-        return Option(*ranked(example.options, logits), best, why)
+        return Option(*ranked(example.options, logits), int(logits.argmax()), why)

@@ -10,9 +10,9 @@ from spanbert_lite.display.html import paragraph
 from spanbert_lite.formats.texts import Text
 from spanbert_lite.pretraining.pmr.model import context_pieces, reading
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.classify.task import ClassifyTask, trimmed_lengths
+from spanbert_lite.tasks.classify.task import ClassifyTask
 from spanbert_lite.tasks.cls import Label, ranked
-from spanbert_lite.tasks.matrix.task import DescribedTask, Rationale
+from spanbert_lite.tasks.matrix.task import DescribedTask, Rationale, judged
 from spanbert_lite.tasks.task import Feature
 
 
@@ -38,45 +38,41 @@ class MatrixClassifyTask(DescribedTask, ClassifyTask):
             raise InputError("A classifier needs two or more labels to choose between.")
 
     def report(self, examples: Sequence[Text]) -> None:
-        self.queries()
+        self.report_long_queries()
         super().report(examples)
 
     def features(self, example: Text) -> list[Feature]:
         queries = self.queries()
         room = self._room - max(map(len, queries))  # so that every label sees the same text
         a, offsets = context_pieces(self.encoder, example.text)
-        context, parts = a[:room], [(0, a[:room], offsets, example.text)]
-        cut = len(a) > room
+        b, pair_offsets = context_pieces(self.encoder, example.pair or "")
+        opening = middle = a[:0]
         if example.pair is not None:  # hypothesis: PAIR premise: TEXT
-            b, pair_offsets = context_pieces(self.encoder, example.pair)
             opening, middle = (
                 ids[: room // 4] for ids in self.encoder.ids([" hypothesis:", " premise:"])
             )
-            kept_a, kept_b = trimmed_lengths(len(a), len(b), room - len(opening) - len(middle))
-            context = np.concatenate([opening, b[:kept_b], middle, a[:kept_a]])
+        room -= len(opening) + len(middle)
+        cut, features = len(a) + len(b) > room and not self.reads_all, []
+        for first, second in self.windows(len(a), len(b), room):
+            context = np.concatenate([opening, b[second], middle, a[first]])
             parts = [
-                (len(context) - kept_a, a[:kept_a], offsets, example.text),
-                (len(opening), b[:kept_b], pair_offsets, example.pair),
+                (len(context) - len(a[first]), a[first], offsets[first], example.text),
+                (len(opening), b[second], pair_offsets[second], example.pair),
             ]
-            cut = kept_a + kept_b < len(a) + len(b)
-        known = example.label in self.labels
-        return [
-            self.feature(
-                reading(
-                    self.frame, query, context, relevant=label == example.label if known else None
-                ),
-                notes=(cut, parts),
-            )
-            for label, query in zip(self.labels, queries, strict=True)
-        ]
+            for label, query in zip(self.labels, queries, strict=True):
+                relevant = label == example.label if example.label in self.labels else None
+                row = reading(self.frame, query, context, relevant=relevant)
+                features.append(self.feature(row, notes=(cut, parts)))
+        return features
 
     def is_cut(self, example: Text) -> bool:
         return self.features(example)[0].notes[0]
 
     def decode(self, example: Text, features: list[Feature], outputs: list[Any]) -> ExplainedLabel:
-        logits = np.array([relevance for _, relevance in outputs])
-        best = int(logits.argmax())
+        logits, best = judged(outputs, len(self.labels))
+        if self._is_unreadable(example):
+            logits = np.zeros_like(logits)
         band = outputs[best][0][features[best].inputs["context"][0] :]
         return ExplainedLabel(
-            *ranked(self.labels, logits), self.rationale(band, features[0].notes[1])
+            *ranked(self.labels, logits), self.rationale(band, features[best].notes[1])
         )

@@ -4,6 +4,7 @@ A batch may mix them. Spans and cell (0, 0) are two loss terms, each divided by 
 an extraction's thousands of cells cannot drown a classification's one.
 """
 
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from spanbert_lite.formats.records import is_file
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.matrix.task import MatrixTask
 from spanbert_lite.tasks.registry import MATRIX_TASKS, default_options, task_class
+from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Baseline, Feature, Task
 
 
@@ -26,7 +28,24 @@ class MultiTask(MatrixTask):
     """`learned` has each task's own under its name. A saved run opens as one of them."""
 
     name = "multi"
-    parts: dict[str, Task]
+
+    def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
+        super().__init__(tokenizer, options, learned)
+        self.parts: dict[str, Task] = {}
+
+    def _part(self, name: str) -> Task:
+        if name not in self.parts:
+            options = ChainMap({"select_by": None}, self.options, default_options(name))
+            part = task_class(name, "matrix")(self.tokenizer, options, self.learned.get(name, {}))
+            part.earlier, self.parts[name] = self.earlier.get(name, {}), part
+        return self.parts[name]
+
+    def respelled(self, examples: Sequence[Item]) -> list[Item]:
+        return [
+            Item(name, example)
+            for name in dict.fromkeys(item.task for item in examples)
+            for example in self._part(name).respelled(_own(name, examples))
+        ]
 
     @staticmethod
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Item]:
@@ -52,21 +71,39 @@ class MultiTask(MatrixTask):
         names = dict.fromkeys(item.task for item in train)
         if names.keys() != {item.task for item in dev}:
             raise InputError(f"The dev files must be for the same tasks: {', '.join(names)}.")
-        self.parts, self.metrics = {}, {}
         for name in names:
-            options = default_options(name) | self.options | {"select_by": None}
-            part = task_class(name, "matrix")(self.tokenizer, options, {})
-            part.earlier = self.earlier.get(name, {})
-            part.learn(_own(name, train), _own(name, dev))
-            self.parts[name], self.learned[name] = part, part.learned
-            self.metrics[name] = part.main_metric(_own(name, train), options)
+            self._part(name).learn(_own(name, train), _own(name, dev))
+            self.learned[name] = self._part(name).learned
+
+    def note_training(self, train: Sequence[Item]) -> None:
+        self.metrics = {
+            name: part.main_metric(_own(name, train), part.options)
+            for name, part in self.parts.items()
+        }
+
+    def needed_lengths(self, examples: Sequence[Item], limit: int) -> dict[str, int]:
+        needed = Counter({"max_answer_length": ANSWER_LENGTH})
+        for name, part in self.parts.items():
+            needed |= Counter(part.needed_lengths(_own(name, examples), limit))  # the greater
+        return needed
+
+    def choose_lengths(self, examples: Sequence[Item], earlier: Mapping[str, Any]) -> None:
+        super().choose_lengths(examples, earlier)
+        if self.learned.pop("reads_all", False):
+            for part in self.parts.values():
+                part.learned["reads_all"] = True
 
     def report(self, examples: Sequence[Item]) -> None:
         for name, part in self.parts.items():
             part.report(_own(name, examples))
 
-    def input_of(self, example: Item) -> tuple[Any, ...]:
-        return example.task, *self.parts[example.task].input_of(example.example)
+    @classmethod
+    def input_of(cls, example: Item) -> tuple[Any, ...]:
+        return example.task, *task_class(example.task).input_of(example.example)
+
+    @classmethod
+    def target_of(cls, example: Item) -> tuple[Any, ...]:
+        return task_class(example.task).target_of(example.example)
 
     def features(self, example: Item) -> list[Feature]:
         return self.parts[example.task].features(example.example)
@@ -95,9 +132,10 @@ class MultiTask(MatrixTask):
     def baseline(self, train: Sequence[Item], examples: Sequence[Item]) -> Baseline:
         figures = {}
         for name, metric in self.metrics.items():
-            baseline = self.parts[name].baseline(_own(name, train), _own(name, examples))
-            assert baseline is not None  # every part has training examples
-            figures[f"{name}_{metric}"] = baseline.figures[metric]
+            if own := _own(name, examples):
+                baseline = self.parts[name].baseline(_own(name, train), own)
+                assert baseline is not None  # every part has training examples
+                figures[f"{name}_{metric}"] = baseline.figures[metric]
         mean = float(np.mean(list(figures.values())))
         return Baseline("a trivial rule for each task", figures | {"mean": mean})
 

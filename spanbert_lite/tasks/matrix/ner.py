@@ -1,5 +1,6 @@
 """Named entities with the span matrix: a query for each type, and every cell above a threshold."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,8 @@ from spanbert_lite.formats.entities import Sentence
 from spanbert_lite.metrics.docred import best_threshold
 from spanbert_lite.pretraining.pmr.model import reading
 from spanbert_lite.tasks.matrix.task import DescribedTask
-from spanbert_lite.tasks.ner.task import Found, NerTask, without_overlaps
+from spanbert_lite.tasks.ner.task import WINDOW, Found, NerTask, without_overlaps
+from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Feature
 from spanbert_lite.text.windows import cut_windows
 
@@ -33,22 +35,31 @@ class MatrixNerTask(DescribedTask, NerTask):
         in_file = {k: v for example in examples for k, v in example.descriptions}
         if in_file and "descriptions" not in self.learned:
             self.describe(in_file)
-        self.queries()
+        self.report_long_queries()
         super().report(examples)
+
+    def needed_lengths(self, examples: Sequence[Sentence], limit: int) -> dict[str, int]:
+        """Windows overlap by the longest entity, which takes at most half of one."""
+        entity = ANSWER_LENGTH
+        for example in examples:
+            if any(end - start > entity // 4 for start, end, _ in example.label or ()):
+                gold = self.gold_pieces(example, self.word_pieces(example)[1])
+                entity = max([entity, *(e - s + 1 for s, e, _ in gold)])
+        queries = self._whole_queries() if self.learned.get("descriptions") else []
+        query = max(map(len, queries), default=0)
+        window = max(WINDOW, 2 * query, query + 2 * entity + self.frame.size(2))
+        return {"max_seq_length": window, "max_answer_length": entity}
 
     def features(self, example: Sentence) -> list[Feature]:
         ids, words = self.word_pieces(example)
-        gold = self.gold_pieces(example, words)
+        gold = sorted(self.gold_pieces(example, words))
         features = []
         for query, kind in zip(self.queries(), self.labels, strict=True):
             size = self._room - len(query)
-            step = size - min(self.options["max_answer_length"], size // 2)
+            step = size - min(self._longest_answer, size // 2)
             for first, stop in cut_windows(len(ids), size, step):
-                own = [
-                    (s - first, e - first)
-                    for s, e, k in gold
-                    if k == kind and first <= s <= e < stop
-                ]
+                near = gold[bisect_left(gold, (first,)) : bisect_left(gold, (stop,))]
+                own = [(s - first, e - first) for s, e, k in near if k == kind and e < stop]
                 row = reading(
                     self.frame, query, ids[first:stop], None if example.label is None else own
                 )
@@ -57,7 +68,7 @@ class MatrixNerTask(DescribedTask, NerTask):
 
     def decode(self, example: Sentence, features: list[Feature], outputs: list[Any]) -> list[Found]:
         words = features[0].notes[2]
-        starts = {s: example.words[k][0] for k, (s, _) in words.items()}
+        starts = {s: example.words[k][0] for k, (s, _) in reversed(words.items())}
         ends = {e: example.words[k][1] for k, (_, e) in words.items()}
         logits: dict[tuple[int, int, str], float] = {}
         is_nested = self.learned.get("nested")

@@ -1,7 +1,6 @@
 """Extractive QA with the span matrix: the answer is the highest cell of any window."""
 
 from dataclasses import replace
-from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,8 @@ from spanbert_lite.tasks.task import Feature
 
 
 class MatrixQaTask(MatrixTask, QaTask):
-    def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
-        super().__init__(tokenizer, options, learned)
-        self.pieces_of = lru_cache(maxsize=4)(partial(context_pieces, self.encoder))
+    def _encoded(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
+        return context_pieces(self.encoder, context)
 
     @property
     def _judges(self) -> bool:
@@ -27,7 +25,10 @@ class MatrixQaTask(MatrixTask, QaTask):
 
     def learn(self, train: Any, dev: Any) -> None:
         super().learn(train, dev)
-        self.learned["judges_relevance"] = any(example.answers == () for example in train)
+        has_unanswerable = any(example.answers == () for example in train)
+        self.learned["judges_relevance"] = (
+            self.earlier.get("judges_relevance", False) or has_unanswerable
+        )
 
     def features(self, example: Question) -> list[Feature]:
         features = []

@@ -21,14 +21,14 @@ class MultiSettings(ColumnSettings, DescribedSettings, SpanSettings):
     """One file for each task."""
     dev_file: list[Path]  # type: ignore[assignment]
     """One file for each task, in the same order."""
+    test_file: list[Path] | None = None  # type: ignore[assignment]
+    """One file for each task, in the same order. They are scored once, at the end."""
     head: Literal["matrix"] = "matrix"
     """The one head that serves every task."""
-    max_seq_length: int = 256
-    """The most tokens in an input."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        files = self.train_file, self.dev_file
+        files = self.train_file, self.dev_file, self.test_file or self.dev_file
         if not all(
             isinstance(f, list) and 0 < len(f) == len(self.tasks or files[0]) for f in files
         ):

@@ -13,6 +13,7 @@ from spanbert_lite.formats.descriptions import read_descriptions
 from spanbert_lite.formats.records import is_file
 from spanbert_lite.pretraining.pmr.model import PmrModel, Span, target_counts
 from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Feature, Task
 from spanbert_lite.text.words import WordStarts
 
@@ -27,6 +28,14 @@ class Rationale:
     in_pair: bool = False  # it lies in the second of two texts
 
 
+def judged(outputs: Sequence[Any], queries: int) -> tuple[np.ndarray, int]:
+    """Each query's cell (0, 0), averaged over the windows; and the winner's best feature."""
+    cells = np.array([relevance for _, relevance in outputs]).reshape(-1, queries)
+    logits = cells.mean(0)  # (queries,)
+    winner = int(logits.argmax())
+    return logits, int(cells[:, winner].argmax()) * queries + winner
+
+
 class MatrixTask(Task):
     model: Any
 
@@ -35,8 +44,16 @@ class MatrixTask(Task):
         return self.options.get("matrix_loss", "softmax")
 
     def load_model(self, folder: Path) -> bool:
-        self.model = PmrModel(folder, self._loss, self.options.get("max_answer_length", 30))
+        self.model = PmrModel(folder, self._loss, self._longest_answer)
         return self.model.had_head
+
+    @property
+    def _longest_answer(self) -> int:
+        return self.options.get("max_answer_length") or ANSWER_LENGTH
+
+    def choose_lengths(self, examples: Sequence[Any], earlier: Mapping[str, Any]) -> None:
+        super().choose_lengths(examples, earlier)
+        self.model.width = self._longest_answer
 
     def feature(self, row: dict[str, np.ndarray], notes: Any) -> Feature:
         return Feature(row, target_counts(row, self._loss), notes)
@@ -81,12 +98,12 @@ class DescribedTask(MatrixTask):
             say(f"Left out, as labels of this run's other tasks: {', '.join(sorted(others))}.")
             described = {name: about for name, about in described.items() if name not in others}
         self.learned |= {"labels": list(described), "descriptions": described}
-        self._warn_of_long_queries()
+        self.report_long_queries()
 
     def learn_descriptions(self, in_the_data: Mapping[str, str]) -> None:
         source, labels = self.options.get("labels"), self.learned["labels"]
         earlier = {k: v for k, v in self.earlier.get("descriptions", {}).items() if k in labels}
-        described = earlier | dict(in_the_data) if source is None else read_descriptions(source)
+        described = earlier | (dict(in_the_data) if source is None else read_descriptions(source))
         path = source if is_file(source) else None
         if source is not None and (bare := [name for name in labels if name not in described]):
             known = ", ".join(described)
@@ -97,7 +114,6 @@ class DescribedTask(MatrixTask):
             names = ", ".join(map(repr, sorted(unused)))
             warn(f"labels that no training example has are left out: {names}.", path)
         self.learned["descriptions"] = {name: described.get(name, "") for name in labels}
-        self._warn_of_long_queries()
 
     def _whole_queries(self) -> list[np.ndarray]:
         if not self.learned.get("descriptions"):
@@ -113,7 +129,9 @@ class DescribedTask(MatrixTask):
     def queries(self) -> list[np.ndarray]:
         return [ids[: self._longest_query] for ids in self._whole_queries()]
 
-    def _warn_of_long_queries(self) -> None:
-        for label, ids in zip(self.learned["labels"], self._whole_queries(), strict=True):
-            if len(ids) > self._longest_query:
-                warn(f"shortened the query for {label!r} to {self._longest_query} pieces.")
+    def report_long_queries(self) -> None:
+        queries = zip(self._whole_queries(), self.learned["labels"], strict=True)
+        long = [
+            f"the query for {label!r}" for ids, label in queries if len(ids) > self._longest_query
+        ]
+        self.report_cut(long, "max_query_length")

@@ -9,8 +9,15 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoModelForTokenClassification
 
 from spanbert_lite.heads.crf import Crf
+from spanbert_lite.pretraining.weights import stored_weights
+from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.encoders import load_stock_model, read_config
-from spanbert_lite.training.weights import load_head, save_encoder_and_head, save_stock_model
+from spanbert_lite.training.runs import HEADS_FILE
+from spanbert_lite.training.weights import (
+    load_first_labels,
+    load_head,
+    save_stock_model,
+)
 
 
 class TagModel(nn.Module):
@@ -19,15 +26,21 @@ class TagModel(nn.Module):
     def __init__(self, folder: Path, tags: list[str], crf: bool, keep_head: bool):
         super().__init__()
         config = read_config(folder)
+        has_new_tags = keep_head and len(tags) > config.num_labels
         config.id2label, config.label2id = dict(enumerate(tags)), {t: k for k, t in enumerate(tags)}
         self.stock, missing = load_stock_model(AutoModelForTokenClassification, folder, config)
         self.had_head = keep_head and not any("classifier" in key for key in missing)
-        if not self.had_head:
+        if has_new_tags and (stored := stored_weights(folder, "classifier.")):
+            load_first_labels(self.stock.classifier, stored)
+            self.had_head = True
+        elif not self.had_head:
             nn.init.normal_(self.stock.classifier.weight, std=0.02)
             nn.init.zeros_(self.stock.classifier.bias)
         self.crf = Crf(types=len(tags) // 2) if crf else None
         if self.crf:
-            self.had_head = keep_head and load_head(self._crf_head(), "tag_crf.", folder)
+            self.had_head = keep_head and load_head(
+                self._crf_head(), "tag_crf.", folder, may_grow=True
+            )
 
     @property
     def encoder(self) -> Any:
@@ -58,7 +71,8 @@ class TagModel(nn.Module):
         return sums
 
     def save(self, folder: Path) -> None:
+        """With a CRF too, since some families have more layers than the classifier on top."""
+        save_stock_model(self.stock, folder)
         if self.crf:
-            save_encoder_and_head(self.encoder, self._crf_head(), "tag_crf.", folder)
-        else:
-            save_stock_model(self.stock, folder)
+            head = self._crf_head().state_dict(prefix="tag_crf.")
+            save_tensors(head, folder / HEADS_FILE)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from spanbert_lite.display.html import labelled_spans
-from spanbert_lite.formats.entities import Sentence, words_of
+from spanbert_lite.formats.entities import Sentence
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.arguments import strings, with_labels
 from spanbert_lite.tasks.inference import infer
+from spanbert_lite.text.segmentation import units_of
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,10 @@ class Tagger:
         """
         texts, task = strings("text", text), with_labels(self.task, labels)
         if threshold is not None:
-            if task.options["head"] != "matrix" or not isinstance(threshold, int | float):
+            if task.options["head"] != "matrix" or not isinstance(threshold, Real):
                 raise InputError("threshold is a number, and only for a model with a matrix head.")
             task.learned["threshold"] = threshold
-        examples = [Sentence(str(k), each, words_of(each)) for k, each in enumerate(texts)]
+        examples = [Sentence(str(k), each, units_of(each)) for k, each in enumerate(texts)]
         found = infer(task, examples, self.batch_size).predictions
         results = [
             Entities(each, (Entity(each[f.start : f.end], *f) for f in task.kept(own)))

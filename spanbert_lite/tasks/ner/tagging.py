@@ -12,7 +12,7 @@ from spanbert_lite.report import warn
 from spanbert_lite.tasks.ner.model import TagModel
 from spanbert_lite.tasks.ner.task import Found, NerTask, without_overlaps
 from spanbert_lite.tasks.task import Feature
-from spanbert_lite.text.windows import cut_windows, most_context
+from spanbert_lite.text.windows import covering_pieces, cut_windows, most_context
 from spanbert_lite.training.encoders import read_config
 
 
@@ -26,14 +26,13 @@ class TaggingTask(NerTask):
 
     def load_model(self, folder: Path) -> bool:
         stored = [str(tag) for _, tag in sorted(read_config(folder).id2label.items())]
-        kinds = (
-            sorted({tag[2:] for tag in stored} - {""}) if all(map(TAG.fullmatch, stored)) else []
-        )
+        are_tags = all(map(TAG.fullmatch, stored))
+        kinds = list(dict.fromkeys(tag[2:] for tag in stored if tag != "O")) if are_tags else []
         crf, ours = self.options["head"] == "crf", self.learned.get("labels")
         self.tags = ["O", *(f"{prefix}-{kind}" for kind in ours or () for prefix in "BI")]
         if kinds and (ours is None or (set(self.tags) <= set(stored) and not crf)):
             self.tags, self.learned["labels"] = stored, kinds
-        self.model = TagModel(folder, self.tags, crf, keep_head=self.tags == stored)
+        self.model = TagModel(folder, self.tags, crf, keep_head=self.tags[: len(stored)] == stored)
         return self.model.had_head
 
     def features(self, example: Sentence) -> list[Feature]:
@@ -41,12 +40,13 @@ class TaggingTask(NerTask):
         firsts = np.unique([s for s, _ in words.values()]).astype(int)
         gold = [entity for entity in self.gold_pieces(example, words) if entity[2] in self.labels]
         longest_first = sorted(((s, e + 1, kind) for s, e, kind in gold), key=lambda g: g[0] - g[1])
-        outermost, features = without_overlaps(longest_first), []
+        outermost, features = sorted(without_overlaps(longest_first)), []
         size = self.options["max_seq_length"] - self.frame.size(1)
         for start, stop in cut_windows(len(ids), size, step=size * 3 // 4):
-            own = firsts[(start <= firsts) & (firsts < stop)]
+            own = firsts[slice(*np.searchsorted(firsts, [start, stop]))]
+            first, last = covering_pieces(outermost, start, stop) or (0, -1)
             tags = np.full(max(len(own), 1), -1 if example.label is None else self.tags.index("O"))
-            for s, end, kind in outermost:
+            for s, end, kind in outermost[first : last + 1]:
                 for n, k in enumerate(np.flatnonzero((s <= own) & (own < end))):
                     tag = f"{'I' if n else 'B'}-{kind}"
                     tags[k] = self.tags.index(tag if tag in self.tags else f"I-{kind}")

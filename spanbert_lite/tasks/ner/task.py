@@ -7,14 +7,17 @@ import numpy as np
 
 from spanbert_lite.formats.bio import Mention
 from spanbert_lite.formats.entities import Sentence, as_predictions, checked_sentences, is_nested
-from spanbert_lite.formats.twins import warn_of_twins
 from spanbert_lite.metrics import entities
 from spanbert_lite.pretraining.pmr.model import Span, context_pieces
 from spanbert_lite.report import InputError, say, warn
 from spanbert_lite.studies.baselines import known_entities
 from spanbert_lite.tasks.ner.tagger import Tagger
+from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Baseline, Task
+from spanbert_lite.text.segmentation import spaced, with_whole_korean_words
 from spanbert_lite.text.windows import covering_pieces
+
+WINDOW = 192
 
 
 class Found(NamedTuple):
@@ -36,6 +39,7 @@ def without_overlaps(ranked: Iterable[Any]) -> list[Any]:
 
 class NerTask(Task):
     name = "ner"
+    target_fields = ("label", "descriptions")
     shown_metrics = ("precision", "recall")
 
     @staticmethod
@@ -46,15 +50,27 @@ class NerTask(Task):
         kinds = sorted({kind for sentence in train for *_, kind in sentence.label or ()})
         if not kinds:
             raise InputError(f"{train[0].place} has no entity, like every training sentence.")
-        warn_of_twins(train)
+        kinds = self.with_earlier_labels(kinds)
         nested = any(is_nested(sentence.label or ()) for sentence in train)
-        self.learned |= {"labels": kinds, "nested": nested}
+        self.learned |= {"labels": kinds, "nested": nested, "spaces_words": True}
         say(f"Entity types: {', '.join(kinds)}. {'Some' if nested else 'None'} are nested.")
 
+    def needed_lengths(self, examples: Sequence[Sentence], limit: int) -> dict[str, int]:
+        return {"max_seq_length": WINDOW, "max_answer_length": ANSWER_LENGTH}
+
     def word_pieces(self, sentence: Sentence) -> tuple[np.ndarray, dict[int, Span]]:
-        """The text's ids, and by its number each word's inclusive pieces. Some words have none."""
-        ids, offsets = context_pieces(self.encoder, sentence.text)
-        spans = (covering_pieces(offsets, *word) for word in sentence.words)
+        """The text's ids, and by its number each word's inclusive pieces. Some words have none.
+
+        The words are set apart first, or a byte-level vocabulary would make one token of `.),`.
+        A model that was trained on text as it stands must still read it so.
+        """
+        text, words = sentence.text, list(sentence.words)
+        if self.learned.get("spaces_words"):
+            text, words = spaced(text, words)
+        else:
+            words = with_whole_korean_words(text, words)
+        ids, offsets = context_pieces(self.encoder, text)
+        spans = (covering_pieces(offsets, *word) for word in words)
         return ids, {k: span for k, span in enumerate(spans) if span}
 
     @staticmethod

@@ -24,8 +24,6 @@ class PronounSettings(FinetuneSettings):
     """The paper's settings, as defaults for the other flags."""
     head: Literal["mlm"] = "mlm"
     """mlm puts each candidate in the pronoun's place, and asks how likely it is there."""
-    max_seq_length: int = 256
-    """The most tokens in an input. Of a longer text, the part around the pronoun is read."""
     candidate_score: Literal["mean", "sum"] = "mean"
     """How the log-probabilities of a candidate's pieces are joined. sum favours short names."""
     hinge_weight: float = 10

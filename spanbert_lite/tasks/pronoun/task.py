@@ -16,6 +16,7 @@ from spanbert_lite.pretraining.saving import save_model
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import nearest_candidate
 from spanbert_lite.tasks.arguments import character_span, one_string, strings
+from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.pronoun.model import PronounModel
 from spanbert_lite.tasks.pronoun.wording import in_place
@@ -27,11 +28,14 @@ class PronounTask(Task):
     """With a `learned["threshold"]`, a best score below it means that no candidate is right."""
 
     name = "pronoun"
-    input_fields = ("text", "span", "candidates")
     shown_metrics = ("accuracy",)
     per_token = ("input_ids", "pieces")
     length_step = 4  # most of these texts are one short sentence
     model: PronounModel
+
+    @classmethod
+    def input_of(cls, example: Pronoun) -> tuple[Any, ...]:
+        return example.text, example.text[: example.span[1]], example.candidates
 
     @staticmethod
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Pronoun]:
@@ -42,7 +46,7 @@ class PronounTask(Task):
         return "f1" if train[0].is_gap else "accuracy"
 
     def learn(self, train: Sequence[Pronoun], dev: Sequence[Pronoun]) -> None:
-        self.learned["threshold"] = None
+        self.learned["threshold"] = self.earlier.get("threshold")
         if neither := sum(example.label == NEITHER for example in train):
             say(f"Left out of training, as no candidate is right: {counted(neither, 'example')}.")
         if train[0].is_gap and not dev[0].is_gap and not self.options["select_by"]:
@@ -77,12 +81,22 @@ class PronounTask(Task):
             "label": np.array([label]),
         }
         cut = len(parts[0][0]) + len(parts[0][2]) > spare or longest > room // 2
+        if cut and self.reads_all and longest <= room // 2:
+            before, _, after = parts[0]
+            window = [before[len(before) - left :], after[: spare - left]]
+            cut = self._named(example, window) < self._named(example, [before, after])
         return [Feature(inputs, {"pronoun": int(label >= 0)}, notes=cut)]
+
+    def _named(self, example: Pronoun, parts: list[np.ndarray]) -> set[str]:
+        """The candidates that these parts of the text name. A window must keep them all."""
+        text = folded(self.tokenizer.decode(np.concatenate(parts)))
+        spelled = map(self.tokenizer.decode, self.encoder.ids(example.candidates))
+        return {name for name in map(folded, spelled) if name in text}
 
     def report(self, examples: Sequence[Pronoun]) -> None:
         if "threshold" not in self.learned and any(e.label == NEITHER for e in examples):
             warn("this model has no --threshold, so it never says that neither is right.")
-        self.report_cut([e for e in examples if self.features(e)[0].notes])
+        self.report_cut([e.place for e in examples if self.features(e)[0].notes])
 
     def decode(self, example: Pronoun, features: list[Feature], outputs: list[Any]) -> np.ndarray:
         return outputs[0][0][: len(example.candidates)].astype(float)
@@ -94,7 +108,6 @@ class PronounTask(Task):
         )
 
     def calibrate(self, examples: Sequence[Pronoun], predictions: Sequence[np.ndarray]) -> None:
-        self.learned["threshold"] = None
         if all(example.label != NEITHER for example in examples):
             return
         best = np.unique([scores.max() for scores in predictions])

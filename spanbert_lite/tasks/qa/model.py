@@ -37,7 +37,7 @@ class QaModel(nn.Module):
     def __init__(self, folder: Path, head: str, several: bool = False, max_answers: int = 2):
         super().__init__()
         self.stock, missing = load_stock_model(AutoModelForQuestionAnswering, folder)
-        self.had_head = not any(key.startswith("qa_outputs") for key in missing)
+        self.had_head = not any(key.startswith(("qa_outputs", "classifier")) for key in missing)
         self.several, config = several, self.stock.config
         self.crf = CrfHead(config.hidden_size) if head == "crf" else None
         sizes = config.hidden_size, config.num_attention_heads, max_answers

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ class Reader:
         self, question: str | Sequence[str], context: str | Sequence[str], top_k: int | None = None
     ) -> Any:
         """An `Answer`, or with `top_k` a list. Lists of questions or contexts give one for each."""
-        if top_k is not None and not (isinstance(top_k, int) and top_k > 0):
+        if top_k is not None and not (isinstance(top_k, Integral) and top_k > 0):
             raise InputError(f"top_k must be a whole number above 0, not {top_k!r}.")
         questions, contexts = strings("question", question), strings("context", context)
         if isinstance(question, str):

@@ -6,6 +6,9 @@ from typing import Any, ClassVar, Literal
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.settings import AS_PUBLISHED, SpanSettings, pmr_preset
 
+WINDOW = 384
+_PAPERS_LENGTHS = {"max_query_length": 64, "max_answer_length": 30}
+
 
 @dataclass(kw_only=True)
 class QaSettings(SpanSettings):
@@ -18,6 +21,7 @@ class QaSettings(SpanSettings):
             "batch_size": 32,
             "learning_rate": 2e-5,
             **AS_PUBLISHED,
+            **_PAPERS_LENGTHS,
         },
         "corefbert": {
             "head": "multi-span",
@@ -26,9 +30,13 @@ class QaSettings(SpanSettings):
             "batch_size": 32,
             "learning_rate": 2e-5,
             **AS_PUBLISHED,
+            **_PAPERS_LENGTHS,
         },
-        "pmr": pmr_preset(64, 384, batch_size=16, epochs=4, matrix_loss="bce"),
+        "pmr": pmr_preset(
+            64, 384, batch_size=16, epochs=4, matrix_loss="bce", max_answer_length=30
+        ),
         "crf-report": {
+            "max_seq_length": WINDOW,
             "overlap": 128,
             "epochs": 6,
             "evaluations": 6,
@@ -36,6 +44,7 @@ class QaSettings(SpanSettings):
             "learning_rate": 3e-5,
             "warmup_steps": 500,
             **AS_PUBLISHED,
+            **_PAPERS_LENGTHS,
         },
     }
 
@@ -49,8 +58,8 @@ class QaSettings(SpanSettings):
     """The most answers that the multi-span head gives."""
     head_learning_rate: float | None = None
     """The head's peak rate. None is the encoder's. More helps a new head in a short run."""
-    max_seq_length: int = 384
-    """Tokens in a window, with the question and the special tokens."""
+    max_seq_length: int | None = None
+    """Tokens in a window, with the question. None is 384, or more if the data needs it."""
     doc_stride: int | None = None
     """Pieces from one window's start to the next one's (not their overlap). None means 128."""
     overlap: int | None = None
@@ -58,10 +67,9 @@ class QaSettings(SpanSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.doc_stride:
-            self.drop_preset_value("overlap")
         if self.overlap is not None and self.doc_stride is not None:
             raise InputError("--doc-stride and --overlap both space the windows. Give only one.")
         self.require_positive("doc_stride", "max_answers", "head_learning_rate")
-        if self.overlap is not None and not 0 <= self.overlap < self.max_seq_length // 2 - 2:
+        window = self.max_seq_length or WINDOW
+        if self.overlap is not None and not 0 <= self.overlap < window // 2 - 2:
             self.refuse("overlap", "0 or more, and well under half of --max-seq-length")

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,9 @@ from spanbert_lite.studies.baselines import commonest_name
 from spanbert_lite.tasks.qa.decoding import Candidates, best_spans
 from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.tasks.qa.reader import Reader
+from spanbert_lite.tasks.qa.settings import WINDOW
 from spanbert_lite.tasks.qa.several import answer_count, distinct_spans, tagged_spans
+from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.text.windows import covering_pieces, cut_windows
 
@@ -29,11 +30,19 @@ CANDIDATES = 20  # the best spans, among which an answer's parts are found
 class QaTask(Task):
     name = "qa"
     input_fields = ("question", "context")
+    target_fields = ("answers", "spans", "joint")
     shown_metrics = ("exact_match", "f1")
 
-    def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
-        super().__init__(tokenizer, options, learned)
-        self.pieces_of = lru_cache(maxsize=4)(self.encoder.with_offsets)  # questions share contexts
+    _last_context: tuple[str | None, Any] = (None, None)
+
+    def pieces_of(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
+        """Ids and offsets. The last are remembered, since questions in a row share a context."""
+        if (last := self._last_context)[0] != context:
+            last = self._last_context = context, self._encoded(context)
+        return last[1]
+
+    def _encoded(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
+        return self.encoder.with_offsets(context)
 
     @staticmethod
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Question]:
@@ -42,9 +51,11 @@ class QaTask(Task):
     def learn(self, train: Sequence[Question], dev: Sequence[Question]) -> None:
         self._learn_whether_all_are_required([*train, *dev])
         in_train, in_dev = (sum(not q.answers for q in questions) for questions in (train, dev))
+        if self.earlier.get("threshold") is not None:
+            self.learned["threshold"] = self.earlier["threshold"]
         if in_train or in_dev:
             say(f"Unanswerable questions: {in_train:,} in training, {in_dev:,} in dev.")
-            self.learned["threshold"] = DEFAULT_THRESHOLDS[self.options["head"]]
+            self.learned.setdefault("threshold", DEFAULT_THRESHOLDS[self.options["head"]])
         if bool(in_train) != bool(in_dev):
             warn(
                 "only one of train and dev has unanswerable questions, so abstaining will be poor."
@@ -80,6 +91,24 @@ class QaTask(Task):
         )
         return self.model.had_head
 
+    def save_model(self, folder: Path) -> None:
+        """The config has the threshold too, so that it outlives transformers' `save_pretrained`."""
+        self.model.encoder.config.spanbert_lite = {"threshold": self.learned.get("threshold")}
+        super().save_model(folder)
+
+    def needed_lengths(self, examples: Sequence[Question], limit: int) -> dict[str, int]:
+        """Any answer fits whole in some window, beside the longest question."""
+        question = max(map(len, self.encoder.ids([e.question for e in examples])), default=0)
+        answer = ANSWER_LENGTH
+        for example in examples:
+            for start, end in example.spans or filter(None, [example.span]):
+                if end - start > answer // 4:  # a character is at most four byte-level tokens
+                    s, e = covering_pieces(self.pieces_of(example.context)[1], start, end) or (0, 0)
+                    answer = max(answer, e - s + 1)
+        stride = self.options.get("doc_stride") or DOC_STRIDE
+        window = question + answer + stride + self.frame.size(2)
+        return {"max_seq_length": max(WINDOW, window), "max_answer_length": answer}
+
     def features(self, example: Question) -> list[Feature]:
         question = self.encoder.with_offsets(example.question.strip())[0][: self._longest_query]
         ids, offsets = self.pieces_of(example.context)
@@ -94,6 +123,8 @@ class QaTask(Task):
         features = []
         size, shared = self._room - len(question), self.options.get("overlap")
         step = (self.options["doc_stride"] or DOC_STRIDE) if shared is None else size - shared
+        if self.reads_all and shared is None:  # the windows overlap by the longest answer
+            step = min(step, max(size - self.options["max_answer_length"] + 1, size // 8))
         for start, end in cut_windows(len(ids), size, step):
             whole = [(s, e) for s, e in answers if start <= s and e < end]  # never a clipped one
             span = [i - start + before for ends in whole for i in ends] or NO_ANSWER
@@ -122,9 +153,7 @@ class QaTask(Task):
         limit = self._longest_query
         questions = self.encoder.ids([example.question.strip() for example in examples])
         long = [e.id for e, ids in zip(examples, questions, strict=True) if len(ids) > limit]
-        if long:
-            number = counted(len(long), "question")
-            warn(f"shortened {number} to {limit} pieces (the first is id {long[0]}).")
+        self.report_cut([f"id {key}" for key in long], "max_query_length")
         lost = [e.id for e in examples if e.span and not any(self.features(e)[0].counts.values())]
         if lost:
             warn(

@@ -44,8 +44,12 @@ def mark(
     ids: dict[str, int],
     separator: int,
     room: int,
+    edges_may_go: bool = False,
 ) -> tuple[list[int], bool]:
-    """The ids between [CLS] and the last [SEP], and whether any had to go to fit in `room`."""
+    """The ids between [CLS] and the last [SEP], and whether any had to go to fit in `room`.
+
+    With `edges_may_go`, a window that holds both entities and all between them counts as whole.
+    """
     (first, a), (second, b) = sorted(
         [("SUBJ", example.subject), ("OBJ", example.object)], key=lambda role: role[1]
     )
@@ -74,6 +78,7 @@ def mark(
     if too_long:  # lose what is furthest from the entities: the end, the start, then the middle
         del after[max(0, len(after) - excess()) :]
         del before[: excess()]
+        too_long = excess() > 0 or not edges_may_go
         left = max(0, len(between) - excess())
         del between[left // 2 : len(between) - (left + 1) // 2]
         for _ in range(excess()):

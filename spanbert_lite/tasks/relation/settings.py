@@ -21,8 +21,6 @@ class RelationSettings(FinetuneSettings):
     feature_mode: FeatureMode | None = None
     """How the entities are shown. None is ner if they have types, otherwise text."""
     negative_label: str | None = None
-    """The label that means no relation. None looks for no_relation, then Other."""
-    max_seq_length: int = 128
-    """The most tokens in an input. A longer sentence keeps both entities."""
+    """The label that means no relation. None looks for no_relation, Other, NA and the like."""
     word_embeddings: Literal["fixed", "trained"] = "trained"
     """The markers are new words, so by default the embeddings are trained."""

@@ -9,7 +9,13 @@ import numpy as np
 
 from spanbert_lite.formats.findings import UnreadableError
 from spanbert_lite.formats.label_lists import label_list
-from spanbert_lite.formats.relations import Relation, Span, checked_relations, negative_label
+from spanbert_lite.formats.relations import (
+    Relation,
+    Span,
+    checked_relations,
+    negative_label,
+    require_known_negative,
+)
 from spanbert_lite.metrics import relations
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import commonest_label, commonest_rule
@@ -27,7 +33,12 @@ def _lacks_a_type(example: Relation) -> bool:
 
 class RelationTask(ClsTask):
     name = "relation"
-    input_fields = ("text", "subject", "object")
+    target_fields = ("subject_type", "object_type", "label")
+
+    @classmethod
+    def input_of(cls, example: Relation) -> tuple[Any, ...]:
+        """The entities are given by the text before their ends, which other spacing cannot move."""
+        return example.text, *(example.text[:k] for k in (*example.subject, *example.object))
 
     @staticmethod
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Relation]:
@@ -41,10 +52,13 @@ class RelationTask(ClsTask):
     def learn(self, train: Sequence[Relation], dev: Sequence[Relation]) -> None:
         counts = Counter(str(example.label) for example in train)
         before = self.earlier.get("negative_label")
-        named = self.options["negative_label"] or (before if before in counts else None)
+        named = self.options["negative_label"]
+        if named is None and "negative_label" in self.earlier and before in (None, *counts):
+            named = before or negative_label(counts) or ""
+        require_known_negative(counts.elements(), named)
         negative = negative_label(counts, named)
         if negative is None:
-            warn("no label is no_relation or Other, so all count. Name one with --negative-label.")
+            say("No label means no relation, so all of them count.")
         elif negative not in counts:
             raise InputError(f"No training example has the --negative-label, {negative!r}.")
         self.learn_labels(sorted(counts, key=lambda x: (x != negative, -counts[x], x)), train)
@@ -90,7 +104,9 @@ class RelationTask(ClsTask):
                     f"{example.place}: the model {problem}. It knows {', '.join(map(repr, known))}."
                 )
         room = self.options["max_seq_length"] - self.frame.size(1)
-        ids, cut = mark(example, mode, self.encoder, self.ids, self.tokenizer.sep_token_id, room)
+        ids, cut = mark(
+            example, mode, self.encoder, self.ids, self.tokenizer.sep_token_id, room, self.reads_all
+        )
         return [self.labelled(self.frame.single(np.array(ids)), example.label, cut)]
 
     def official(self, examples: Sequence[Relation], predictions: Sequence[Label]) -> str:

@@ -19,7 +19,7 @@ class KgatModel(nn.Module):
         super().__init__()
         self.encoder = load_encoder(folder)
         self.kgat = Kgat(self.encoder.config.hidden_size, labels)
-        self.had_head = keep_head and load_head(self.kgat, "kgat.", folder)
+        self.had_head = keep_head and load_head(self.kgat, "kgat.", folder, may_grow=True)
 
     def forward(
         self,

@@ -15,6 +15,7 @@ class VerifySettings(FinetuneSettings):
         "corefbert": {
             "head": "kgat",
             "max_seq_length": 130,
+            "max_evidence": 5,
             "epochs": 3,
             "batch_size": 32,
             "learning_rate": 5e-5,
@@ -28,10 +29,8 @@ class VerifySettings(FinetuneSettings):
     """concat reads all of the evidence in one input. kgat reads each sentence, and weighs them."""
     batch_size: int = 8
     """Claims in one update, over all processes."""
-    max_seq_length: int = 384
-    """The most tokens in an input: the claim with all of its evidence, or for kgat one sentence."""
-    max_evidence: int = 5
-    """How many of a claim's sentences are read, from the first on."""
+    max_evidence: int | None = None
+    """Read only this many of a claim's sentences, from the first on. None reads them all."""
     pages: Path | None = None
     """FEVER's wiki-pages, for files that give evidence only by page and line."""
 
@@ -41,3 +40,6 @@ class VerifySettings(FinetuneSettings):
 
     def identity(self) -> dict[str, Any]:
         return {name: value for name, value in super().identity().items() if name != "pages"}
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | {"pages": None}  # its name alone would not find it

@@ -1,6 +1,7 @@
 """Checking claims as a task: a claim and its evidence in, a verdict out."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,12 @@ from spanbert_lite.formats.fever import page_title
 from spanbert_lite.metrics import fever
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.studies.baselines import commonest_label, commonest_rule
-from spanbert_lite.tasks.classify.task import trimmed_lengths
 from spanbert_lite.tasks.cls import ClsTask
 from spanbert_lite.tasks.task import Baseline, Feature
 from spanbert_lite.tasks.verify.model import CLAIM, EVIDENCE, KgatModel
 from spanbert_lite.tasks.verify.verifier import Verdict, Verifier
 from spanbert_lite.text.padding import pad_rows
+from spanbert_lite.text.windows import trimmed_lengths
 
 
 class VerifyTask(ClsTask):
@@ -46,7 +47,7 @@ class VerifyTask(ClsTask):
     def load_model(self, folder: Path) -> bool:
         if not self.is_kgat:
             return super().load_model(folder)
-        keep_head = self.adopt_labels(folder)
+        keep_head = self.extends_labels_of(folder)
         self.model = KgatModel(folder, len(self.labels), keep_head)
         return self.model.had_head
 
@@ -57,24 +58,33 @@ class VerifyTask(ClsTask):
             for e in example.evidence[: self.options["max_evidence"]]
             for title, text in [self.encoder.ids([page_title(e.page), str(e.text)])]
         ] or [sep[:0]]
-        if not self.is_kgat:
-            sentences = [np.concatenate([x for ids in sentences for x in (sep, ids)][1:])]
-        room, rows, cut = self.options["max_seq_length"] - self.frame.size(2), [], False
+        room = self.options["max_seq_length"] - self.frame.size(2)
+        if self.is_kgat:
+            return [self._graph(example, claim, sentences, room)]
+        evidence = np.concatenate([x for ids in sentences for x in (sep, ids)][1:])
+        cut = len(claim) + len(evidence) > room and not self.reads_all
+        return [
+            self.labelled(self.frame.pair(claim[first], evidence[second]), example.label, cut)
+            for first, second in self.windows(len(claim), len(evidence), room)
+        ]
+
+    def _graph(
+        self, example: Claim, claim: np.ndarray, sentences: list[np.ndarray], room: int
+    ) -> Feature:
+        """KGAT's input: a row for the claim with each sentence."""
+        rows = []
         for evidence in sentences:
             a, b = trimmed_lengths(len(claim), len(evidence), room)
-            rows.append(self.frame.pair(claim[:a], evidence[:b]))
-            if self.is_kgat:  # each side takes in its closing [SEP], so neither is ever empty
-                sizes = [len(self.frame.before), a + len(self.frame.between), b + 1]
-                rows[-1]["side"] = np.repeat([0, CLAIM, EVIDENCE], sizes)
-            cut |= a + b < len(claim) + len(evidence)
-        inputs = rows[0]
-        if self.is_kgat:
-            padding = {"input_ids": self.tokenizer.pad_token_id, "side": 0}
-            inputs = {k: pad_rows([row[k] for row in rows], pad) for k, pad in padding.items()}
-        return [self.labelled(inputs, example.label, cut)]
+            # Each side takes in its closing [SEP], so neither is ever empty.
+            sizes = [len(self.frame.before), a + len(self.frame.between), b + 1]
+            side = np.repeat([0, CLAIM, EVIDENCE], sizes)
+            rows.append(self.frame.pair(claim[:a], evidence[:b]) | {"side": side})
+        padding = {"input_ids": self.tokenizer.pad_token_id, "side": 0}
+        inputs = {name: pad_rows([row[name] for row in rows], pad) for name, pad in padding.items()}
+        return self.labelled(inputs, example.label, len(claim) + max(map(len, sentences)) > room)
 
     def report(self, examples: Sequence[Claim]) -> None:
-        most = self.options["max_evidence"]
+        most = self.options["max_evidence"] or math.inf
         if more := [claim for claim in examples if len(claim.evidence) > most]:
             number = counted(len(more), "claim")
             cure = "A larger --max-evidence reads more."
@@ -87,7 +97,7 @@ class VerifyTask(ClsTask):
         super().report(examples)
 
     def decode(self, example: Claim, features: list[Feature], outputs: list[Any]) -> Any:
-        [(logits, *graph)] = outputs
+        logits, graph = np.mean([output[0] for output in outputs], axis=0), outputs[0][1:]
         if not example.evidence and fever.NOT_ENOUGH_INFO in self.labels:
             logits = np.where(np.array(self.labels) == fever.NOT_ENOUGH_INFO, 0.0, -np.inf)
         label: Any = super().decode(example, features, [[logits]])
