@@ -99,6 +99,11 @@ class Task(ABC):
         earlier = self.earlier.get("labels", [])
         if set(earlier).isdisjoint(labels):
             return labels
+        if absent := [label for label in earlier if label not in labels]:
+            warn(
+                f"no training example has the earlier run's label {absent[0]!r} ({len(absent):,} "
+                "in all). The model will forget it, unless you add some of its earlier examples."
+            )
         return [*earlier, *(label for label in labels if label not in earlier)]
 
     def extends_labels_of(self, folder: Path) -> bool:

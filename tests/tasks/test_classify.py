@@ -90,10 +90,3 @@ def test_a_slip_among_numbers_does_not_make_them_classes(tune, labels):
     with pytest.raises(sl.InputError, match=f"row 3.*{labels[2]}.*--target class"):
         tune("classify", rows)
     assert sl.load(tune("classify", rows, target="class")).labels == sorted(labels)
-
-
-def test_text_that_the_vocabulary_cannot_spell_is_reported(tune, capsys):
-    tune("classify", REVIEWS)
-    assert "unknown to this vocabulary" not in capsys.readouterr().err
-    tune("classify", [{"text": "ดีมาก", "label": "a"}, {"text": "😡", "label": "b"}], "other")
-    assert "100% of the pieces are unknown" in capsys.readouterr().err

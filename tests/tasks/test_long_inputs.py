@@ -41,8 +41,11 @@ def test_every_sentence_of_the_evidence_counts(tune, head):
 def test_the_ends_of_options_and_of_a_passage_count(tune, head):
     choose = sl.load(tune("choice", SAMPLES / "choices.csv", head=head, **WHOLE))
     options = ["the " * 75 + end for end in ("sea", "town")]
-    a, b = (choose("Where?", "the sea " * 150 + end, options) for end in ("bridge", "town"))
-    assert len({*a.scores.values(), *b.scores.values()}) == 4
+    assert len(set(choose("Where?", "the sea", options).scores.values())) == 2
+    a, b = (
+        choose("Where?", "the sea " * 70 + end * 9, ["a", "in the town"]) for end in ("Oda ", "? ")
+    )
+    assert a.scores != b.scores
     with pytest.raises(sl.InputError, match=r"too long.*--max-seq-length 130"):
         choose("Where?", "the sea", ["the " * 200 + end for end in ("sea", "town")])
 

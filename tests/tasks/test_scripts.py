@@ -59,7 +59,7 @@ def test_coreference_finds_words_in_chinese(tune, uncased):
         "sentences": [["王力", "来", "了", "他", "走", "了", "。"]],
         "clusters": [[[0, 0], [3, 3]]],
     }
-    run = tune("coref", [row], model=uncased, max_steps=60, learning_rate=1e-3, dropout="never")
+    run = tune("coref", [row], model=uncased, max_steps=200, learning_rate=1e-3, dropout="never")
     assert sl.load(run)("王力来了他走了。").texts == [["王力", "他"]]
 
 

@@ -2,11 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
 from spanbert_lite.formats.documents import Document
+from spanbert_lite.text.segmentation import is_unspaced, words_of
 from spanbert_lite.text.tokenizer import Frame
 
 
@@ -50,3 +52,27 @@ def candidate_spans(document: Document, word_spans: np.ndarray, max_width: int) 
     width = word_spans[last.clip(max=len(word_spans) - 1), 1] - word_spans[first, 0] + 1
     s, extra = np.nonzero((last < sentence_end[:, None]) & ((width <= max_width) | (last == first)))
     return np.stack([s, s + extra], axis=1)
+
+
+def by_character(document: Document) -> tuple[Document, np.ndarray]:
+    """The document with each word of an unspaced script taken apart, and each part's word.
+
+    Plain Chinese text has no words to go by, so the model must learn to choose among characters.
+    """
+    parts = [
+        [word[a:b] for a, b in words_of(word)] if is_unspaced(word) else [word]
+        for word in document.words
+    ]
+    sizes = list(map(len, parts))
+    word_of, first = np.repeat(np.arange(len(parts)), sizes), [0, *accumulate(sizes)]
+    clusters = document.clusters and tuple(
+        tuple((first[s], first[e + 1] - 1) for s, e in cluster) for cluster in document.clusters
+    )
+    divided = replace(
+        document,
+        words=tuple(part for own in parts for part in own),
+        sentence_starts=tuple(first[k] for k in document.sentence_starts),
+        speakers=tuple(document.speakers[k] for k in word_of),
+        clusters=clusters,
+    )
+    return divided, word_of

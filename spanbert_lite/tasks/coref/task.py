@@ -14,7 +14,7 @@ from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import capitalised_runs, link_equal_text
 from spanbert_lite.tasks.coref.model import CorefModel
 from spanbert_lite.tasks.coref.resolver import Resolution, Resolver
-from spanbert_lite.tasks.coref.segments import candidate_spans, segmented
+from spanbert_lite.tasks.coref.segments import by_character, candidate_spans, segmented
 from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.training.job import decay_groups
 
@@ -39,6 +39,7 @@ class CorefTask(Task):
                     "document there. Is it still to be labelled?"
                 )
         sizes = [len(cluster) for document in train for cluster in document.clusters or ()]
+        self.learned["by_character"] = True
         say(f"Mentions: {sum(sizes):,} in training, of which {sizes.count(1):,} are singletons.")
 
     def load_model(self, folder: Path) -> bool:
@@ -57,6 +58,9 @@ class CorefTask(Task):
         return [*decay_groups(encoder, rate, weight_decay), head]
 
     def features(self, example: Document) -> list[Feature]:
+        word_of = np.arange(len(example.words))
+        if self.learned.get("by_character"):
+            example, word_of = by_character(example)
         # A word has a space before it, as byte-level vocabularies expect, and at least one piece.
         unknown, width = np.array([self.tokenizer.unk_token_id]), self.options["max_span_width"]
         pieces = self.encoder.ids([f" {word}" for word in example.words])
@@ -79,7 +83,7 @@ class CorefTask(Task):
             "antecedent": labelled,
             "mention": labelled * bool(self.options["mention_weight"]),
         }
-        return [Feature(self._sized(inputs), counts, notes=mentions)]
+        return [Feature(self._sized(inputs), counts, notes=word_of[mentions])]
 
     def _sized(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """K is the paper's share of the pieces, but a very short text keeps up to 16 spans."""
@@ -121,7 +125,12 @@ class CorefTask(Task):
     def decode(self, example: Document, features: list[Feature], outputs: list[Any]) -> Resolution:
         [(kept, mention_scores, antecedents, scores)] = outputs
         spans = [(s, e) for s, e in features[0].notes[kept.astype(int)].tolist()]
-        clusters = [[spans[i] for i in cluster] for cluster in link(antecedents, scores)]
+        clusters, seen = [], set[tuple[int, int]]()
+        for cluster in link(antecedents, scores):  # two parts of one word are one mention
+            own = [span for span in dict.fromkeys(spans[i] for i in cluster) if span not in seen]
+            if len(own) > 1:
+                clusters.append(own)
+                seen.update(own)
         return Resolution(spans, mention_scores, antecedents.astype(int), scores, clusters)
 
     def official(self, examples: Sequence[Document], predictions: Sequence[Resolution]) -> str:

@@ -53,6 +53,8 @@ class QaTask(Task):
         in_train, in_dev = (sum(not q.answers for q in questions) for questions in (train, dev))
         if self.earlier.get("threshold") is not None:
             self.learned["threshold"] = self.earlier["threshold"]
+            if not in_train:
+                warn("every training question has an answer, so the model may forget to abstain.")
         if in_train or in_dev:
             say(f"Unanswerable questions: {in_train:,} in training, {in_dev:,} in dev.")
             self.learned.setdefault("threshold", DEFAULT_THRESHOLDS[self.options["head"]])
