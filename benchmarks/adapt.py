@@ -29,7 +29,6 @@ ROWS: dict[str, dict[str, Any] | None] = {  # keywords of sl.pretrain, or None f
     "tiny-default-1": {"epochs": 1},
     "tiny-mlm-1": MLM | {"epochs": 1},
     "tiny-default-long": {"epochs": 8},
-    "tiny-mlm-long": MLM | {"epochs": 8},
     "squad-original": None,
     "squad-default": {"epochs": 1},
     "distilbert-original": None,
