@@ -116,6 +116,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         unchecked = type(
             name, (settings,), {"__post_init__": lambda _: None, "__doc__": settings.__doc__}
         )
+        if issubclass(settings, TrainingSettings):  # so that --help shows the recipe's defaults
+            required = dict.fromkeys(settings.required(), tyro.MISSING)
+            style["default"] = unchecked(**required, **settings.recipe_defaults({}))
         values = vars(tyro.cli(unchecked, args=flags, config=config, **style))
         if issubclass(settings, TrainingSettings):
             # Some of its defaults depend on the run, so it gets only the flags that were given.

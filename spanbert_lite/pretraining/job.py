@@ -138,7 +138,9 @@ class PretrainingJob:
                 share = average_with_start(self.model, self.start, self._bert_loss(accelerator))
             figures = self.measure(accelerator)
         if share == 0:
-            kept = "Training did not improve the model, so the run keeps the starting weights"
+            kept = "Training did not improve the model, so the run keeps the starting weights. "
+            kept += "Try more text, or a lower --learning-rate"
+            best = progress.dev[0]
         elif share < 1:
             kept = f"Kept an average: {share:.0%} of the weights of step {best['step']:,}, and "
             kept += f"{1 - share:.0%} of the starting weights"

@@ -55,6 +55,7 @@ class SpanBertForPreTraining(PreTrainedModel):
         self.vocabulary_sampler: VocabularySampler | None = None  # for a sampled softmax
         self.origin: str | None = None  # what it continues, and on what terms
         self.licence: str | None = None
+        self.pooler_weights: dict[str, Tensor] = {}  # only passed on, for a later classifier
         self._untrained = {name: self._fingerprint(name) for name in self.heads}
 
     @property

@@ -6,7 +6,12 @@ from typing import Any
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraining
 
-from spanbert_lite.pretraining.weights import BERT_NSP_KEYS, authors_file, load_authors_model
+from spanbert_lite.pretraining.weights import (
+    BERT_NSP_KEYS,
+    authors_file,
+    load_authors_model,
+    stored_weights,
+)
 from spanbert_lite.report import InputError, say, shown
 from spanbert_lite.text.hub import model_folder
 from spanbert_lite.training.cards import inherited_licence, lineage, write_model_card
@@ -47,6 +52,11 @@ def load_model(
                 ) from None
             found.append(head)
     model.mark_trained(found)
+    if not file:
+        pooler = f"{stock.base_model_prefix}.pooler."
+        model.pooler_weights = {
+            pooler + key: tensor.clone() for key, tensor in stored_weights(folder, pooler).items()
+        }
     model.origin, model.licence = lineage(name, folder), licence
     if announce:
         states = [f"{_named(h)} head {'loaded' if h in found else 'new'}" for h in model.heads]
@@ -75,7 +85,9 @@ def save_model(model: Any, folder: Path, all_in_one: bool = False, **manifest: A
     }
     stock = {keys[key]: tensor for key, tensor in state.items() if key in keys}
     ours = {key: tensor for key, tensor in state.items() if key not in keys}
-    save_tensors(stock | ours if all_in_one else stock, folder / "model.safetensors")
+    save_tensors(
+        stock | ours if all_in_one else model.pooler_weights | stock, folder / "model.safetensors"
+    )
     (folder / HEADS_FILE).unlink(missing_ok=True)
     if ours:
         save_tensors(ours, folder / HEADS_FILE)

@@ -97,7 +97,7 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
         ]
         | None
     ) = None
-    """Defaults for the other flags. None is adapt when SpanBERT continues a model, else paper."""
+    """Sets the defaults. Those shown are for continuing SpanBERT; other runs have the paper's."""
     corpus: list[Path]
     """Files or folders of plain text, WikiExtractor output or JSONL; gzip and bzip2 are fine."""
     dev_corpus: list[Path] = field(default_factory=list)
@@ -118,11 +118,11 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
         Literal["span", "span-whole-words", "mixed", "word", "piece", "entity", "noun-phrase"]
         | None
     ) = None
-    """What to mask. None is span; mixed for adapt, piece for bert, and word for corefbert."""
+    """What to mask. The paper has span; the objective bert has piece, and corefbert has word."""
     mask_rate: float = 0.15
-    """The share of tokens to mask. For adapt it is 0.3."""
+    """The share of tokens to mask. The paper masks 0.15."""
     sbo_weight: float | None = None
-    """The weight of SBO; 0 turns it off. None is 0.1 for adapt, 1 for spanbert, otherwise 0."""
+    """The weight of SBO; 0 turns it off. The paper has 1, and the other objectives have 0."""
     copy_weight: float | None = None
     """The weight of the copy objective. None is 1 for corefbert with mentions, otherwise 0."""
     mention_share: float | None = None
@@ -136,17 +136,17 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
     head_learning_rate: float | None = None
     """The peak rate of new heads on a trained encoder. None is 10 times the rest, or 1 for pmr."""
     embedding_learning_rate: float | None = None
-    """The peak rate of the word embeddings. None is the encoder's, or 3 times that for adapt."""
+    """The peak rate of the word embeddings. None is 3 times the encoder's, or 1 for the paper."""
     softmax_samples: int = 0
-    """Train against this many sampled tokens; 0 is the whole vocabulary. For adapt it is 1,500."""
+    """Train against this many sampled tokens; 0 is the whole vocabulary, as in the paper."""
     new_words: int | None = 0
-    """The most frequent words to add to the vocabulary. For adapt, up to 3,000 where they help."""
+    """The most words to add to the vocabulary. None adds up to 3,000, where they help."""
     keep: Literal["last", "best", "average"] = "last"
-    """The weights to end with. With no preset, best; for adapt, their average with the first."""
+    """The weights to end with. average mixes the best weights with the starting ones."""
     head_warmup: float = 0
     """The share of the budget in which only new heads learn, so that they do not upset the rest."""
     dev_blocks: int = 1024
-    """The most dev blocks to measure. For adapt it is 128."""
+    """The most dev blocks to measure."""
 
     @classmethod
     def recipe_defaults(cls, keywords: dict[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from spanbert_lite.pretraining.new_words import add_words, can_have_new_words, c
 from spanbert_lite.pretraining.pmr.pretrain import pretrain_reader
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.pretraining.weights import tokenizer_for
-from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.report import InputError, briefly, counted, say, warn
 from spanbert_lite.text.cache import load_corpus
 from spanbert_lite.text.entries import digest
 from spanbert_lite.text.tokenizer import load_tokenizer
@@ -102,7 +102,9 @@ def _pretrain(
     kept = job.finish(accelerator, progress)
     _refuse_if_diverged(job, progress.dev[0]["mlm_loss"], (kept or progress.dev[-1])["mlm_loss"])
     if words and kept.get("trained_share") == 0:  # the new words go too, as nothing trained them
-        job.model, job.tokenizer = _trained_model(settings, files)
+        say("The new words are taken out again. The dev losses were measured with them.")
+        with briefly():
+            job.model, job.tokenizer = _trained_model(settings, files)
     run = finish_run(settings.output_dir, job, progress, baseline | kept)
     back_up(settings)
     _warn_of_doubts(run, job)

@@ -46,6 +46,8 @@ class FinetuningJob:
         pad_id = task.tokenizer.pad_token_id
         self.lengths = np.array([np.sum(f.inputs["input_ids"] != pad_id) for f in seen])
         say(f"Training: {counted(len(train), 'example')}, {counted(len(self.features), 'input')}.")
+        if len(self.features) > len(train):
+            say("One example can give several inputs, such as the windows of a long text.")
         chosen = np.random.default_rng(0).permutation(len(dev))[: settings.dev_examples]
         self.dev_sample = [dev[index] for index in sorted(chosen)]
         say(f"Dev: {counted(len(dev), 'example')}, {len(chosen):,} measured during the run.")

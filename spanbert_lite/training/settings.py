@@ -91,6 +91,10 @@ class TrainingSettings:
         return {}
 
     @classmethod
+    def required(cls) -> list[str]:
+        return [f.name for f in fields(cls) if f.default is f.default_factory is MISSING]
+
+    @classmethod
     def from_keywords(
         cls, keywords: dict[str, Any], defaults: dict[str, Any] | None = None
     ) -> Self:
@@ -103,9 +107,9 @@ class TrainingSettings:
             guesses = get_close_matches(name, known, n=1)
             hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
             raise InputError(f"There is no setting {name!r}.{hint}")
-        for field in fields(cls):
-            if field.default is field.default_factory is MISSING and field.name not in keywords:
-                raise InputError(f"The setting {field.name} is required.")
+        for name in cls.required():
+            if name not in keywords:
+                raise InputError(f"The setting {name} is required.")
         keywords = {name: plain(value) for name, value in keywords.items()}
         preset = dict(cls.PRESETS.get(str(keywords.get("preset")), {}))
         for given, rival in _SAME_JOB.items():

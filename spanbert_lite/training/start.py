@@ -147,7 +147,11 @@ def changes_between(stored: dict[str, Any], current: dict[str, Any]) -> list[str
     return [
         f"the {name[1:]} changed"
         if name.startswith("#")  # a digest
-        else f"{flag(name)} was {stored[name]} and is now {value}"
+        else f"{flag(name)} was {_given(stored[name])} and is now {value}"
         for name, value in json.loads(json.dumps(current, default=str)).items()
         if stored.get(name, value) != value
     ]
+
+
+def _given(value: Any) -> Any:
+    return "not given" if value is None else value

@@ -159,3 +159,17 @@ def test_a_resumed_run_keeps_the_defaults_that_it_began_with(default, monkeypatc
 
     resumed = stopped_then_resumed(train, monkeypatch)
     torch.testing.assert_close(weights(resumed.path), weights(whole.path), atol=0, rtol=0)
+
+
+def test_the_starting_models_pooler_is_passed_on(default, family_folder):
+    """Or `adapt classify` would give the original encoder a head start."""
+    start = family_folder("bert", "AutoModelForPreTraining")
+    before, after = weights(start), weights(sl.pretrain(**default | {"model": start}).path)
+    for key in ("bert.pooler.dense.weight", "bert.pooler.dense.bias"):
+        assert torch.equal(before[key], after[key])
+
+
+def test_the_help_shows_the_defaults_of_a_run_with_no_flags(capsys):
+    with pytest.raises(SystemExit):
+        main(["pretrain", "--help"])
+    assert "(default: 1500)" in " ".join(capsys.readouterr().out.replace("│", " ").split())
