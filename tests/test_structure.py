@@ -21,7 +21,8 @@ from tests.stored.surface import documented
 
 # A layer may import only from those before it.
 LAYERS = [
-    *("__init__", "report", "storage", "metrics", "formats", "text", "masking", "heads", "display"),
+    *("__init__", "report", "storage", "metrics", "text.segmentation", "text.windows"),
+    *("formats", "text", "masking", "heads", "display"),
     *(
         "training",
         "pretraining",

@@ -123,9 +123,9 @@ def _code_digest(function: Any) -> str:
 
 def _refuse_if_diverged(job: PretrainingJob, first: float, final: float) -> None:
     blind = math.log(len(job.model.embeddings))
-    if final > max(first, blind + 0.5):
+    if final > max(first, 2 * blind):  # overfitting alone does not go so far
         raise InputError(
-            f"The run diverged: its dev mlm_loss ended at {final:.4g}, no better than a blind "
+            f"The run diverged: its dev mlm_loss ended at {final:.4g}, far above a blind "
             f"guess ({blind:.1f}). Use a --learning-rate below {job.settings.learning_rate:g}. "
             + recovery_advice(job.settings.output_dir)
         )
@@ -141,7 +141,7 @@ def _warn_of_doubts(run: Run, job: PretrainingJob) -> None:
     if final > blind + 0.5:
         warn(
             f"dev mlm_loss ended at {final:.4g}, no better than a blind guess ({blind:.1f}). "
-            "It began so too: the starting model is damaged, or needs a longer run."
+            "Use more text, a longer run or a lower --learning-rate, or check the starting model."
         )
     elif targets < 500:
         warn(f"the dev text has only {counted(targets, 'masked piece')}, so its losses are rough.")

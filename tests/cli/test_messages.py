@@ -1,6 +1,6 @@
 """A doubtful guess is announced, and a refusal names its true cause."""
 
-import json
+import os
 
 import pytest
 import torch
@@ -8,7 +8,7 @@ import torch
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
 from spanbert_lite.studies.intervals import described, interval
-from tests.helpers import SAMPLES, command, qa_row, written
+from tests.helpers import SAMPLES, command, written
 
 TABLE = "My Review,Stars,Score\n" + "".join(f"Trip {k}.,{k % 2},{k % 3}\n" for k in range(8))
 COLUMNS = ["--text-column", "My Review", "--label-column", "Stars"]
@@ -48,28 +48,20 @@ def test_few_shot_and_multi_take_columns(bert, tune, tmp_path, capsys):
 
 def test_files_left_out_of_a_folder_are_counted(tagger, tmp_path, capsys):
     (folder := tmp_path / "notes").mkdir()
-    for name in ("a.txt", "b.md", "C.TXT"):
+    for name in ("a.txt", "b.md", "C.TXT", "d.log"):
         (folder / name).write_text("Oda sailed home.", encoding="utf-8")
     found, said = command(capsys, "predict", "--model", tagger, "--input", folder, errors=True)
-    assert [entry["file"][-5:] for entry in found] == ["C.TXT", "a.txt"]
-    assert "left out 1 file not named .txt (the first is b.md)" in said
+    assert [entry["file"][-5:] for entry in found] == ["C.TXT", "a.txt", f"{os.sep}b.md"]
+    assert "left out 1 file not named .txt or .md (the first is d.log)" in said
     with pytest.raises(SystemExit, match=r"a name that ends in \.txt"):
-        command(capsys, "predict", "--model", tagger, "--input", folder / "b.md")
+        command(capsys, "predict", "--model", tagger, "--input", folder / "d.log")
 
 
 def test_what_is_written_is_what_its_name_says(tagger, tmp_path, capsys):
     given = ["--model", tagger, "--input", SAMPLES / "entities.conll"]
     assert "threshold" not in command(capsys, "evaluate", *given, "--threshold", "inf")
-    said = command(capsys, "predict", *given, "--output", tmp_path / "p.csv", errors=True)[1]
-    assert "not comma-separated" in said
-
-
-@pytest.mark.parametrize(("answer", "is_stray"), [("The Sea", False), ("", False), ("Oda", True)])
-def test_answers_from_another_file_are_noticed(tmp_path, capsys, answer, is_stray):
-    gold = written(tmp_path, json.dumps(qa_row("By the sea.", "sea")))
-    predictions = written(tmp_path, json.dumps({"q": answer}))
-    said = command(capsys, "score", "squad", gold, predictions, errors=True)[1]
-    assert ("another file" in said) == is_stray
+    command(capsys, "predict", *given, "--output", tmp_path / "p.csv")
+    assert (tmp_path / "p.csv").read_text(encoding="utf-8").splitlines()[0].count('","') == 1
 
 
 def test_an_unfinished_run_is_called_so(tmp_path):

@@ -144,10 +144,10 @@ def test_another_models_tokenizer_is_refused(quick, family_folder, tmp_path):
 
 
 def test_doubtful_figures_come_with_a_warning(quick, tmp_path, capsys):
-    sl.pretrain(**quick, learning_rate=5.0, dev_corpus=ARTICLES.with_suffix(".jsonl"))
-    warnings = capsys.readouterr().err
-    assert "20 of 20 dev documents are also in the training text" in warnings
-    assert "no better than a blind guess" in warnings
+    with pytest.raises(sl.InputError, match="The run diverged"):
+        sl.pretrain(**quick, learning_rate=5.0, dev_corpus=ARTICLES.with_suffix(".jsonl"))
+    assert not (quick["output_dir"] / "model.safetensors").exists()
+    assert "every dev document is also in the training text" in capsys.readouterr().err
     sl.pretrain(**quick, overwrite=True)
     warnings = capsys.readouterr().err
     assert "so its losses are rough" in warnings and warnings.count("Warning") == 1

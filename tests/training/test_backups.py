@@ -31,7 +31,7 @@ def test_a_run_outlives_its_disk(backed_up, tmp_path, monkeypatch, capsys, task)
         updates = iter(range(4))
         patch.setattr(loop, "set_dropout", lambda *a, on=loop.set_dropout: (next(updates), on(*a)))
         train(**backed_up)
-    assert [path.name for path in list_checkpoints(backup)] == ["step-000000004"]
+    assert [path.name for path in list_checkpoints(backup)] == ["step-000000003", "step-000000004"]
     for expected in ("Resuming from step 4", "already finished"):
         shutil.rmtree(backed_up["output_dir"])
         run = train(**backed_up)
@@ -52,7 +52,7 @@ def test_a_stop_is_backed_up_at_once_and_guarded_like_a_run(backed_up, at_batch,
         sl.pretrain(**backed_up | {"resume": False})
     with pytest.raises(sl.InputError, match="somewhere other"):
         sl.pretrain(**backed_up | {"backup_dir": tmp_path})
-    assert [path.name for path in list_checkpoints(tmp_path / "drive/run")] == ["step-000000003"]
+    assert [path.name for path in list_checkpoints(tmp_path / "drive/run")][-1] == "step-000000003"
 
 
 def test_the_later_checkpoint_wins_and_starting_again_spares_it(

@@ -148,11 +148,11 @@ def test_a_failed_save_costs_no_earlier_checkpoint(quick, at_batch, monkeypatch)
 def test_nothing_is_overwritten_unasked(quick):
     folder = quick["output_dir"]
     folder.mkdir()
-    for name in ("README.md", "notes.txt"):
+    for name in ("metrics.json", "notes.txt"):
         (folder / name).write_text("mine", encoding="utf-8")
-    with pytest.raises(sl.InputError, match=r"would replace: README\.md"):
+    with pytest.raises(sl.InputError, match=r"would replace: metrics\.json"):
         sl.pretrain(**quick, overwrite=True)
-    (folder / "README.md").unlink()
+    (folder / "metrics.json").unlink()
     first = sl.pretrain(**quick)
     with pytest.raises(sl.InputError, match="finished run"):
         sl.pretrain(**quick)

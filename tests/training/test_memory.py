@@ -6,6 +6,7 @@ import torch
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
+from spanbert_lite.training.runs import write_manifest
 from tests.helpers import QUESTIONS, as_flags
 
 
@@ -32,6 +33,7 @@ def test_checkpointing_gives_the_same_gradients_and_keeps_less(
 def test_a_family_without_checkpointing_is_refused(quick, family_folder):
     earlier = quick["output_dir"] / "checkpoints" / "step-000000001"
     earlier.mkdir(parents=True)
+    write_manifest(earlier)
     settings = quick | {"model": family_folder("albert"), "overwrite": True}
     with pytest.raises(sl.InputError, match="no --gradient-checkpointing"):
         sl.pretrain(**settings, gradient_checkpointing=True)

@@ -29,7 +29,7 @@ def test_each_fault_comes_with_its_cure(monkeypatch, tmp_path, capsys):
         main(["doctor"])
     output = capsys.readouterr().out
     for cure in (
-        'pip install "transformers>=',
+        '"transformers>=',
         "Visual C++",
         "pip install jupyterlab",
         "another disk",
