@@ -1,6 +1,7 @@
 import json
 import os
 import re
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -185,8 +186,8 @@ def random_document(rng):
     return checked_documents([{"sentences": sentences, "clusters": clusters}])[0]
 
 
-def stopped_then_resumed(train, monkeypatch, **settings):
-    """The run that `train(name, …)` gives when it is stopped at its first checkpoint."""
+@contextmanager
+def stopping_at_a_checkpoint(monkeypatch):
     save = loop.save_checkpoint
 
     def save_and_stop(*arguments):
@@ -195,5 +196,11 @@ def stopped_then_resumed(train, monkeypatch, **settings):
 
     with monkeypatch.context() as patch, pytest.raises(Stopped):
         patch.setattr(loop, "save_checkpoint", save_and_stop)
+        yield
+
+
+def stopped_then_resumed(train, monkeypatch, **settings):
+    """The run that `train(name, …)` gives when it is stopped at its first checkpoint."""
+    with stopping_at_a_checkpoint(monkeypatch):
         train("broken", **settings)
     return train("broken", resume=True, **settings)

@@ -34,21 +34,21 @@ class Findings:
     untrainable: list[Finding] = field(default_factory=list)  # can be scored but not learned from
     unreadable: list[Finding] = field(default_factory=list)
 
-    def refuse_unreadable(self, cure: str) -> None:
+    def refuse_unreadable(self, advice: str) -> None:
         if self.unreadable:
             number = counted(len(self.unreadable), "record")
             first = self.unreadable[0].described(self.source)
-            raise InputError(f"{first} ({number} cannot be read). {cure}", self.source)
+            raise InputError(f"{first} ({number} cannot be read). {advice}", self.source)
 
     def announce(self, readable: int) -> None:
         """Refuse a file with unreadable records, so that no score is silently over fewer."""
-        cure = "`spanbert-lite check FILE --fixed OUT` lists them all and writes a repaired copy."
-        cure += " Name any columns to it too." * (self.format == "csv")
+        advice = "`spanbert-lite check FILE --fixed OUT` lists them all and writes a repaired copy."
+        advice += " Name any columns to it too." * (self.format == "csv")
         if not readable:
-            cure = "If it is for another task, `spanbert-lite check FILE` says which."
+            advice = "If it is for another task, `spanbert-lite check FILE` says which."
         if self.source == IN_MEMORY:
-            cure = f"Save it as JSONL first. {cure}"
-        self.refuse_unreadable(cure)
+            advice = f"Save it as JSONL first. {advice}"
+        self.refuse_unreadable(advice)
         for findings, what in [
             (self.repaired, "repaired {}"),
             (self.untrainable, "{} can be scored, but not trained on"),
@@ -56,4 +56,4 @@ class Findings:
             if findings:
                 summary = what.format(counted(len(findings), "record"))
                 first = findings[0].described(self.source)
-                warn(f"{summary} (the first is {first}). {cure}", self.source)
+                warn(f"{summary} (the first is {first}). {advice}", self.source)

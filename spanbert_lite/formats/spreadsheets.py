@@ -5,7 +5,7 @@ import io
 import re
 from pathlib import Path
 
-_FORMULA = re.compile(r"""['"\s]*[-=+@].""", re.DOTALL)  # it drops the quotation marks first
+_FORMULA = re.compile(r"""['"\s]*[-=+@]""")  # it drops the quotation marks first
 _NUMBER = re.compile(r"[-+]?\d*\.?\d+(e[-+]?\d+)?")
 
 

@@ -132,10 +132,10 @@ def read_texts(
             header = [] if layout == "CoLA" else [records.first_line(lines)]
         else:
             wanted = [named[0]] if named[0] else ["text", "sentence", *TEXT_COLUMNS]
-            cure = (
+            advice = (
                 "Check --text-column." if named[0] else "Name the text's column with --text-column."
             )
-            found = list(records.file_records(path, lines, [wanted], findings, cure))
+            found = list(records.file_records(path, lines, [wanted], findings, advice))
     columns = _columns(found, named, findings) if found else ("", "", "")
     if tell and not (layout or named[2]) and columns[2] in ("quality", "score"):
         say(f"The labels are from the column {columns[2]!r}. For another, add --label-column.")
@@ -150,8 +150,8 @@ def checked_texts(
 ) -> list[Text]:
     if records.already_read(source, Text):
         return source
-    cure = "Put it in a column named label, or name its column with --label-column."
-    return records.with_labels(read_texts(source, options, tell=labelled), labelled, cure)
+    advice = "Put it in a column named label, or name its column with --label-column."
+    return records.with_labels(read_texts(source, options, tell=labelled), labelled, advice)
 
 
 def _glue(lines: Sequence[Line], layout: str, findings: Findings) -> Iterator[Record]:

@@ -16,9 +16,14 @@ from accelerate.state import AcceleratorState
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from spanbert_lite.training import loop
-from spanbert_lite.training.interrupts import Stopped
-from tests.helpers import SAMPLES, command, qa_row, stopped_then_resumed, written
+from tests.helpers import (
+    SAMPLES,
+    command,
+    qa_row,
+    stopped_then_resumed,
+    stopping_at_a_checkpoint,
+    written,
+)
 
 REVIEWS = SAMPLES / "reviews.csv"
 
@@ -76,14 +81,7 @@ def test_no_cell_is_a_formula(tune, tmp_path, capsys, task, suffix):
 
 
 def stopped(quick, monkeypatch):
-    save = loop.save_checkpoint
-
-    def save_and_stop(*arguments):
-        save(*arguments)
-        raise Stopped
-
-    with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(loop, "save_checkpoint", save_and_stop)
+    with stopping_at_a_checkpoint(monkeypatch):
         sl.pretrain(**quick)
     return next((quick["output_dir"] / "checkpoints").glob("step-*"))
 
