@@ -23,9 +23,10 @@ test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 $(VENV)/pyvenv.cfg:
-	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Needs Python 3.11 or later: make PYTHON=python3.12')"
+	@$(PYTHON) -c "import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else 'Needs Python 3.11, 3.12 or 3.13: make PYTHON=python3.12')"
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed-%: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	$(BIN)/python -I spanbert_lite/workshop/torch_build.py
 	$(BIN)/python -m pip install -c constraints.txt -e ".$(if $(filter base,$*),,[$*])"
 	@touch $@

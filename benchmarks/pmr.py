@@ -74,7 +74,7 @@ def pretrained(settings: Settings, name: str, **changes: Any) -> dict[str, float
         options = {"preset": "paper", "masking": "piece", "sbo_weight": 0, "head_warmup": 0.05}
         options["corpus"] = settings.output_dir / "examples.jsonl"
     options |= {"model": settings.model, "max_seq_length": LENGTH, "epochs": 1, "evaluations": 1}
-    options |= {"dropout": "after-first-epoch", "dev_blocks": 512, "resume": True}
+    options |= {"dropout": "after-first-epoch", "dev_blocks": 512, "keep": "last", "resume": True}
     return sl.pretrain(output_dir=settings.start(name), **options | changes).metrics
 
 

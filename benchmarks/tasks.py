@@ -157,6 +157,8 @@ def main(name: str, record: str, *given: str) -> None:
         files = {"train_file": train, "dev_file": dev, "output_dir": folder}
         if name == "dpr":
             settings["select_by"] = "total"  # a constant, so no choice is made on the test set
+        if kind == "coref":
+            settings.setdefault("max_span_width", 30)
         run = sl.finetune(kind, **{"model": MINILM} | files | settings)
         task = load_task(folder, "auto", "fp32")
         lengths = (20, 2_000, 20_000, 100_000) if kind == "coref" else ()

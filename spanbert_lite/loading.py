@@ -64,8 +64,8 @@ def load(
     network = load_model(SpanBertForPreTraining, name, sbo_weight=1, nsp=False, announce=False)
     if "mlm" in network.new_heads:
         raise InputError(
-            "has no trained MLM head, so its guesses would be random. Pre-train it first: "
-            "spanbert-lite pretrain --model …",
+            "has no trained MLM head, so its guesses would be random. Pre-train it first, or "
+            "for longer: spanbert-lite pretrain --model …",
             name,
         )
     if "sbo" in network.new_heads:

@@ -50,6 +50,7 @@ def tiny_stock(family, tokenizer, head="AutoModelForMaskedLM", dropout=0.1, posi
     if family in ("albert", "electra"):
         sizes["embedding_size"] = 16
     if family == "modernbert":
+        sizes["num_hidden_layers"] = 2  # one with global attention, and one with local
         sizes |= dict.fromkeys(["bos_token_id", "cls_token_id"], tokenizer.cls_token_id)
         sizes |= dict.fromkeys(["eos_token_id", "sep_token_id"], tokenizer.sep_token_id)
     if family == "roberta":

@@ -137,3 +137,19 @@ def test_the_winning_wnut_system_scores_as_published(capsys):
 def test_a_tagger_from_the_hub():
     found = sl.load(need(model_folder, "dslim/bert-base-NER"))("Mary Brown sailed to Oslo.")
     assert [(e.text, e.label) for e in found] == [("Mary Brown", "PER"), ("Oslo", "LOC")]
+
+
+def test_a_new_label_is_learned_and_an_absent_one_is_not_forgotten(tune):
+    texts = {"food": "The soup was cold", "noise": "The engine is loud", "price": "It costs a lot"}
+    texts["weather"] = "It rained all day"
+
+    def rows(*labels):
+        ends = ["on Monday", "at sea", "again", "this year", "I think", "on board"]
+        return [{"text": f"{texts[y]} {end}.", "label": y} for y in labels for end in ends]
+
+    old = rows("food", "noise", "price")
+    first = tune("classify", old, model=need(model_folder, TINY_MODEL), max_steps=80)
+    run = tune("classify", rows("food", "weather"), "next", model=first, max_steps=80)
+    everything = old + rows("weather")
+    found = sl.load(run)([row["text"] for row in everything])
+    assert [each.label for each in found] == [row["label"] for row in everything]

@@ -29,9 +29,4 @@ jobs:
       - name: Install make
         if: runner.os == 'Windows'
         run: choco install make --no-progress
-      - name: Take the CPU build of PyTorch
-        if: runner.os == 'Linux'
-        run: |
-          python -m venv .venv
-          .venv/bin/pip install -c constraints.txt torch --index-url https://download.pytorch.org/whl/cpu
       - run: make test PYTHON=python

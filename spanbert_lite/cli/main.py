@@ -130,6 +130,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             command(settings(**values))
     except InputError as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: This machine ran out of memory. Split the input into smaller files.")
     except KeyboardInterrupt as stop:
         print(str(stop) or "Stopped.", file=sys.stderr)
         sys.exit(130)

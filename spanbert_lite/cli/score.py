@@ -23,6 +23,7 @@ from spanbert_lite.formats.relations import (
     require_known_negative,
 )
 from spanbert_lite.formats.texts import are_numbers, as_number, checked_texts, require_numbers
+from spanbert_lite.formats.twins import labels_of, spelled_like, spellings, with_one_spelling
 from spanbert_lite.metrics import (
     coreference,
     docred,
@@ -90,9 +91,8 @@ def _answers(settings: ScoreSettings) -> Figures:
     if settings.metric == "quoref":
         return quoref.score(gold, predictions)
     if questions[0].joint:
-        warn(
-            "is in Quoref's layout, where all answers are required: `score quoref`.", settings.gold
-        )
+        problem = "is in Quoref's layout, where all answers are required. Use `score quoref`."
+        raise InputError(problem, settings.gold)
     raw = squad.raw_exact_match(gold, predictions)
     return {**squad.score(gold, predictions), "raw_exact_match": raw}
 
@@ -116,9 +116,9 @@ def _report_missing(missing: list[str], total: int, noun: str, settings: ScoreSe
 
 
 def _relations(settings: ScoreSettings) -> Figures:
-    examples = checked_relations(settings.gold)
+    examples = with_one_spelling(checked_relations(settings.gold))
     gold, ids = [str(e.label) for e in examples], [e.id for e in examples]
-    predicted = read_label_list(settings.predictions, ids)
+    predicted = spelled_like(read_label_list(settings.predictions, ids), set(gold))
     negative = negative_label({*gold, *predicted}, settings.negative_label)
     if negative is None:
         require_known_negative(gold, settings.negative_label)
@@ -131,9 +131,9 @@ def _relations(settings: ScoreSettings) -> Figures:
 
 
 def _texts(settings: ScoreSettings) -> Figures:
-    examples = checked_texts(settings.gold, options=vars(settings))
+    examples = with_one_spelling(checked_texts(settings.gold, options=vars(settings)))
     gold, ids = [str(e.label) for e in examples], [e.id for e in examples]
-    predicted = read_label_list(settings.predictions, ids)
+    predicted = spelled_like(read_label_list(settings.predictions, ids), set(gold))
     numbers = [as_number(label) for label in predicted]
     looks_numeric = are_numbers(examples) or any(x and not x.is_integer() for x in numbers)
     if settings.target == "class" or (settings.target == "auto" and not looks_numeric):
@@ -213,8 +213,12 @@ def _report_odd_facts(articles: dict[str, Any], predicted: dict[str, Any], path:
 
 
 def _facts(settings: ScoreSettings) -> Figures:
-    articles = {article.id: article for article in checked_articles(settings.gold)}
+    articles = {a.id: a for a in with_one_spelling(checked_articles(settings.gold))}
     predicted = read_predicted_facts(settings.predictions)
+    known = {relation for article in articles.values() for relation in labels_of(article)}
+    changes = spellings((r for facts in predicted.values() for *_, r in facts), known)
+    for title, facts in predicted.items():
+        predicted[title] = {(h, t, changes.get(r, r)) for h, t, r in facts}
     _report_odd_facts(articles, predicted, settings.predictions)
     if strangers := [title for title in predicted if title not in articles]:
         number = counted(len(strangers), "title")
@@ -227,24 +231,28 @@ def _facts(settings: ScoreSettings) -> Figures:
     if settings.train_file is None:
         say("For ign_f1 too, name the training documents with --train-file.")
         return docred.score(gold, found)
-    train = checked_articles(settings.train_file)
+    train = with_one_spelling(checked_articles(settings.train_file), known)
     seen = {named for article in train for f in article.label or () for named in article.named(f)}
     return docred.score(gold, found, lambda f: not seen.isdisjoint(articles[f[0]].named(f[1])))
 
 
 def _verdicts(settings: ScoreSettings) -> Figures:
-    claims = checked_claims(settings.gold)
+    claims = with_one_spelling(checked_claims(settings.gold))
     verdicts = read_verdicts(settings.predictions, ids := [claim.id for claim in claims])
     gold = [(str(claim.label), claim.groups) for claim in claims]
-    _report_strangers([g for g, _ in gold], [v for v, _ in verdicts], ids, settings.predictions)
-    figures = fever.score(gold, verdicts)
+    wanted = [label for label, _ in gold]
+    given = spelled_like([label for label, _ in verdicts], set(wanted))
+    _report_strangers(wanted, given, ids, settings.predictions)
+    figures = fever.score(gold, [(label, v[1]) for label, v in zip(given, verdicts, strict=True)])
     if "fever_score" not in figures:
         warn("does not say which evidence is gold, so there is no fever_score.", settings.gold)
     return figures
 
 
 def _entities(settings: ScoreSettings) -> Figures:
-    gold, predicted = checked_sentences(settings.gold), checked_sentences(settings.predictions)
+    gold = with_one_spelling(checked_sentences(settings.gold))
+    types = {kind for sentence in gold for kind in labels_of(sentence)}
+    predicted = with_one_spelling(checked_sentences(settings.predictions), types)
     if len(gold) != len(predicted):
         sizes = f"has {counted(len(predicted), 'sentence')}, and the gold file {len(gold):,}"
         raise InputError(f"{sizes}. They are compared in order.", settings.predictions)

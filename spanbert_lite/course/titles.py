@@ -2,16 +2,18 @@
 
 import html
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+import regex
+
 from spanbert_lite.formats.wiki import read_pages
+from spanbert_lite.text.segmentation import LETTER
 
 LINKS_PER_TITLE = 6
-_WORD = re.compile(r"\w+")
+_WORD = regex.compile(f"{LETTER}+")
 
 
 def linked_by_title(files: Sequence[Path]) -> Iterator[str]:

@@ -58,13 +58,12 @@ def read_corpus(files: Iterable[Path], text_field: str = "text") -> Iterator[Par
 
 def _read_file(path: Path, text_field: str) -> Iterator[str | None]:
     """A file's lines of text, with None between documents. Its first line tells the format."""
-    lines = dropwhile(lambda line: not line[1].strip(), read_lines(path))
+    lines = dropwhile(lambda line: not line[1].strip(), read_lines(path, in_parts=True))
     if (first := next(lines, None)) is None:
         return iter(())
     number, opening = first
-    everything = chain([first], lines)
     if _DOC_START.match(opening):
-        return _wikiextractor(path, everything)
+        return _wikiextractor(path, chain([first], lines))
     if _JSON.match(opening):
         if opening.lstrip().startswith("[") or opening.strip() == "{":
             raise InputError(
@@ -72,7 +71,7 @@ def _read_file(path: Path, text_field: str) -> Iterator[str | None]:
                 path,
                 number,
             )
-        return _jsonl(path, everything, text_field)
+        return _jsonl(path, read_lines(path), text_field)
     suffixes = {suffix.lower() for suffix in path.suffixes}
     if ".txt" in suffixes:  # page.html.txt has been converted
         suffixes.clear()
@@ -90,7 +89,17 @@ def _read_file(path: Path, text_field: str) -> Iterator[str | None]:
             path,
             number,
         )
-    return (text if text.strip() else None for _, text in everything)
+    return _plain(chain([first], lines))
+
+
+def _plain(lines: Iterable[Line]) -> Iterator[str | None]:
+    previous = None
+    for number, text in lines:
+        if text.strip():
+            yield text
+        elif number != previous:  # a blank line, and not the blank last part of a long one
+            yield None
+        previous = number
 
 
 def _wikiextractor(path: Path, lines: Iterable[Line]) -> Iterator[str | None]:

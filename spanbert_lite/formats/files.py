@@ -7,13 +7,14 @@ import gzip
 import io
 import os
 import re
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from itertools import count
-from math import inf
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from spanbert_lite.report import InputError
 
@@ -35,7 +36,9 @@ _NOT_TEXT = {
     b"\xff\xd8\xff": "an image",
     b"{\\rtf": "an RTF document",
 }
-LONGEST_LINE = 10**9  # characters. DocRED's largest file is one line of under half that
+# For each GB of memory, the most that may be held at once: a labelled file, or one line of JSONL.
+CHARACTERS_PER_GB, LINES_PER_GB = 50_000_000, 300_000
+PART = 10**7  # characters. A longer line of prose is read in parts
 MOST_EXPANSION = 200  # prose unpacks to 3 to 5 times its size
 ALWAYS_UNPACKED = 10**7  # characters
 _BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
@@ -89,12 +92,28 @@ def _walk(folder: Path) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
-def read_lines(path: Path, keep_ends: bool = False) -> Iterator[Line]:
-    """Stream a text file: plain, gzip or bzip2; UTF-8, or UTF-16 or -32 with a byte-order mark."""
+def memory_gb() -> float:
+    """This machine's memory, or the cap that `ulimit -v` has put on this process."""
+    memory = psutil.virtual_memory().total
+    if sys.platform == "linux" and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        memory = min(memory, cap)
+    return memory / 2**30
+
+
+def too_large(path: Path, limit: str, line: int | None = None) -> InputError:
+    problem = f"has over {limit}, which is the most that {memory_gb():.0f} GB of memory can hold."
+    return InputError(f"{problem} Split it, or use a machine with more memory.", path, line)
+
+
+def read_lines(path: Path, keep_ends: bool = False, in_parts: bool = False) -> Iterator[Line]:
+    """Stream a text file: plain, gzip or bzip2; UTF-8, or UTF-16 or -32 with a byte-order mark.
+
+    With `in_parts`, a very long line comes as several that have the same number.
+    """
     number = 0
     try:
         with ExitStack() as stack:
-            for number, line in enumerate(_within_limits(path, stack), start=1):
+            for number, line in _within_limits(path, stack, in_parts):
                 if "\0" in line:
                     raise InputError(
                         "holds zero bytes, so it is an archive, a binary file, or UTF-16 with no "
@@ -121,22 +140,29 @@ def read_lines(path: Path, keep_ends: bool = False) -> Iterator[Line]:
         raise InputError(f"cannot be read ({reason}).", path, number + 1) from None
 
 
-def _within_limits(path: Path, stack: ExitStack) -> Iterator[str]:
+def _within_limits(path: Path, stack: ExitStack, in_parts: bool) -> Iterator[Line]:
     """A tiny archive can unpack to more than any memory holds, even in one line."""
-    file, left = _open_text(path, stack), inf
+    file, left = _open_text(path, stack), sys.maxsize
     if isinstance(file.buffer, gzip.GzipFile | bz2.BZ2File) and path.is_file():
         left = max(ALWAYS_UNPACKED, MOST_EXPANSION * path.stat().st_size)
-    for number in count(1):
-        line = file.readline(int(min(left, LONGEST_LINE)) + 1)
-        if (left := left - len(line)) < 0:
+    longest = PART if in_parts else int(CHARACTERS_PER_GB * memory_gb())
+    number, rest = 1, ""
+    while (read := file.readline(min(left, longest) + 1)) or rest:
+        if (left := left - len(read)) < 0:
             problem = f"unpacks to over {MOST_EXPANSION} times its size, which real text does not."
             raise InputError(f"{problem} If you trust it, unpack it first.", path, number)
-        if len(line) > LONGEST_LINE:
-            problem = f"has over {LONGEST_LINE:,} characters. Split it, or write JSONL."
-            raise InputError(problem, path, number)
-        if not line:
-            return
-        yield line
+        if len(read) > longest and read.endswith("\r"):  # the other half of a Windows line end
+            read += file.readline(1)
+        line, rest = rest + read, ""
+        if len(read) <= longest or read.endswith("\n"):
+            yield number, line
+            number += 1
+        elif in_parts:  # cut after a sentence if there is one, or else after a word
+            cut = line.rfind(". ") + 1 or line.rfind(" ") + 1 or len(line)
+            line, rest = line[:cut], line[cut:]
+            yield number, line
+        else:
+            raise too_large(path, f"{longest:,} characters", number)
 
 
 def _open_text(path: Path, stack: ExitStack) -> io.TextIOWrapper:

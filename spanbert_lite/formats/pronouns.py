@@ -10,6 +10,7 @@ from typing import Any
 from spanbert_lite.formats import pronoun_layouts, records
 from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
 from spanbert_lite.formats.label_lists import label_rows
+from spanbert_lite.formats.offsets import other_countings
 from spanbert_lite.formats.phrases import places_of
 from spanbert_lite.formats.records import LabelledFile, Record, one_line
 from spanbert_lite.formats.tables import parse_cell
@@ -75,7 +76,10 @@ def _pronoun(findings: Findings, record: Record, key: str, place: str) -> Pronou
         raise UnreadableError(f"the pronoun's offset is {written!r}, not a whole number")
     span, doubt = find_pronoun(text, pronoun, candidates)
     if offset is not None:
-        span = min(occurrences(text, pronoun), key=lambda span: abs(span[0] - offset))
+        places = occurrences(text, pronoun)
+        readings = [offset, *(ours.get(offset) for _, ours in other_countings(text))]
+        exact = [place for start in readings for place in places if place[0] == start]
+        span = exact[0] if exact else min(places, key=lambda place: abs(place[0] - offset))
         doubt = f"{pronoun!r} is at {span[0]}, not {offset}" * (span[0] != offset)
     if doubt:
         findings.repaired.append(Finding(doubt, key, record.line))

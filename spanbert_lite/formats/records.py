@@ -4,18 +4,23 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from spanbert_lite.formats.bio import TAG
-from spanbert_lite.formats.files import SURROGATE, Line, read_lines
+from spanbert_lite.formats.files import (
+    CHARACTERS_PER_GB,
+    LINES_PER_GB,
+    SURROGATE,
+    Line,
+    memory_gb,
+    read_lines,
+    too_large,
+)
 from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
 from spanbert_lite.formats.json_text import BadJsonError, parse_json
 from spanbert_lite.formats.tables import column_name, read_table
 from spanbert_lite.report import IN_MEMORY, InputError, located
-
-MOST_LINES = 5_000_000
 
 
 class Record(NamedTuple):
@@ -52,10 +57,15 @@ def file_lines(source: str | Path) -> tuple[Path, list[Line]]:
         raise InputError("is a folder. Name one file of examples.", path)
     if not path.is_file():
         raise InputError("there is no such file. Check the path.", path)
-    lines = list(islice(read_lines(path), MOST_LINES + 1))
-    if len(lines) > MOST_LINES:
-        problem = f"has over {MOST_LINES:,} lines, and examples are held in memory. Split it."
-        raise InputError(problem, path)
+    most_lines, most_characters = (int(n * memory_gb()) for n in (LINES_PER_GB, CHARACTERS_PER_GB))
+    lines, characters = [], 0
+    for line in read_lines(path):
+        lines.append(line)
+        characters += len(line[1])
+        if len(lines) > most_lines:
+            raise too_large(path, f"{most_lines:,} lines")
+        if characters > most_characters:
+            raise too_large(path, f"{most_characters:,} characters")
     if not first_line(lines):
         raise InputError("is empty.", path)
     return path, lines

@@ -1,7 +1,7 @@
 """Labels that differ only in case or in a last full stop, such as `good` and `Good`, are one."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from unicodedata import normalize
@@ -14,7 +14,7 @@ def _key(label: str) -> str:
     return label if len(label) == 1 else normalize("NFKC", label).casefold().rstrip(".")
 
 
-def _labels(example: Any) -> Iterator[str]:
+def labels_of(example: Any) -> Iterator[str]:
     """An example's `label` may be a string, or hold entities or facts that each end in one."""
     label = getattr(example, "label", None)
     if isinstance(label, str):
@@ -23,20 +23,32 @@ def _labels(example: Any) -> Iterator[str]:
         yield from (item[-1] for item in label)
 
 
-def with_one_spelling(examples: Sequence[Any], known: Collection[str] = ()) -> list[Any]:
-    """Each label as a model that has the `known` labels spells it, or else as most examples do."""
-    counts = Counter(label for example in examples for label in _labels(example))
-    spellings = {_key(label): label for label in known}
+def spellings(labels: Iterable[str], known: Collection[str] = ()) -> dict[str, str]:
+    """The labels that must change, each to its spelling among the `known`, or the most common."""
+    usual = {_key(label): label for label in known}
     changes = {}
-    for label, _ in counts.most_common():
-        spelling = spellings.setdefault(_key(label), label)
+    for label, _ in Counter(labels).most_common():
+        spelling = usual.setdefault(_key(label), label)
         if spelling != label and label not in known:
             changes[label] = spelling
-            place = next(example.place for example in examples if label in _labels(example))
-            warn(f"{label!r} ({place}) is read as {spelling!r}: they differ only in case or form.")
+    return changes
+
+
+def spelled_like(labels: Sequence[str], known: Collection[str]) -> list[str]:
+    changes = spellings(labels, known)
+    return [changes.get(label, label) for label in labels]
+
+
+def with_one_spelling(examples: Sequence[Any], known: Collection[str] = ()) -> list[Any]:
+    """Each label as a model that has the `known` labels spells it, or else as most examples do."""
+    changes = spellings((label for example in examples for label in labels_of(example)), known)
+    places = {label: e.place for e in reversed(examples) for label in labels_of(e)}
+    for label, spelling in changes.items():
+        reason = "they differ only in case or form"
+        warn(f"{label!r} ({places[label]}) is read as {spelling!r}: {reason}.")
 
     def respelled(example: Any) -> Any:
-        if changes.keys().isdisjoint(_labels(example)):
+        if changes.keys().isdisjoint(labels_of(example)):
             return example
         if isinstance(example.label, str):
             return replace(example, label=changes[example.label])

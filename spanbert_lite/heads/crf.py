@@ -54,16 +54,16 @@ class Crf(nn.Module):
     def viterbi(self, emissions: Tensor, mask: Tensor) -> Tensor:
         """(B, T): the best path, with O off the chain."""
         moves, ends = self._constrained()
-        best, pointers = _at_the_start(emissions.float()), []
+        best, earlier = _at_the_start(emissions.float()), []  # (B, K + 1): by the last tag
         for t in range(emissions.shape[1]):
-            stepped, came_from = (best[:, :, None] + moves).max(1)
-            stepped = pad(stepped + emissions[:, t], (0, 1), value=IMPOSSIBLE)
-            best = stepped.where(mask[:, t, None], best)
-            pointers.append(pad(came_from, (0, 1)))
+            earlier.append(best)
+            stepped = (best[:, :, None] + moves).amax(1) + emissions[:, t]  # (B, K)
+            best = pad(stepped, (0, 1), value=IMPOSSIBLE).where(mask[:, t, None], best)
         tag, path = (best + ends).argmax(1), torch.zeros_like(mask, dtype=torch.long)
+        into = pad(moves, (0, 1)).T  # [to, from]
         for t in reversed(range(emissions.shape[1])):
             path[:, t] = tag.where(mask[:, t], O)
-            tag = pointers[t].gather(1, tag[:, None])[:, 0].where(mask[:, t], tag)
+            tag = (earlier[t] + into[tag]).argmax(1).where(mask[:, t], tag)
         return path
 
 

@@ -111,7 +111,8 @@ class SpanRanker(nn.Module):
     def represent(self, x: Tensor, spans: Tensor) -> Tensor:
         """g = [first state; last state; width; attention-weighted sum]: (T, H), (N, 2) -> (N, G)"""
         s, e = spans.unbind(1)
-        inside = s[:, None] + torch.arange(self.width.num_embeddings, device=x.device)  # (N, 30)
+        widest = int((e - s).max()) + 1 if len(spans) else 1
+        inside = s[:, None] + torch.arange(widest, device=x.device)  # (N, widest)
         tokens = inside.minimum(e[:, None])
         alpha = self.head_score(x)[tokens, 0].masked_fill(inside > tokens, -torch.inf).softmax(1)
         width = self.dropout(self.width(self.widths(spans)))

@@ -20,7 +20,7 @@ from spanbert_lite.pretraining.keeping import average_with_start, starting_weigh
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.saving import restore_weights, save_model
 from spanbert_lite.pretraining.settings import PretrainSettings
-from spanbert_lite.report import say
+from spanbert_lite.report import say, warn
 from spanbert_lite.text.tokenizer import structural_ids
 from spanbert_lite.training.best import BestWeights
 from spanbert_lite.training.job import Batch, decay_groups
@@ -58,6 +58,7 @@ class PretrainingJob:
         # A new head starts out predicting piece frequencies, which it would otherwise spend its
         # first thousand updates learning.
         self.new_heads = model.new_heads
+        self.mlm_is_untrained = False
         self.head_warmup = (
             0 if settings.from_scratch or not self.new_heads else settings.head_warmup
         )
@@ -189,16 +190,33 @@ class PretrainingJob:
         """`unigram_loss`: what piece frequencies alone score on exactly the SBO targets."""
         if self.model.sbo is None:
             return {}
-        targets = torch.cat([self.model.targets(**b.inputs)["sbo"] for b in self.dev_batches])
-        targets = targets[targets != IGNORE]
+        targets = self._dev_targets("sbo")
         if len(targets) == 0:
             return {}
         loss = -self.log_unigram[targets].mean().item()
         return {"unigram_loss": loss, "sbo_targets": len(targets)}
 
+    def _dev_targets(self, head: str) -> Tensor:
+        targets = torch.cat([self.model.targets(**b.inputs)[head] for b in self.dev_batches])
+        return targets[targets != IGNORE]
+
+    def judge_new_mlm_head(self, dev_loss: float) -> None:
+        """On a trained encoder, it counts as trained once it beats the tokens' frequencies."""
+        if "mlm" in self.new_heads and not self.settings.from_scratch:
+            by_frequency = -self.log_unigram[self._dev_targets("mlm")].mean().item()
+            self.mlm_is_untrained = dev_loss >= by_frequency
+        if self.mlm_is_untrained:
+            warn(
+                "the new MLM head is not yet better than guessing by frequency, so it does not "
+                "count as trained. You can fine-tune the encoder. To fill in masks, train longer."
+            )
+
     def save(self, folder: Path, checkpoint: bool = False) -> None:
         self.tokenizer.save_pretrained(folder)
-        save_model(self.model, folder, settings=self.settings.stored(), identity=self.identity)
+        manifest: dict[str, Any] = {"settings": self.settings.stored(), "identity": self.identity}
+        if self.mlm_is_untrained:
+            manifest["mlm_is_untrained"] = True
+        save_model(self.model, folder, **manifest)
         if checkpoint and self.best:
             self.best.save(folder)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
-from spanbert_lite.training.best import copy_of
+from spanbert_lite.training.best import copy_of, move_between
 
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)  # of the way from the starting weights to the trained ones
 TIE = 0.05  # in nats. Among losses this close to the lowest, the longest move wins
@@ -42,14 +42,10 @@ def average_with_start(
 ) -> float:
     """Move the model back towards `start`, and return the share of its training that is kept."""
     trained = copy_of(model)
-
-    def move_to(share: float) -> None:
-        averaged = {key: first.lerp(trained[key], share) for key, first in start.items()}
-        model.load_state_dict(trained | averaged)
-
     losses = {}
     for share in SHARES:
-        move_to(share)
+        move_between(model, start, trained, share)
         losses[share] = validation_loss()
-    move_to(share := chosen_share(losses))
+    share = chosen_share(losses)
+    move_between(model, start, trained, share)
     return share

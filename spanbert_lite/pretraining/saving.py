@@ -17,7 +17,12 @@ from spanbert_lite.text.hub import model_folder
 from spanbert_lite.training.cards import inherited_licence, lineage, write_model_card
 from spanbert_lite.training.checkpoints import save_tensors
 from spanbert_lite.training.encoders import from_folder, load_stock_model
-from spanbert_lite.training.runs import HEADS_FILE, warn_if_superseded, write_manifest
+from spanbert_lite.training.runs import (
+    HEADS_FILE,
+    read_manifest,
+    warn_if_superseded,
+    write_manifest,
+)
 from spanbert_lite.training.weights import read_heads
 
 
@@ -40,7 +45,8 @@ def load_model(
 
     positions = len(heads.get("sbo.position_embeddings.weight", range(20)))
     model = cls(stock, sbo_weight, nsp, positions, copy_weight)
-    found = ["mlm"] if missing.isdisjoint(model.stock_keys.values()) else []
+    has_mlm = missing.isdisjoint(model.stock_keys.values())
+    found = ["mlm"] if has_mlm and not read_manifest(folder).get("mlm_is_untrained") else []
     for head in model.heads:
         prefix = f"{head}."
         if state := {key[len(prefix) :]: t for key, t in heads.items() if key.startswith(prefix)}:

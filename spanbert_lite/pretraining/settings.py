@@ -36,7 +36,7 @@ _PMR = {
 _ONLY_FOR_PMR = {*(f.name for f in fields(AnchorSettings)), "matrix_loss", "max_query_length"}
 _NOT_FOR_PMR = {"dev_corpus", "text_field", "from_scratch", "masking", "mask_rate"}
 _NOT_FOR_PMR |= {"sbo_weight", "copy_weight", "mention_share"}
-_NOT_FOR_PMR |= {"softmax_samples", "embedding_learning_rate", "keep", "new_words"}
+_NOT_FOR_PMR |= {"softmax_samples", "embedding_learning_rate", "new_words"}
 # For continuing a trained model on a small budget. docs/pretraining.md has the reasons.
 _ADAPT = {
     "masking": "mixed",
@@ -157,7 +157,7 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
             raise InputError("--preset adapt continues a model, with --objective spanbert.")
         if preset in (None, "adapt") and continues_spanbert:
             return _ADAPT | {"preset": "adapt"}
-        return {"keep": "best"} if preset is None and objective != "pmr" else {}
+        return {"keep": "best"} if preset is None else {}
 
     def __post_init__(self) -> None:
         for name in _FILES:
@@ -172,8 +172,8 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
             self.require_zero_or_more("new_words")
         if self.from_scratch and self.new_words != 0:
             self.refuse("new_words", "0 for a model that starts from scratch")
-        if self.from_scratch and self.keep == "average":
-            self.refuse("keep", "last or best for a model that starts from scratch")
+        if self.keep == "average" and (self.from_scratch or self.objective == "pmr"):
+            self.refuse("keep", "last or best for pmr, or for a model that starts from scratch")
         if not self.corpus:
             self.refuse("corpus", "one or more paths")
         if self.mask_rate >= 1:

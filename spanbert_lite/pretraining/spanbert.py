@@ -100,7 +100,9 @@ def _pretrain(
         say(f"A block's most frequent noun is right for {share:.1f}% of the hidden mentions.")
     progress = train(job, settings, accelerator, checkpoint=start)
     kept = job.finish(accelerator, progress)
-    _refuse_if_diverged(job, progress.dev[0]["mlm_loss"], (kept or progress.dev[-1])["mlm_loss"])
+    final_loss = (kept or progress.dev[-1])["mlm_loss"]
+    _refuse_if_diverged(job, progress.dev[0]["mlm_loss"], final_loss)
+    job.judge_new_mlm_head(final_loss)
     if words and kept.get("trained_share") == 0:  # the new words go too, as nothing trained them
         say("The new words are taken out again. The dev losses were measured with them.")
         with briefly():

@@ -14,7 +14,7 @@ from transformers.activations import get_activation
 from spanbert_lite.heads.mlm import MlmHead
 from spanbert_lite.report import InputError
 from spanbert_lite.text.hub import model_folder
-from spanbert_lite.text.tokenizer import load_tokenizer
+from spanbert_lite.text.tokenizer import has_vocabulary, load_tokenizer
 from spanbert_lite.training.encoders import bert_config, require_encoder
 
 BERT_NSP_KEYS = {
@@ -126,7 +126,7 @@ def tokenizer_for(model: str | Path, vocab_size: int, named: str | Path | None =
     folder = model_folder(model)
     if file := authors_file(folder):
         folder = file.parent
-    has_own = any(any(folder.glob(files)) for files in ("vocab.*", "tokenizer.json", "*.model"))
+    has_own = has_vocabulary(folder)
     own = folder if file else model
     source = named or (AUTHORS_TOKENIZER if file and not has_own else own)
     tokenizer = load_tokenizer(source)

@@ -14,6 +14,7 @@ from spanbert_lite.formats.docred import Article, Triple
 from spanbert_lite.formats.documents import Mention
 from spanbert_lite.formats.entities import Sentence
 from spanbert_lite.formats.pronouns import Pronoun, occurrences
+from spanbert_lite.text.segmentation import words_of
 
 
 def commonest_label(examples: Iterable[Any]) -> str:
@@ -27,8 +28,12 @@ def commonest_rule(noun: str, train: Sequence[Any]) -> str:
 
 def most_shared_words(example: Choice) -> int:
     """The index of the option that shares the most words with the passage."""
-    passage = set(re.findall(r"\w+", example.context.lower()))
-    shared = [passage.intersection(re.findall(r"\w+", text.lower())) for text in example.options]
+
+    def words(text: str) -> set[str]:
+        return {text[a:b].lower() for a, b in words_of(text) if text[a].isalnum()}
+
+    passage = words(example.context)
+    shared = [passage & words(option) for option in example.options]
     return int(np.argmax([len(words) for words in shared]))
 
 

@@ -113,6 +113,7 @@ def new_model(vocab_size: int) -> BertForMaskedLM:
     return model
 
 
+@torch.random.fork_rng([])
 def pretrained_model(
     language: Language, objective: str, folder: Path, seed: int, **keywords: Any
 ) -> tuple[BertForMaskedLM, float]:
@@ -158,6 +159,7 @@ def filled_places(model: BertForMaskedLM, language: Language) -> dict[str, str]:
     return dict(zip(language.homes, tokenizer.batch_decode(guesses), strict=True))
 
 
+@torch.random.fork_rng([])
 def task_answers(
     pretrained: nn.Module, language: Language, position: int, seed: int
 ) -> dict[str, str]:

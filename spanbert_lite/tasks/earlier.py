@@ -12,7 +12,7 @@ from spanbert_lite.training.settings import flag
 from spanbert_lite.training.start import manifest_to_resume
 
 # A head that was trained under one value of these has something to unlearn under another.
-_MEANINGS = ("candidate_score", "matrix_loss", "max_answers", "max_span_width", "target")
+_MEANINGS = ("candidate_score", "matrix_loss", "max_answers", "target")
 # Not `--answers any`: a reader trained on SQuAD is the usual start for Quoref.
 _KEPT = [("target", "class"), ("target", "number"), ("answers", "all")]
 

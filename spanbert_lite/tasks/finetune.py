@@ -7,6 +7,7 @@ from accelerate import Accelerator
 
 from spanbert_lite.formats.descriptions import read_descriptions
 from spanbert_lite.pretraining.pmr.model import has_extractor
+from spanbert_lite.pretraining.weights import tokenizer_for
 from spanbert_lite.report import say, shown, warn
 from spanbert_lite.tasks.earlier import (
     learned_before,
@@ -23,6 +24,7 @@ from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.backups import back_up
 from spanbert_lite.training.cards import inherited_licence, lineage
+from spanbert_lite.training.encoders import read_config
 from spanbert_lite.training.inputs import max_positions, require_embeddings
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.progress import describe
@@ -64,7 +66,13 @@ def _finetune(
 ) -> Run:
     folder = model_folder(settings.model)
     data = _data_identity(kind, settings, training, dev)
-    task = kind(load_tokenizer(settings.model), vars(settings), _learned_so_far(settings, data))
+    if settings.tokenizer:
+        tokenizer = tokenizer_for(
+            settings.model, read_config(folder).vocab_size, settings.tokenizer
+        )
+    else:
+        tokenizer = load_tokenizer(settings.model)
+    task = kind(tokenizer, vars(settings), _learned_so_far(settings, data))
     task.earlier = learned_before(folder, kind.name, settings.head)
     training = task.respelled(training)
     if not task.learned:

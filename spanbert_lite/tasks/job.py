@@ -10,11 +10,11 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 from torch import Tensor
 
-from spanbert_lite.report import InputError, counted, say
+from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.settings import FinetuneSettings
 from spanbert_lite.tasks.task import Task
-from spanbert_lite.training.best import BestWeights
+from spanbert_lite.training.best import BestWeights, copy_of, move_between
 from spanbert_lite.training.cards import write_model_card
 from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.job import Batch, sum_of_means
@@ -23,6 +23,11 @@ from spanbert_lite.training.processes import total
 from spanbert_lite.training.runs import write_manifest
 
 _LOWER_IS_BETTER = ("_loss", "_error")
+SLACK, LABEL_SLACK = 0.5, 5  # points below the best dev score, and below one label's F1
+
+
+def _is_about_labels(name: str) -> bool:
+    return name == "macro_f1" or name.startswith("f1_")
 
 
 class FinetuningJob:
@@ -57,6 +62,8 @@ class FinetuningJob:
         self.identity["#vocabulary"] = hashlib.sha256(pieces).hexdigest()[:32]
         self.identity["#starting model"] = weights_digest(self.model.encoder)
         self.best = BestWeights(self.model, max, start_competes=had_head)
+        self.unpractised = task.unpractised(train) if had_head else []
+        self.start = self.best.weights if self.unpractised else {}
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
         rngs = (np.random.default_rng([self.settings.seed, epoch, index]) for index in indices)
@@ -100,9 +107,33 @@ class FinetuningJob:
         """Go back to the best weights, then calibrate and score them on every dev example."""
         self.model.load_state_dict(self.best.weights)
         self.best.weights = {}
-        self.task.finish()
+        kept = {}
         with accelerator.autocast():
-            return self.measure(self.dev, accelerator)
+            if self.start and self.best.index:
+                kept["trained_share"] = self._stay_near_the_start(accelerator)
+            self.task.finish()
+            return self.measure(self.dev, accelerator) | kept
+
+    def _stay_near_the_start(self, accelerator: Accelerator) -> float:
+        """Keep only as much of the training as the dev score needs, and return that share.
+
+        Further steps in the same direction would mostly erase what the new examples never show.
+        """
+        trained, best = copy_of(self.model), self.measure(self.dev_sample, accelerator)
+        needed = {name: best[name] - LABEL_SLACK for name in best if _is_about_labels(name)}
+        needed[self.metric] = best[self.metric] - SLACK
+        for tenths in range(11):
+            share = tenths / 10
+            move_between(self.model, self.start, trained, share)
+            figures = self.measure(self.dev_sample, accelerator)
+            if all(figures.get(name, 0) >= score for name, score in needed.items()):
+                break
+        warn(
+            f"no training example has {self.unpractised[0]}, which the starting model knows. To "
+            f"forget less of it, the run keeps only what the dev score needs: {share:.0%} of the "
+            "change in the weights. To forget none, add earlier examples to both files."
+        )
+        return share
 
     def save(self, folder: Path, checkpoint: bool = False) -> None:
         self.task.save_model(folder)

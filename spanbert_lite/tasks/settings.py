@@ -10,7 +10,13 @@ from spanbert_lite.training.settings import BUDGETS, Dropout, MatrixLoss, Traini
 MIN_STEPS = 400  # three epochs of a few hundred examples are too few updates to learn from
 AS_PUBLISHED = {"dropout": "always", "word_embeddings": "trained"}  # in every paper's preset
 ANSWER_LENGTH = 30  # tokens, as in BERT. Longer answers in the data raise it
-FROM_THE_DATA = ("max_seq_length", "max_query_length", "max_answer_length", "max_evidence")
+FROM_THE_DATA = (
+    "max_seq_length",
+    "max_query_length",
+    "max_answer_length",
+    "max_evidence",
+    "max_span_width",
+)
 CLS_PRESETS = {  # TACRED and GLUE
     "spanbert": {"max_seq_length": 128, "epochs": 10, "batch_size": 32, "learning_rate": 2e-5}
     | AS_PUBLISHED
@@ -29,6 +35,8 @@ class FinetuneSettings(TrainingSettings):
 
     model: str
     """A hub name, a folder or a pre-training run."""
+    tokenizer: str | None = None
+    """A hub name, a folder or a vocab.txt, for a model that has no vocabulary of its own."""
     train_file: Path
     """The examples to learn from."""
     dev_file: Path

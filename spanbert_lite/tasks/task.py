@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from spanbert_lite.formats.twins import with_one_spelling
+from spanbert_lite.formats.twins import labels_of, with_one_spelling
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids, warn_of_unknown
 from spanbert_lite.text.windows import pair_windows
@@ -99,12 +99,15 @@ class Task(ABC):
         earlier = self.earlier.get("labels", [])
         if set(earlier).isdisjoint(labels):
             return labels
-        if absent := [label for label in earlier if label not in labels]:
-            warn(
-                f"no training example has the earlier run's label {absent[0]!r} ({len(absent):,} "
-                "in all). The model will forget it, unless you add some of its earlier examples."
-            )
         return [*earlier, *(label for label in labels if label not in earlier)]
+
+    def unpractised(self, train: Sequence[Any]) -> list[str]:
+        """In words, what a trained head knows and these examples never show."""
+        shown = {label for example in train for label in labels_of(example)}
+        known = self.learned.get("labels", [])
+        if shown.isdisjoint(known):
+            return []
+        return [f"the label {label!r}" for label in known if label not in shown]
 
     def extends_labels_of(self, folder: Path) -> bool:
         """Whether that run's head fits our first labels, so that only the others are new."""

@@ -13,10 +13,10 @@ from huggingface_hub import (
     snapshot_download,
     try_to_load_from_cache,
 )
-from huggingface_hub.errors import RepositoryNotFoundError
+from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils import disable_progress_bars
 
-from spanbert_lite.formats.catalogue import data_folder
+from spanbert_lite.formats.catalogue import catalogue, data_folder
 from spanbert_lite.formats.downloads import download
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import atomic_folder, make_writable, remove_folder
@@ -35,9 +35,17 @@ def model_folder(name: str | Path, weights: bool = True) -> Path:
         raise InputError("is an unfinished run. Give its command again, with --resume.", path)
     if path.exists():
         return path
-    if isinstance(name, Path) or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+    if isinstance(name, Path) or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?(@[\w./-]+)?", name):
         raise InputError("there is no such model folder. Check the path.", path)
     return _downloaded(name, weights) or _from_hub(name, weights)
+
+
+def _repository(name: str) -> tuple[str, str | None]:
+    """`owner/model@revision` in its parts. The lessons' models are pinned in the catalogue."""
+    repository, _, revision = name.partition("@")
+    models = catalogue("models")
+    entry = models.get(repository) or models.get(f"{repository}:tokenizer") or {}
+    return repository, revision or entry.get("revision")
 
 
 @cache
@@ -47,13 +55,16 @@ def _from_hub(name: str, weights: bool) -> Path:
     cached = _cached(name, weights)
     try:
         wanted = _listing(name, weights)[1]
+        repository, revision = _repository(name)
         if weights and not cached:
             say(f"Downloading {name} from the Hugging Face hub.")
         with disable_progress_bars():
-            return Path(snapshot_download(name, allow_patterns=wanted))
+            return Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
     except Exception as error:  # the hub's errors share no base class with its HTTP client's
         if cached:
             return cached
+        if isinstance(error, RevisionNotFoundError):
+            raise InputError(f"The hub has no such revision as {name!r} names.") from None
         if isinstance(error, RepositoryNotFoundError):  # gated ones too
             raise InputError(
                 f"The model {name!r} is not a folder here, and the Hugging Face hub does not show "
@@ -68,8 +79,9 @@ def _from_hub(name: str, weights: bool) -> Path:
 
 
 def _listing(name: str, weights: bool) -> tuple[str | None, list[str]]:
-    """The model's latest revision, and those of its files that we use."""
-    info = model_info(name, timeout=10)
+    """The model's commit, and those of its files that we use."""
+    repository, revision = _repository(name)
+    info = model_info(repository, revision=revision, timeout=10)
     files = [file.rfilename for file in info.siblings or [] if "/" not in file.rfilename]
     patterns = list(_SMALL_FILES)
     if weights:
@@ -82,7 +94,7 @@ def download_model(name: str, target: Path, weights: bool = True) -> None:
     """Make `target` a plain folder with the model's files, each checked against the hub's hash."""
     try:
         revision, names = _listing(name, weights)
-        urls = {file: hf_hub_url(name, file, revision=revision) for file in names}
+        urls = {file: hf_hub_url(_repository(name)[0], file, revision=revision) for file in names}
         facts = {file: get_hf_file_metadata(url) for file, url in urls.items()}
     except Exception as error:
         problem = f"{type(error).__name__}). Check the network, and HF_HUB_OFFLINE."
@@ -106,7 +118,8 @@ def _downloaded(name: str, weights: bool) -> Path | None:
 
 
 def _cached(name: str, weights: bool) -> Path | None:
-    config = try_to_load_from_cache(name, "config.json")
+    repository, revision = _repository(name)
+    config = try_to_load_from_cache(repository, "config.json", revision=revision)
     return if_usable(Path(config).parent, weights) if isinstance(config, str) else None
 
 

@@ -20,9 +20,12 @@ def load_tokenizer(model: str | Path) -> PreTrainedTokenizerBase:
     Unlike `AutoTokenizer`, this never lower-cases text for a vocabulary that has capitals.
     """
     path = model_folder(model, weights=False)
-    tokenizer = _read(path)
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise InputError("holds no vocabulary. Add the tokenizer's files to it.", model)
+    has_files = path.is_file() or has_vocabulary(path)
+    if not has_files or len(tokenizer := _read(path)) <= len(tokenizer.all_special_ids):
+        raise InputError(
+            "holds no vocabulary. Add the tokenizer's files to it, or name them with --tokenizer.",
+            model,
+        )
     for role in ("mask", "pad", "unk"):
         if getattr(tokenizer, f"{role}_token_id") is None:
             raise InputError(f"has no {role} token, so it is not a BERT-family model.", model)
@@ -39,6 +42,10 @@ def load_tokenizer(model: str | Path) -> PreTrainedTokenizerBase:
     if tokenizer.model_max_length > 1_000_000:  # what transformers reports for "not stated"
         tokenizer.model_max_length = 512
     return tokenizer
+
+
+def has_vocabulary(folder: Path) -> bool:
+    return any(any(folder.glob(files)) for files in ("vocab.*", "tokenizer.json", "*.model"))
 
 
 def _read(path: Path, **options: Any) -> PreTrainedTokenizerBase:

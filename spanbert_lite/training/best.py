@@ -14,6 +14,14 @@ def copy_of(model: nn.Module) -> dict[str, Tensor]:
     return {key: tensor.to("cpu", copy=True) for key, tensor in model.state_dict().items()}
 
 
+def move_between(
+    model: nn.Module, start: dict[str, Tensor], trained: dict[str, Tensor], share: float
+) -> None:
+    """Put the model `share` of the way from `start` to `trained`. Other weights stay trained."""
+    averaged = {key: first.lerp(trained[key], share) for key, first in start.items()}
+    model.load_state_dict(trained | averaged)
+
+
 class BestWeights:
     """`best_of` is max for a score, and min for a loss. At a tie the later weights win.
 

@@ -1,8 +1,10 @@
 """A run's folder: finishing it and reading it back. See docs/formats.md."""
 
+import filecmp
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -82,11 +84,22 @@ def replacing_run(folder: Path) -> Iterator[Path]:
             replaced.remove(CARD)
             if (scratch / CARD).exists():
                 (scratch / CARD).replace(scratch / SECOND_CARD)
+        if not (folder / MANIFEST).exists():  # so no finished run has put these files here
+            for name in set(replaced) - {CARD, SECOND_CARD}:
+                _set_aside(folder / name, scratch / name)
         for name in replaced:  # the manifest goes first and comes back last
             (folder / name).unlink(missing_ok=True)
         for file in sorted(scratch.iterdir(), key=lambda file: file.name == MANIFEST):
             file.replace(folder / file.name)
     remove_checkpoints(folder)
+
+
+def _set_aside(present: Path, new: Path) -> None:
+    """Keep a file that someone put in an unfinished run, under the next free name."""
+    if present.is_file() and not (new.exists() and filecmp.cmp(present, new, shallow=False)):
+        names = (present.with_name(f"{present.name}.{number}") for number in count(1))
+        moved = present.rename(next(name for name in names if not name.exists()))
+        say(f"The run needs the name {present.name}, so the file that had it is now {moved.name}.")
 
 
 def finish_run(folder: Path, job: Job, progress: Progress, figures: dict[str, float]) -> Run:

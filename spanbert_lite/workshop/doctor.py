@@ -18,6 +18,7 @@ from spanbert_lite import __version__
 from spanbert_lite.formats.catalogue import is_offline
 from spanbert_lite.report import InputError, counted, shown
 from spanbert_lite.storage import cache_folder, from_stick, make_writable, workspace
+from spanbert_lite.workshop.torch_build import INDEX, nvidia_gpu, suitable_build
 
 Finding = tuple[Literal["ok", "note", "FAIL"], str]  # a note does not stop the lessons
 FREE_GB, MEMORY_GB = 2, 7  # for the lessons' runs; and what an 8 GB laptop reports
@@ -62,6 +63,12 @@ def packages() -> Iterator[Finding]:
         )
 
 
+def _other_build() -> str:
+    index = f"{INDEX}/{suitable_build(nvidia_gpu())}"
+    release = version("torch").partition("+")[0]
+    return f"Run: pip install --force-reinstall torch=={release} --index-url {index}"
+
+
 def training() -> Iterator[Finding]:
     try:
         command = [sys.executable, "-c", _TRAINING_STEP]
@@ -76,6 +83,8 @@ def training() -> Iterator[Finding]:
         cure = "Run: pip install --force-reinstall torch transformers"
         if re.search("DLL|WinError", reason):
             cure = "Install the Visual C++ Redistributable: aka.ms/vs/17/release/vc_redist.x64.exe"
+        elif "no kernel image" in done.stderr:
+            cure = _other_build()
         yield "FAIL", f"PyTorch cannot train here ({reason}). {cure}"
         return
     gflops, _, gpu = done.stdout.strip().rpartition("\n")[2].partition(" ")
@@ -85,6 +94,8 @@ def training() -> Iterator[Finding]:
             "note",
             "Lessons take their larger gpu size if they can download its model.",
         )
+    elif nvidia_gpu():
+        yield "note", f"This machine has an NVIDIA GPU that PyTorch does not use. {_other_build()}"
     elif int(gflops) < 100:
         yield (
             "note",

@@ -143,7 +143,7 @@ def test_the_limit_on_unpacking(compress, unit, tmp_path):
 
 
 def test_the_limit_on_a_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "LONGEST_LINE", 5)
+    monkeypatch.setattr(files, "memory_gb", lambda: 5.5 / files.CHARACTERS_PER_GB)
     (file := tmp_path / "file").write_text("four\nfive!", "utf-8")
     assert list(files.read_lines(file)) == [(1, "four"), (2, "five!")]
     file.write_text("four\nsixsix", "utf-8")

@@ -5,7 +5,8 @@ import json
 import pytest
 
 import spanbert_lite as sl
-from spanbert_lite.formats import records
+from spanbert_lite.formats import files, records
+from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.formats.files import list_files
 from spanbert_lite.formats.texts import checked_texts
 from tests.helpers import command, written
@@ -67,6 +68,25 @@ def test_rows_with_one_id_each_get_their_own():
 
 
 def test_a_file_of_too_many_lines_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "MOST_LINES", 10)
+    monkeypatch.setattr(records, "memory_gb", lambda: 10.5 / records.LINES_PER_GB)
     with pytest.raises(sl.InputError, match="over 10 lines"):
         checked_texts(written(tmp_path, "text\n" + "a\n" * 10))
+
+
+def test_a_file_of_too_many_characters_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "CHARACTERS_PER_GB", 50)
+    monkeypatch.setattr(records, "memory_gb", lambda: 2)
+    with pytest.raises(sl.InputError, match=r"over 100 characters.* GB"):
+        checked_texts(written(tmp_path, "text\n" + "a row of text\n" * 10))
+
+
+@pytest.mark.parametrize("part", range(12, 40))
+def test_a_long_line_of_prose_is_read_in_parts_and_stays_one_document(tmp_path, monkeypatch, part):
+    first = "The ferry sails. It is blue, and very slow. "
+    file = written(tmp_path, f"{first}\r\nIt docks.\r\n\r\n{first}")
+    monkeypatch.setattr(files, "PART", part)
+    paragraphs = list(read_corpus([file]))
+    assert max(len(paragraph.text) for paragraph in paragraphs) < len(first)
+    assert sum(paragraph.starts_document for paragraph in paragraphs) == 2
+    words = [word for paragraph in paragraphs for word in paragraph.text.split()]
+    assert words == file.read_text("utf-8").split()

@@ -16,6 +16,7 @@ from spanbert_lite.pretraining.pmr.model import PmrModel, target_counts
 from spanbert_lite.pretraining.pmr.queries import Context, hide_words
 from spanbert_lite.pretraining.pmr.settings import AnchorSettings
 from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.training.best import BestWeights
 from spanbert_lite.training.job import padded_batch
 from tests.helpers import (
     FAMILIES,
@@ -202,3 +203,14 @@ def test_the_share_of_negatives(queries, negatives):
     assert examples == list(anchors) and all(e.query for e in examples)
     if queries == "closest":
         assert not any(places_of(e.query, e.context[slice(*e.centre)]) for e in positives)
+
+
+def test_it_keeps_its_best_weights(pmr, monkeypatch, tmp_path):
+    scores, note = iter([0, 9, 1]), BestWeights.note
+    monkeypatch.setattr(BestWeights, "note", lambda self, _: note(self, next(scores)))
+    best = sl.pretrain(**pmr | {"preset": None})
+    last = sl.pretrain(**pmr | {"keep": "last", "output_dir": tmp_path / "last"})
+    assert best.metrics["best_step"] == 3
+    assert best.metrics["span_loss"] == last.history["dev"][1]["span_loss"]
+    a, b = weights(best.path), weights(last.path)
+    assert not all(a[key].equal(b[key]) for key in a)

@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import spanbert_lite as sl
-from tests.helpers import stopped_then_resumed, written
+from tests.helpers import command, stopped_then_resumed, written
 
 PRICES = [{"text": f"the {w}", "label": y} for w, y in [("sea", 310.5), ("town", 925.5)]]
 
@@ -102,3 +102,25 @@ def test_gold_evidence_may_not_give_the_label_away(tune, tmp_path):
         tune("verify", rows, pages=pages)
     retrieved = [row | {"predicted_evidence": [["Sea", 0]]} for row in rows]
     assert tune("verify", retrieved, pages=pages).metrics["total"] == 2
+
+
+def test_a_class_named_minus_one_is_pointed_out(tune, capsys):
+    tune("classify", [{"text": f"the sea {y}", "label": y} for y in ("-1", "0", "1")])
+    assert "'-1' is learned as a class" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("metric", "gold", "predicted", "name"),
+    [
+        (
+            "glue",
+            "text,label\na,good\nb,Good\nc,good\nd,bad\n",
+            "GOOD\ngood\ngood\nBad\n",
+            "accuracy",
+        ),
+        ("ner", "Oda B-PER\n\nTarn B-per\n", "Oda B-Per\n\nTarn B-PER\n", "f1"),
+    ],
+)
+def test_score_reads_labels_as_evaluate_does(tmp_path, capsys, metric, gold, predicted, name):
+    files = written(tmp_path, gold), written(tmp_path, predicted)
+    assert command(capsys, "score", metric, *files)[name] == 100

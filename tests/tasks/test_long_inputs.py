@@ -79,3 +79,13 @@ def test_the_words_between_two_entities_are_never_cut(tune):
     assert relate("the " * 300 + "Oda and Ilse" + " the" * 300, "Oda", "Ilse").label
     with pytest.raises(sl.InputError, match="too long"):
         relate("Oda " + "the " * 300 + "Ilse", "Oda", "Ilse")
+
+
+def test_a_mention_may_be_as_long_as_those_in_the_data(tune, capsys):
+    words = ["sea"] * 40 + ["is", "it"]
+    document = [{"sentences": [words], "clusters": [[[0, 39], [41, 41]]]}]
+    resolver = sl.load(tune("coref", document))
+    assert "cannot be found" not in capsys.readouterr().err
+    [example] = resolver.task.read(document, True, {})
+    assert [0, 39] in resolver.task.features(example)[0].notes.tolist()
+    assert resolver.task.options["max_span_width"] == 40

@@ -1,14 +1,16 @@
 """Offsets and words are right in every script and vocabulary."""
 
 import json
+import shutil
 
 import pytest
+import transformers
 from transformers import AutoTokenizer, BertTokenizer
 
 import spanbert_lite as sl
 from spanbert_lite.formats.entities import checked_sentences
 from spanbert_lite.formats.qa import read_questions
-from tests.helpers import SAMPLES, qa_row, tiny_stock, written
+from tests.helpers import SAMPLES, command, qa_row, tiny_stock, written
 
 FIT = {"max_steps": 50, "learning_rate": 1e-2, "dropout": "never"}
 
@@ -100,3 +102,32 @@ def test_a_folder_of_the_authors_fine_tuning_scripts_loads(uncased, tmp_path):
     tokens = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
     (folder / "vocab.txt").write_text("\n".join(tokens), encoding="utf-8")
     assert sl.load_tokenizer(folder).get_vocab() == tokenizer.get_vocab()
+
+
+@pytest.mark.parametrize("head", ["tags", "crf"])
+def test_transformers_pipeline_finds_a_name_of_many_tokens_whole(tune, head):
+    rows = [{"tokens": ["the", "tarbolin", "sea"], "tags": ["O", "B-name", "O"]}]
+    run = tune("ner", rows, head=head, max_steps=40, learning_rate=5e-3)
+    assert len(sl.load_tokenizer(run.path).tokenize("tarbolin")) > 2
+    tagger = transformers.pipeline("ner", str(run.path), aggregation_strategy="simple")
+    assert [(e["start"], e["end"]) for e in tagger("the tarbolin sea")] == [(4, 12)]
+
+
+def test_a_model_with_no_vocabulary_is_fine_tuned_with_a_named_one(tune, bert, tmp_path):
+    (bare := tmp_path / "bare").mkdir()
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(bert / name, bare)
+    rows = [qa_row("It is at sea.", "sea")]
+    with pytest.raises(sl.InputError, match=r"no vocabulary.*--tokenizer"):
+        tune("qa", rows, model=bare)
+    run = tune("qa", rows, model=bare, tokenizer=bert)
+    assert sl.load_tokenizer(run.path).get_vocab() == sl.load_tokenizer(bert).get_vocab()
+
+
+def test_a_pronouns_offset_may_count_utf16_units(tmp_path, capsys):
+    """Its offset is then nearer to the second `she` than to the first, which is meant."""
+    text = "😀" * 6 + " she, she told Oda and Ilse."
+    row = {"text": text, "pronoun": "she", "pronoun_start": 13, "candidates": ["Oda", "Ilse"]}
+    file, fixed = written(tmp_path, json.dumps(row | {"answer": "Oda"})), tmp_path / "fixed"
+    command(capsys, "check", file, "--json", "--fixed", fixed)
+    assert json.loads(fixed.read_bytes())["pronoun_start"] == 7

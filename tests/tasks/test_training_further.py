@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import spanbert_lite as sl
-from tests.helpers import SAMPLES, qa_row, stopped_then_resumed, weights
+from spanbert_lite.tasks.task import Task
+from tests.helpers import SAMPLES, qa_row, stopped_then_resumed, weights, written
 
 STILL = {"learning_rate": 1e-9}
 FIT = {"max_steps": 40, "learning_rate": 5e-3}
@@ -87,3 +88,41 @@ def test_a_pronoun_model_keeps_its_threshold(tune):
     first = tune("pronoun", gap, **FIT)
     run = tune("pronoun", SAMPLES / "pronouns.csv", "next", model=first)
     assert run.metrics["threshold"] == first.metrics["threshold"]
+
+
+def test_without_an_earlier_label_training_goes_only_as_far_as_it_must(tune, monkeypatch):
+    first = tune("classify", texts(sea="wet", town="dry", bridge="high"), **FIT)
+    new = texts(sea="wet", fog="damp")
+    run = tune("classify", new, "next", model=first, **FIT)
+    monkeypatch.setattr(Task, "unpractised", lambda *_: [])
+    whole = tune("classify", new, "whole", model=first, **FIT)
+    share, key = run.metrics["trained_share"], "bert.pooler.dense.weight"
+    assert run.metrics["accuracy"] == 100 and 0 < share < 1
+    between = weights(first.path)[key].lerp(weights(whole.path)[key], share)
+    torch.testing.assert_close(weights(run.path)[key], between)
+
+
+def test_a_reader_still_abstains_after_questions_that_all_have_answers(tune):
+    rows = [qa_row("It is at sea.", "sea"), qa_row("It is not.", "", id="none")]
+    run = tune("qa", rows[:1], "next", model=tune("qa", rows, **FIT), **FIT)
+    assert [sl.load(run)(row["question"], row["context"]).text for row in rows] == ["sea", ""]
+
+
+def test_with_every_label_in_the_new_data_all_of_the_training_is_kept(tune):
+    rows = texts(sea="wet", town="dry")
+    run = tune("classify", rows, "next", model=tune("classify", rows), **FIT)
+    assert "trained_share" not in run.metrics
+
+
+def test_a_new_mlm_head_counts_as_trained_only_once_it_beats_frequencies(
+    family_folder, quick, tmp_path, capsys
+):
+    text = written(tmp_path, "".join(f"the sea is near the town {k}.\n\n" for k in range(200)))
+    quick |= {"model": family_folder("bert", "AutoModel"), "corpus": text, "sbo_weight": 0}
+    short = sl.pretrain(**quick | {"max_steps": 1, "learning_rate": 1e-9, "masking": "piece"})
+    with pytest.raises(sl.InputError, match="no trained MLM head"):
+        sl.load(short)
+    more = {"model": short, "output_dir": tmp_path / "long", "max_steps": 60, "learning_rate": 5e-3}
+    long = sl.pretrain(**quick | more | {"masking": "piece"})
+    assert capsys.readouterr().err.count("MLM head new") == 2
+    assert sl.load(long)("the sea is near the town", "near")

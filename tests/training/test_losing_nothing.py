@@ -1,13 +1,17 @@
 """A run or a command destroys no file of the user's, shares none, and leaves the process alone."""
 
 import csv
+import errno
+import gc
 import json
 import os
 import pickle
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,12 +20,16 @@ from accelerate.state import AcceleratorState
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
+from spanbert_lite.training import loop, runs
+from spanbert_lite.training.job import Batch
 from tests.helpers import (
+    QUESTIONS,
     SAMPLES,
     command,
     qa_row,
     stopped_then_resumed,
     stopping_at_a_checkpoint,
+    weights,
     written,
 )
 
@@ -221,3 +229,66 @@ def test_a_cache_file_with_zeros_in_it_is_made_again(quick, monkeypatch, tmp_pat
 def test_a_full_disk_is_named(tune):
     with pytest.raises(SystemExit, match="No space left"):
         predict(tune("classify", REVIEWS), REVIEWS, "/dev/full")
+
+
+def test_a_full_disk_is_named_by_check():
+    with pytest.raises(SystemExit, match="No space left"):
+        main(["check", str(REVIEWS), "--fixed", "/dev/full"])
+
+
+def test_a_full_disk_at_the_last_save_loses_no_training(tune, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(sl.InputError, match=r"No space.*--resume"):
+        patch.setattr(runs, "loss_plot", full)
+        tune("classify", REVIEWS)
+    run = tune("classify", REVIEWS, resume=True)
+    torch.testing.assert_close(weights(run.path), weights(tune("classify", REVIEWS, "whole").path))
+
+
+def test_a_file_that_has_a_name_of_the_runs_is_set_aside(tune, tmp_path, monkeypatch):
+    with stopping_at_a_checkpoint(monkeypatch):
+        tune("classify", REVIEWS, save_steps=1)
+    (tmp_path / "run/config.json").write_text("mine", encoding="utf-8")
+    run = tune("classify", REVIEWS, resume=True)
+    assert (run.path / "config.json.1").read_text("utf-8") == "mine" and sl.load(run).labels
+
+
+@pytest.mark.parametrize("kind", ["pretrain", "classify", "qa"])
+def test_a_finished_run_lets_go_of_its_model(tune, quick, kind):
+    def encoders():
+        return sum(type(thing).__name__ == "BertModel" for thing in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = encoders()
+        if kind == "pretrain":
+            sl.pretrain(**quick)
+        else:
+            tune(kind, QUESTIONS if kind == "qa" else REVIEWS)
+        assert encoders() == before
+    finally:
+        gc.enable()
+
+
+def test_only_cuda_copies_a_batch_in_the_background():
+    spy = SimpleNamespace(to=lambda device, non_blocking: non_blocking)
+    copies = [Batch({"x": spy}, {}, 0).on(device)["x"] for device in ("cpu", "mps", "cuda:1")]
+    assert copies == [False, False, True]
+
+
+def test_on_a_stop_every_process_waits_for_the_save(quick, monkeypatch):
+    @contextmanager
+    def already_asked_to_stop():
+        yield SimpleNamespace(is_set=lambda: True)
+
+    saved = []
+    monkeypatch.setattr(loop, "deferred_interrupt", already_asked_to_stop)
+    monkeypatch.setattr(
+        loop, "wait_for_everyone", lambda: saved.extend(quick["output_dir"].glob("checkpoints/*"))
+    )
+    with pytest.raises(KeyboardInterrupt):
+        sl.pretrain(**quick)
+    assert len(saved) == 1

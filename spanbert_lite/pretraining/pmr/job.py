@@ -16,12 +16,15 @@ from spanbert_lite.metrics.labels import f1_of
 from spanbert_lite.pretraining.pmr.data import Readings
 from spanbert_lite.pretraining.pmr.model import PmrModel, target_counts
 from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.report import say
 from spanbert_lite.text.hub import model_folder
+from spanbert_lite.training.best import BestWeights
 from spanbert_lite.training.cards import inherited_licence, lineage, write_model_card
 from spanbert_lite.training.encoders import weights_digest
 from spanbert_lite.training.job import Batch, decay_groups, padded_batch, sum_of_means
 from spanbert_lite.training.loop import mean_losses
 from spanbert_lite.training.processes import total
+from spanbert_lite.training.progress import Progress
 from spanbert_lite.training.runs import write_manifest
 
 
@@ -35,6 +38,7 @@ class PmrJob:
         name = str(settings.model)
         start = model_folder(name)
         self.origin = lineage(name, start), inherited_licence(name, start)
+        self.best = BestWeights(model, max, model.had_head) if settings.keep == "best" else None
 
         dev = np.random.default_rng(0).permutation(dev)[: settings.dev_blocks]
         dev, size = dev[np.argsort(data.lengths[dev], kind="stable")], settings.inputs_at_once(1)
@@ -83,11 +87,28 @@ class PmrJob:
             tally.update(_hits(band, relevance, inputs["answers"], inputs["relevant"][:, 0]))
         n = total(accelerator, tally)
         counts = {name: sum(batch.counts[name] for batch in self.dev_batches) for name in terms}
-        return mean_losses({name: n[name] for name in terms}, counts) | {
+        figures = mean_losses({name: n[name] for name in terms}, counts) | {
             "answer_accuracy": 100 * n["best"] / max(n["positives"], 1),
             "span_f1": 100 * f1_of(n["right"] / max(n["found"], 1), n["right"] / max(n["gold"], 1)),
             "relevance_accuracy": 100 * n["judged"] / n["inputs"],
         }
+        if self.best:
+            self.best.note(figures["answer_accuracy"])
+        return figures
+
+    def finish(self, progress: Progress) -> dict[str, float]:
+        """Put the weights that --keep asks for in the model, and give their dev figures."""
+        if self.best is None:
+            return {}
+        self.model.load_state_dict(self.best.weights)
+        figures = dict(progress.dev[self.best.index])
+        step, before = figures.pop("step"), progress.dev[0]["answer_accuracy"]
+        del figures["tokens"]  # the run reports all that it read
+        say(
+            f"Kept the weights of step {step:,}. The dev answer_accuracy is "
+            f"{figures['answer_accuracy']:.1f}, and was {before:.1f} before training."
+        )
+        return figures | {"best_step": step}
 
     def save(self, folder: Path, checkpoint: bool = False) -> None:
         self.model.save(folder)
@@ -96,9 +117,13 @@ class PmrJob:
         write_manifest(folder, task="pretrain", heads=["matrix"], **stored)
         summary = "A reader pre-trained on links, as PMR. Open it with `spanbert_lite.load`."
         write_model_card(folder, summary, *self.origin)
+        if checkpoint and self.best:
+            self.best.save(folder)
 
     def restore(self, folder: Path) -> None:
         self.model.load_state_dict(PmrModel(folder, self.model.loss).state_dict())
+        if self.best:
+            self.best.restore(folder)
 
 
 _TALLIED = ("inputs", "positives", "judged", "best", "found", "gold", "right")

@@ -36,7 +36,8 @@ def pretrain_reader(settings: PretrainSettings, files: list[Path], accelerator: 
     if isinstance(start, Run):
         return start
     progress = train(job, settings, accelerator, checkpoint=start)
-    run = finish_run(settings.output_dir, job, progress, {"examples": len(job.train)})
+    figures = job.finish(progress) | {"examples": len(job.train)}
+    run = finish_run(settings.output_dir, job, progress, figures)
     back_up(settings)
     if not run.metrics["span_f1"]:
         cure = "--matrix-loss softmax" if model.loss == "bce" else "more links"

@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from spanbert_lite.heads.span_ranking import Ranking, SpanRanker, antecedent_loss
+from spanbert_lite.tasks.coref.settings import SPAN_WIDTH
 from spanbert_lite.training.encoders import load_encoder
 from spanbert_lite.training.weights import load_head, read_heads, save_encoder_and_head
 
@@ -21,8 +22,12 @@ class CorefModel(nn.Module):
         super().__init__()
         self.encoder, self.options = load_encoder(folder), options
         H = self.encoder.config.hidden_size
-        size = options["ffnn_size"] or len(read_heads(folder).get(f"{PREFIX}from_i.bias", range(H)))
-        self.span_ranking = SpanRanker(H, size, options["max_span_width"])
+        stored = read_heads(folder)
+        size = options["ffnn_size"] or len(stored.get(f"{PREFIX}from_i.bias", range(H)))
+        # Spans that are wider than the table of widths share its last embedding.
+        widths = options["max_span_width"] or SPAN_WIDTH
+        widths = len(stored.get(f"{PREFIX}width.weight", range(widths)))
+        self.span_ranking = SpanRanker(H, size, widths)
         self.had_head = load_head(self.span_ranking, PREFIX, folder)
 
     def encode(self, input_ids: Tensor, segment: Tensor) -> Tensor:

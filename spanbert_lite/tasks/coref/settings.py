@@ -7,6 +7,8 @@ from spanbert_lite.tasks.settings import FinetuneSettings
 from spanbert_lite.training.settings import Dropout
 
 _PAPER = {"epochs": 20, "ffnn_size": 3000, "mention_weight": 0, "word_embeddings": "trained"}
+SPAN_WIDTH = 30  # tokens, as in the paper. Longer mentions in the data raise it
+_PAPER["max_span_width"] = SPAN_WIDTH
 
 
 @dataclass(kw_only=True)
@@ -30,8 +32,8 @@ class CorefSettings(FinetuneSettings):
     """Tokens in a segment. The encoder reads each segment alone."""
     train_segments: int = 3
     """Training sees this many consecutive segments of a document, drawn anew in each epoch."""
-    max_span_width: int = 30
-    """The most pieces in a mention."""
+    max_span_width: int | None = None
+    """The most tokens in a mention. None is 30, or the data's longest."""
     spans_per_piece: float = 0.4
     """How many candidate spans survive pruning, for each piece of the document."""
     antecedents: int = 50

@@ -14,7 +14,8 @@ from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import capitalised_runs, link_equal_text
 from spanbert_lite.tasks.coref.model import CorefModel
 from spanbert_lite.tasks.coref.resolver import Resolution, Resolver
-from spanbert_lite.tasks.coref.segments import by_character, candidate_spans, segmented
+from spanbert_lite.tasks.coref.segments import Segmented, by_character, candidate_spans, segmented
+from spanbert_lite.tasks.coref.settings import SPAN_WIDTH
 from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.training.job import decay_groups
 
@@ -57,16 +58,29 @@ class CorefTask(Task):
         }
         return [*decay_groups(encoder, rate, weight_decay), head]
 
-    def features(self, example: Document) -> list[Feature]:
+    def needed_lengths(self, examples: Sequence[Document], limit: int) -> dict[str, int]:
+        widest = SPAN_WIDTH
+        for example in examples:
+            example, _, text = self._tokenised(example)
+            for s, e in (mention for cluster in example.clusters or () for mention in cluster):
+                widest = max(widest, int(text.word_spans[e, 1] - text.word_spans[s, 0]) + 1)
+        return {"max_span_width": widest}
+
+    def _tokenised(self, example: Document) -> tuple[Document, np.ndarray, Segmented]:
+        """The document in the words that the model sees, the given word of each, and its tokens."""
         word_of = np.arange(len(example.words))
         if self.learned.get("by_character"):
             example, word_of = by_character(example)
         # A word has a space before it, as byte-level vocabularies expect, and at least one piece.
-        unknown, width = np.array([self.tokenizer.unk_token_id]), self.options["max_span_width"]
+        unknown = np.array([self.tokenizer.unk_token_id])
         pieces = self.encoder.ids([f" {word}" for word in example.words])
         pieces = [ids if len(ids) else unknown for ids in pieces]
         text = segmented(example, pieces, self.frame, self.options["max_seq_length"])
-        mentions = candidate_spans(example, text.word_spans, width)
+        return example, word_of, text
+
+    def features(self, example: Document) -> list[Feature]:
+        example, word_of, text = self._tokenised(example)
+        mentions = candidate_spans(example, text.word_spans, self.options["max_span_width"])
         number = {m: k for k, c in enumerate(example.clusters or (), start=1) for m in c}
         genre = example.id[:2] if example.id[:2] in GENRES and example.id[2:3] == "/" else "nw"
         inputs = {

@@ -56,6 +56,7 @@ class TagModel(nn.Module):
         attention_mask: Tensor,  # (B, T)
         firsts: Tensor,  # (B, W): the position of each word's first piece, then zeros
         tags: Tensor,  # (B, W): each word's tag; -1 if unlabelled
+        later_tags: Tensor,  # (B, T): 1 + the tag of each piece that is not a word's first, else 0
     ) -> dict[str, Any]:
         logits = self.stock(input_ids, attention_mask=attention_mask).logits.float()  # (B, T, tags)
         emissions = logits.gather(1, firsts[..., None].expand(-1, -1, logits.shape[2]))
@@ -65,6 +66,9 @@ class TagModel(nn.Module):
         else:
             losses = self.crf.loss(emissions, is_word, gold)
         sums: dict[str, Any] = {"tag": losses.where(tags[:, 0] >= 0, 0).sum()}
+        # We read only a word's first piece, but transformers' pipeline reads them all.
+        later = cross_entropy(logits.mT, later_tags - 1, ignore_index=-1, reduction="sum")
+        sums["tag"] = sums["tag"] + later
         if not torch.is_grad_enabled():
             path = self.crf.viterbi(emissions, is_word) if self.crf else emissions.argmax(2)
             sums["outputs"] = path, emissions.softmax(2).gather(2, path[..., None])[..., 0]

@@ -1,5 +1,6 @@
 """Named entities with the ordinary heads: a tag for each word, read from its first piece."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,12 @@ from spanbert_lite.training.encoders import read_config
 
 
 class TaggingTask(NerTask):
+    per_token = ("input_ids", "later_tags")
     model: TagModel
 
     def learn(self, train: Sequence[Sentence], dev: Sequence[Sentence]) -> None:
         super().learn(train, dev)
+        self.learned["tags_every_piece"] = True
         if self.learned["nested"]:
             warn("tags cannot nest, so only the outermost entities are learned. Try --head matrix.")
 
@@ -52,9 +55,22 @@ class TaggingTask(NerTask):
                     tags[k] = self.tags.index(tag if tag in self.tags else f"I-{kind}")
             positions = own - start + len(self.frame.before) if len(own) else np.zeros(1, int)
             inputs = self.frame.single(ids[start:stop]) | {"firsts": positions, "tags": tags}
+            inputs["later_tags"] = self.frame.aligned(
+                self._later_tags(tags, own - start, stop - start)
+            )
             counts = {"tag": 0 if example.label is None else len(own)}
             features.append(Feature(inputs, counts, notes=((start, stop), own, words)))
         return features
+
+    def _later_tags(self, tags: np.ndarray, firsts: np.ndarray, pieces: int) -> np.ndarray:
+        """(pieces,): a word's later pieces continue its tag, plus 1. All other pieces get 0."""
+        later = np.zeros(pieces, int)
+        if self.learned.get("tags_every_piece") and len(firsts) and tags[0] >= 0:
+            names = [re.sub("^B-", "I-", self.tags[tag]) for tag in tags]
+            continued = np.array([self.tags.index(name) for name in names])
+            later[firsts[0] :] = np.repeat(1 + continued, np.diff(firsts, append=pieces))
+            later[firsts] = 0
+        return later
 
     def decode(self, example: Sentence, features: list[Feature], outputs: list[Any]) -> list[Found]:
         """A word gets its tag from the window in which it has the most context."""

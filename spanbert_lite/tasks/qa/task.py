@@ -53,15 +53,21 @@ class QaTask(Task):
         in_train, in_dev = (sum(not q.answers for q in questions) for questions in (train, dev))
         if self.earlier.get("threshold") is not None:
             self.learned["threshold"] = self.earlier["threshold"]
-            if not in_train:
-                warn("every training question has an answer, so the model may forget to abstain.")
         if in_train or in_dev:
             say(f"Unanswerable questions: {in_train:,} in training, {in_dev:,} in dev.")
             self.learned.setdefault("threshold", DEFAULT_THRESHOLDS[self.options["head"]])
-        if bool(in_train) != bool(in_dev):
-            warn(
-                "only one of train and dev has unanswerable questions, so abstaining will be poor."
-            )
+        if "threshold" in self.earlier:
+            return
+        if in_dev and not in_train:
+            warn("only dev has unanswerable questions, so nothing teaches the model to abstain.")
+        elif in_train and not in_dev:
+            warn("dev has no unanswerable question, so the threshold for abstaining is not tuned.")
+
+    def unpractised(self, train: Sequence[Question]) -> list[str]:
+        could_abstain = self.earlier.get("threshold") is not None
+        return (
+            ["an unanswerable question"] if could_abstain and all(e.answers for e in train) else []
+        )
 
     def _learn_whether_all_are_required(self, examples: Sequence[Question]) -> None:
         counts, most = self.options["head"] == "multi-span", self.options["max_answers"]
