@@ -13,6 +13,7 @@ from spanbert_lite.formats.files import Line
 from spanbert_lite.formats.findings import Findings, UnreadableError
 from spanbert_lite.formats.records import LabelledFile, Record, one_line
 from spanbert_lite.formats.tables import parse_cell
+from spanbert_lite.formats.twins import spelled_like
 from spanbert_lite.metrics.fever import NOT_ENOUGH_INFO, Sentence, normalise_label
 from spanbert_lite.report import InputError, counted, say
 
@@ -92,7 +93,7 @@ def _claim(findings: Findings, record: Record, key: str, place: str) -> Claim:
     text = fields.get("claim")
     if not (isinstance(text, str) and text.strip()):
         raise UnreadableError("has no claim")
-    label = normalise_label(one_line(fields.get("label", fields.get("claim_label")))) or None
+    label = _label(fields.get("label", fields.get("claim_label"))) or None
     given: Any = fields.get("evidence", fields.get("evidences"))
     if isinstance(given, str):
         parsed = parse_cell(given)
@@ -112,7 +113,7 @@ def _claim(findings: Findings, record: Record, key: str, place: str) -> Claim:
             raise TypeError
         evidence = [_evidence(item, k) for k, item in enumerate(given)]
         if "claim_label" in fields and "evidences" in fields:  # CLIMATE-FEVER labels each sentence
-            said = [normalise_label(one_line(item.get("evidence_label"))) for item in given]
+            said = [_label(item.get("evidence_label")) for item in given]
             counts = [label] if label != "DISPUTED" else ["SUPPORTS", "REFUTES"]
             groups = tuple((e[:2],) for e, own in zip(evidence, said, strict=True) if own in counts)
             layout = "climate-fever"
@@ -141,3 +142,11 @@ def _evidence(item: Any, index: int) -> Evidence:
         return Evidence(page, int(numbered[1]) if numbered else index, text.strip())
     page, line, *rest = item
     return Evidence(str(page), int(line), readable(rest[0]) if rest else None)
+
+
+def _label(given: Any) -> str:
+    """FEVER's own labels decide which evidence counts, so they get their usual spelling here."""
+    usual = ("SUPPORTS", "REFUTES", NOT_ENOUGH_INFO, "DISPUTED")
+    label = normalise_label(one_line(given))
+    [spelled] = spelled_like([label], usual)
+    return spelled

@@ -6,6 +6,7 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.formats import files, records
+from spanbert_lite.formats.claims import checked_claims
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.formats.files import list_files
 from spanbert_lite.formats.texts import checked_texts
@@ -90,3 +91,11 @@ def test_a_long_line_of_prose_is_read_in_parts_and_stays_one_document(tmp_path, 
     assert sum(paragraph.starts_document for paragraph in paragraphs) == 2
     words = [word for paragraph in paragraphs for word in paragraph.text.split()]
     assert words == file.read_text("utf-8").split()
+
+
+@pytest.mark.parametrize("label", ["SUPPORTS.", "ＳＵＰＰＯＲＴＳ"])
+def test_a_claims_gold_evidence_survives_another_spelling_of_its_label(label):
+    evidence = {"article": "Ferry", "evidence_id": "Ferry:0", "evidence": "It is blue."}
+    row = {"claim": "It is.", "evidences": [evidence | {"evidence_label": "SUPPORTS"}]}
+    [claim] = checked_claims([row | {"claim_label": label}])
+    assert (claim.label, claim.groups) == ("SUPPORTS", ((("Ferry", 0),),))
