@@ -14,6 +14,8 @@ import nbformat
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 
+from spanbert_lite.storage import workspace
+
 ROOT = Path(__file__).resolve().parent.parent
 BADGE = "[![Open in Colab](https://colab.research.google.com/assets/colab-badge.svg)]"
 SETUP = """\
@@ -45,6 +47,8 @@ def synced(notebook: NotebookNode, name: str, repository: str) -> NotebookNode:
 
 
 def executed(notebook: NotebookNode) -> NotebookNode:
+    if any((workspace() / "answers").glob("*.py")):
+        sys.exit(f"Move {workspace() / 'answers'} away first, or the outputs would show your answers.")
     parameters = next(c for c in notebook.cells if "parameters" in c.metadata.get("tags", []))
     source, parameters.source = parameters.source, 'SIZE = "laptop"'
     NotebookClient(

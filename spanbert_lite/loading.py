@@ -80,6 +80,8 @@ def load_task(
     folder = model_folder(name)
     own, manifest = _task_name(folder), read_manifest(folder)
     kind, settings, learned = task or own, manifest.get("settings", {}), manifest.get("learned", {})
+    if not any(folder.glob("*")) and folder.is_dir():
+        raise InputError("holds no model. Did its training end with an error?", name)
     if not manifest and own == "qa":  # see QaTask.save_model
         learned = dict(getattr(read_config(folder), "spanbert_lite", {}))
     if task != "pronoun" and has_extractor(folder):

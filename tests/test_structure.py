@@ -68,7 +68,7 @@ def arguments(thing):
 
 
 def test_the_documented_surface_is_the_real_one():
-    listed = set()
+    listed = {("spanbert_lite.course.mine", "my")}  # an object, so it has no arguments
     for module, name, signature in documented():
         assert arguments(getattr(import_module(module), name)) == signature, name
         listed.add((module, name))

@@ -119,7 +119,8 @@ def _relations(settings: ScoreSettings) -> Figures:
     examples = with_one_spelling(checked_relations(settings.gold))
     gold, ids = [str(e.label) for e in examples], [e.id for e in examples]
     predicted = spelled_like(read_label_list(settings.predictions, ids), set(gold))
-    negative = negative_label({*gold, *predicted}, settings.negative_label)
+    named = settings.negative_label and spelled_like([settings.negative_label], set(gold))[0]
+    negative = negative_label({*gold, *predicted}, named)
     if negative is None:
         require_known_negative(gold, settings.negative_label)
     elif negative not in {*gold, *predicted}:
@@ -274,10 +275,13 @@ def _entities(settings: ScoreSettings) -> Figures:
 def _choices(settings: ScoreSettings) -> Figures:
     gold, right = checked_choices(settings.gold), 0
     predicted = read_label_list(settings.predictions, [example.id for example in gold])
-    for example, given in zip(gold, predicted, strict=True):
-        names = [*ascii_uppercase[: len(example.options)], *example.options]
+    pairs = list(zip(gold, predicted, strict=True))
+    are_letters = all(given in [*ascii_uppercase[: len(e.options)]] for e, given in pairs)
+    for example, given in pairs:
+        letters, options = ascii_uppercase[: len(example.options)], example.options
+        names = [*letters, *options] if are_letters else [*options, *letters]  # an option may be C
         if given not in names:
             problem = f"id {example.id} has {given!r}, which is not an option or its letter."
             raise InputError(problem, settings.predictions)
-        right += example.is_right(names.index(given) % len(example.options))
+        right += example.is_right(names.index(given) % len(options))
     return {"accuracy": 100 * right / len(gold)}

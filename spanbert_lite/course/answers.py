@@ -18,8 +18,9 @@ from spanbert_lite.display.picture import (
     new_figure,
 )
 from spanbert_lite.masking.spans import Span
-from spanbert_lite.text.windows import Window, most_context
+from spanbert_lite.text.windows import Window
 
+_FORBIDDEN = -1000  # a move with a lower score is not drawn
 _WINDOW = "#c5d9d5"
 _SHADES = colormaps["BuGn"].with_extremes(bad=PALE)
 
@@ -37,38 +38,36 @@ def draw_span_scores(pieces: Sequence[str], scores: Any, label: str) -> Picture:
     names = [drawable(piece) for piece in pieces]
     ax.set_xticks(range(n), names, parse_math=False, size=9)
     ax.set_yticks(range(n), names, parse_math=False, size=9)
-    ax.set(xlabel="last piece, e", ylabel="first piece, s")
+    ax.set(xlabel="last token, e", ylabel="first token, s")
     ax.set(xlim=(-0.5, n - 0.5), ylim=(n - 0.5, -0.5))
     title = f"The best {label} is at ({s}, {e}): {' '.join(names[s : e + 1])}"
     figure.suptitle(title, size=11, parse_math=False)
-    return Picture(figure, f"A grid of spans, by first and last piece. {title}.")
+    return Picture(figure, f"A grid of spans, by first and last token. {title}.")
 
 
 def draw_windows(windows: Sequence[Window], answer: Span, labels: Sequence[Span]) -> Picture:
     """One bar for each window over a passage, with its training label."""
     windows = [(int(start), int(stop)) for start, stop in windows]
     labels = [(int(s), int(e)) for s, e in labels]
-    owner, n = most_context(windows), windows[-1][1]
+    n = windows[-1][1]
     figure, ax = new_figure(7.6, 1.6 + 0.27 * len(windows))
     for row, ((start, stop), label) in enumerate(zip(windows, labels, strict=True)):
         ax.barh(row, stop - start, 0.7, start, color=_WINDOW)
-        if len(own := np.flatnonzero(owner == row)):
-            ax.barh(row, len(own), 0.7, own[0], color=NEUTRAL[0])
         found = label != (0, 0)
         style: dict[str, Any] = {"weight": "bold"} if found else {"color": GREY}
         ax.text(n + 1, row, str(label) if found else "[CLS]", va="center", **style)
     ax.axvspan(answer[0], answer[1] + 1, fc=MASKED, ec="black", lw=0.8, alpha=0.7)
-    ax.set(xlabel="pieces of the passage", ylabel="window", xlim=(0, n))
+    ax.set(xlabel="tokens of the passage", ylabel="window", xlim=(0, n))
     ax.set_yticks(range(len(windows)))
     ax.invert_yaxis()
-    key = {"the answer": MASKED, "a window": _WINDOW, "where it has the most context": NEUTRAL[0]}
+    key = {"the answer": MASKED, "a window": _WINDOW}
     handles = [Patch(color=colour, label=name) for name, colour in key.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     whole = sum(label != (0, 0) for label in labels)
     work = sum(stop - start for start, stop in windows) / n
     title = f"{whole} of {len(windows)} windows hold the answer. The text is read {work:.1f} times"
     figure.suptitle(title, size=11)
-    return Picture(figure, f"Windows over a passage of {n} pieces. {title}.")
+    return Picture(figure, f"Windows over a passage of {n} tokens. {title}.")
 
 
 def draw_threshold(margins: Any, if_answered: Any, if_abstained: Any, threshold: float) -> Picture:
@@ -106,13 +105,13 @@ def draw_lattice(
     """A node for each piece and tag, showing its emission, and an edge for each allowed move."""
     figure, ax = new_figure(1.0 + 1.1 * len(pieces), 3.0)
     for t, a, b in product(range(len(pieces) - 1), range(3), range(3)):
-        if np.isfinite(float(transitions[a][b])):
+        if float(transitions[a][b]) > _FORBIDDEN:
             ax.plot([t, t + 1], [a, b], color="#c4cad0", lw=1, zorder=1)
     box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none"}
     for t, (a, b) in enumerate(pairwise(map(int, path))):
         move = float(transitions[a][b])
-        ax.plot([t, t + 1], [a, b], "-" if np.isfinite(move) else ":", c="black", lw=2.5, zorder=2)
-        label = f"{move:+.1f}" if np.isfinite(move) else "forbidden"
+        ax.plot([t, t + 1], [a, b], "-" if move > _FORBIDDEN else ":", c="black", lw=2.5, zorder=2)
+        label = f"{move:+.1f}" if move > _FORBIDDEN else "forbidden"
         ax.text(t + 0.5, (a + b) / 2, label, ha="center", va="center", size=8, bbox=box)
     for t, tag in product(range(len(pieces)), range(3)):
         fill, edge = (MASKED, "black") if path[t] == tag else (PALE, "#b8bfc6")

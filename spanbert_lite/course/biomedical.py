@@ -1,12 +1,15 @@
-"""Biomedical text, which BERT has not read, and entity tasks on it. The demo uses them."""
+"""Biomedical text, which BERT has not read, and entity tasks on it. For lessons and the demo."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from spanbert_lite.formats.catalogue import fetch
 from spanbert_lite.formats.entities import Sentence, read_sentences
-from spanbert_lite.storage import write_lines
+from spanbert_lite.report import InputError, say
+from spanbert_lite.storage import bundled, write_lines
+from spanbert_lite.text.sentences import split_sentences
 
 CORPUS_SETS = ("bc5cdr", "anatem", "bc2gm")
 SENTENCES_IN_DOCUMENT = 50  # the files do not mark where an abstract ends
@@ -28,3 +31,19 @@ def write_text_of_sets(file: Path) -> None:
     texts = [sentence.text for name in names for sentence in sentences(name)]
     size = SENTENCES_IN_DOCUMENT
     write_lines(file, ("\n".join(texts[k : k + size]) + "\n\n" for k in range(0, len(texts), size)))
+
+
+def teaching_sets() -> list[list[Any]]:
+    """The texts of all three sets, and BC5CDR's three parts. With no data, the samples."""
+    parts = ("train", "dev", "test")
+    try:
+        sets = {(n, part): sentences(f"{n}-{part}") for n in CORPUS_SETS for part in parts}
+    except InputError as error:
+        say(f"No biomedical sentences: {error}")
+        say("Sentences: the samples, which are not biomedical, and are far too few to learn from.")
+        few = read_sentences(bundled("data", "samples", "entities.conll")).examples
+        articles = bundled("data", "samples", "articles.txt").read_text(encoding="utf-8")
+        return [list(split_sentences(articles)), few[0::3], few[1::3], few[2::3]]
+    say("Sentences: BC5CDR, AnatEM and BC2GM (prepared by Crichton and others, 2017; CC BY 4.0).")
+    texts = [sentence.text for one_set in sets.values() for sentence in one_set]
+    return [texts, *(sets["bc5cdr", part] for part in parts)]

@@ -12,7 +12,6 @@ from spanbert_lite.display.picture import (
     MASKED,
     MLM,
     NEUTRAL,
-    PALE,
     SBO,
     Picture,
     drawable,
@@ -30,7 +29,7 @@ def _colours(names: Sequence[str]) -> list[str]:
 
 def _finish(figure: Any, ax: Any, title: str, described: str, **labels: str) -> Picture:
     ax.set(**labels)
-    figure.suptitle(title, size=11, parse_math=False)
+    figure.suptitle(drawable(title), size=11, parse_math=False)
     return Picture(figure, f"{title}. {described}.")
 
 
@@ -60,9 +59,9 @@ def column_chart(
         if len(x) <= 7:
             ax.bar_label(bars, fmt=digits, padding=2, size=9)
             ax.margins(y=0.12)
-    crowded = len(x) * max(len(str(label)) for label in x) > 64
+    crowded = len(x) * max(len(line) for label in x for line in str(label).split("\n")) > 64
     slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    ax.set_xticks(range(len(x)), [str(label) for label in x], parse_math=False, **slanted)
+    ax.set_xticks(range(len(x)), [drawable(str(label)) for label in x], parse_math=False, **slanted)
     if len(series) > 1:
         figure.legend(loc="outside lower center", ncols=min(3, len(series)), frameon=False)
 
@@ -96,22 +95,6 @@ def line_chart(
     return _finish(figure, ax, title, described, xlabel=xlabel, ylabel=ylabel)
 
 
-def draw_blocks(blocks: Sequence[Sequence[int]], size: int) -> Picture:
-    """Each block as a bar of its sentences' lengths, in front of the room that it had."""
-    figure, ax = new_figure(7.2, 1.2 + 0.3 * len(blocks))
-    for row, lengths in enumerate(blocks):
-        ax.barh(row, size, color=PALE, height=0.75)
-        lefts = np.cumsum([0, *lengths[:-1]])
-        bars = ax.barh([row] * len(lengths), lengths, 0.75, lefts, color=NEUTRAL[0], ec="white")
-        ax.bar_label(bars, label_type="center", color="white", size=8)
-    ax.set_yticks(range(len(blocks)))
-    ax.invert_yaxis()
-    full = sum(map(sum, blocks)) / (size * len(blocks))
-    title = f"Whole sentences fill {full:.0%} of the room in blocks of {size}"
-    described = f"{len(blocks)} bars, each made of sentences"
-    return _finish(figure, ax, title, described, xlabel="pieces", ylabel="block")
-
-
 def draw_padding(panels: Mapping[str, Sequence[Sequence[int]]]) -> Picture:
     """Each panel is some batches, and each batch the lengths of its rows."""
     figure, axes = new_figure(7.2, 3.3, columns=len(panels))
@@ -135,7 +118,7 @@ def draw_padding(panels: Mapping[str, Sequence[Sequence[int]]]) -> Picture:
 
 
 def draw_experiments(intervals: Sequence[Sequence[float]], truth: float) -> Picture:
-    """One upright line for each experiment's interval. One that holds zero has a hollow dot."""
+    """One upright line for each experiment's interval. One that includes zero has a hollow dot."""
     figure, ax = new_figure(7.2, 3.2)
     seen = [not low <= 0 <= high for low, high in intervals]
     for x, ((low, high), found) in enumerate(zip(intervals, seen, strict=True), start=1):

@@ -1,6 +1,7 @@
 """Run an exercise's check, and word what it finds."""
 
 import copy
+import inspect
 import math
 import traceback
 from collections.abc import Callable
@@ -8,13 +9,33 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+import torch
 
 from spanbert_lite.report import InputError
 
-CHECKS = {0: "tour", 1: "pieces", 2: "mlm", 3: "spans", 4: "sbo", 5: "pretraining"}
-CHECKS |= {6: "ablations", 7: "speed", 8: "reading", 9: "scoring", 10: "crf"}
-CHECKS |= {11: "labelling", 12: "coreference", 13: "copying", 14: "several", 15: "evidence"}
-CHECKS |= {16: "anchors", 17: "extracting", 18: "choosing"}
+# The modules in checks/, in the order of the lessons. A check has its exercise's name.
+CORE: tuple[str, ...] = (
+    "primer",
+    "tour",
+    "tokens",
+    "encoder",
+    "mlm",
+    "spans",
+    "sbo",
+    "pretraining",
+    "shortcut",
+)
+CORE += ("reading", "scoring", "tagging", "crf", "adapting", "project")
+ELECTIVES: tuple[str, ...] = (
+    "speed",
+    "labelling",
+    "coreference",
+    "copying",
+    "several",
+    "evidence",
+    "anchors",
+)
+ELECTIVES += ("extracting",)
 
 
 class Mistake(Exception):
@@ -47,6 +68,12 @@ def compare(got: Any, wanted: Any, call: str, mistakes: dict[str, Any] | None = 
     if shown_got == shown_wanted:
         raise Mistake(f"{call} gave {shown_got}, with the wrong values. {diagnosis}".strip())
     raise Mistake(f"{call} gave {shown_got}, but should give {shown_wanted}. {diagnosis}".strip())
+
+
+def expect_whole_numbers(positions: Any) -> None:
+    """2.0 equals 2, but a later cell could not use it as an index."""
+    is_whole = all(np.issubdtype(np.asarray(position).dtype, np.integer) for position in positions)
+    expect(is_whole, "Positions must be whole numbers, and not floats.")
 
 
 def read_only(answer: Callable[..., Any]) -> Callable[..., Any]:
@@ -105,45 +132,50 @@ def expect_repeatable(draw: Callable[[np.random.Generator], Any]) -> None:
         )
 
 
-def _module(lesson: int) -> Any:
-    return import_module(f"spanbert_lite.course.checks.{CHECKS[lesson]}")
+def _module_of(name: str) -> Any:
+    for module_name in (*CORE, *ELECTIVES):
+        module = import_module(f"spanbert_lite.course.checks.{module_name}")
+        if name in module.EXERCISES:
+            return module
+    raise InputError(
+        f"There is no exercise named {name!r}. Pass the function or class itself, under the name "
+        "that its stub has. If this is an older copy of a lesson, see CHANGELOG.md."
+    )
 
 
-def checks_of(lesson: int) -> dict[str, Callable[[Any], None]]:
-    return _module(lesson).EXERCISES
+def ready_made(name: str) -> Any:
+    """A working answer to an exercise of the electives, with the stub's arguments."""
+    return _module_of(name).READY_MADE[name]
 
 
-def ready_made(lesson: int, name: str) -> Any:
-    """A working answer, with the stub's arguments."""
-    return _module(lesson).READY_MADE[name]
-
-
-def verdict(lesson: int, answer: Any) -> tuple[bool, str]:
-    """Whether the answer passes, and what to tell the learner. A lesson may reuse earlier work."""
-    name = getattr(answer, "__name__", None)
-    so_far = [number for number in reversed(CHECKS) if number <= lesson]
-    checks = next((c for c in map(checks_of, so_far) if name in c), None)
-    if checks is None or name is None:
-        raise InputError(
-            "Pass the function or class itself, under the name that its stub has: "
-            f"{', '.join(checks_of(lesson))}."
-        )
+def verdict(answer: Any) -> tuple[bool, str]:
+    """Whether the answer passes, and what to tell the learner."""
+    name = getattr(answer, "__name__", "")
+    check = _module_of(name).EXERCISES[name]
     try:
-        checks[name](answer)
+        # A check may run in the middle of any cell, so it neither uses nor changes that cell's
+        # random numbers, gradient mode or device.
+        with torch.random.fork_rng([]), torch.enable_grad(), torch.device("cpu"):
+            torch.default_generator.manual_seed(0)
+            check(answer)
     except Mistake as mistake:
         return False, f"✗ {name}: {mistake}"
+    except NotImplementedError:
+        return False, f"○ {name}: not written yet. It still raises NotImplementedError."
     except Exception as error:  # whatever the learner's code raises
-        parts = vars(answer).values() if isinstance(answer, type) else [answer]
-        files = {part.__code__.co_filename for part in parts if hasattr(part, "__code__")}
+        files = {function.__code__.co_filename for function in functions_of(answer)}
         own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
-        if isinstance(error, NotImplementedError):
-            where = f" (line {own[-1].lineno} still raises NotImplementedError)" if own else ""
-            return False, f"○ {name}: not written yet{where}."
         problem = f"{type(error).__name__}: {error}"
         if own:
-            return False, f"✗ {name} raised {problem}\n  at line {own[-1].lineno}: {own[-1].line}"
+            return False, f"✗ {name} raised {problem}\n  in this line: {own[-1].line}"
         return False, (
             f"✗ {name}: the check could not use it ({problem}). "
             "Do its arguments and what it returns match the stub's docstring?"
         )
     return True, f"✓ {name}: passed."
+
+
+def functions_of(answer: Any) -> list[Any]:
+    """A function without its decorators, or the methods of a class."""
+    parts = vars(answer).values() if isinstance(answer, type) else [answer]
+    return [inspect.unwrap(part) for part in parts if inspect.isfunction(part)]

@@ -2,15 +2,17 @@
 
 import ast
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
-from spanbert_lite.course.exercises import checks_of, ready_made, verdict
+from spanbert_lite.course import biomedical
+from spanbert_lite.course.exercises import ready_made, verdict
 from spanbert_lite.course.materials import (
     is_available,
     sample_questions,
@@ -26,12 +28,14 @@ from spanbert_lite.course.materials import (
     teaching_relations,
     teaching_unanswerable,
 )
+from spanbert_lite.course.mine import my, references
+from spanbert_lite.course.vocabulary import Vocabulary
 from spanbert_lite.course.widgets import Explorer
 from spanbert_lite.formats.qa import Question
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.settings import BASE_MODEL, TINY_MODEL, PretrainSettings
 from spanbert_lite.pretraining.spanbert import pretrain
-from spanbert_lite.report import InputError, say
+from spanbert_lite.report import InputError, briefly, progress_stream, say
 from spanbert_lite.storage import bundled, read_versioned, workspace
 from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.text.hub import model_folder
@@ -62,7 +66,7 @@ class Lesson:
         self.device = choose_device()
         self.drive: Path | None = None  # where long runs keep a backup
         self.explorers: list[Explorer] = []
-        self._passed = dict.fromkeys(checks_of(number), False)
+        self._passed: dict[str, bool] = {}
         torch.manual_seed(0)
         say(f"Lesson {number:02d}, at {self.size} size.")
 
@@ -79,7 +83,18 @@ class Lesson:
     @cached_property
     def model(self) -> str:
         """The name of a BERT with a trained MLM head, or the folder of its stand-in."""
-        name = self.pick(smoke=TINY_MODEL, laptop=TINY_MODEL, gpu=BASE_MODEL)
+        return self._or_stand_in(self.pick(smoke=TINY_MODEL, laptop=TINY_MODEL, gpu=BASE_MODEL))
+
+    @cached_property
+    def tiny_model(self) -> str:
+        """The tiny BERT at every size, for lessons that need no more."""
+        return self._or_stand_in(TINY_MODEL)
+
+    @property
+    def tiny_model_folder(self) -> Path:
+        return model_folder(self.tiny_model)
+
+    def _or_stand_in(self, name: str) -> str:
         if is_available(name):
             return name
         say(
@@ -126,6 +141,12 @@ class Lesson:
                 evaluations=1,
             )
         return folder
+
+    @property
+    def reader_name(self) -> str:
+        """For a run that starts from the finished reader, so that its model card can name it."""
+        is_stand_in = self.reader.is_relative_to(workspace())
+        return str(self.reader) if is_stand_in else READER
 
     def can_get(self, model: str) -> bool:
         """Whether a model is cached or can be downloaded. Says so if not."""
@@ -176,20 +197,38 @@ class Lesson:
         train, test = self._sized(parts, smoke=100)
         return train, test, labels
 
+    def biomedical(self) -> tuple[list[str], list[Any], list[Any], list[Any]]:
+        """Unlabelled biomedical sentences, then BC5CDR's training, validation and test sets."""
+        texts, *parts = biomedical.teaching_sets()
+        train, validation, test = self._sized(parts, smoke=200)
+        return self._sized([texts], smoke=2000)[0], train, validation, test
+
     def _sized(self, parts: list[list[T]], smoke: int) -> list[list[T]]:
         return [part[: smoke if self.size == "smoke" else None] for part in parts]
 
     def tokenizers(self, *names: str) -> dict[str, Any]:
         """The lesson's own tokenizer, then those of the named models that can be had."""
-        models = [self.model, *(name for name in names if is_available(name, weights=False))]
+        models = [self.tiny_model, *(name for name in names if is_available(name, weights=False))]
         return {Path(model).name: load_tokenizer(model) for model in models}
 
     def dev_text(self, tokenizer: Any, blocks: int) -> tuple[list[np.ndarray], np.ndarray]:
-        """Rows of `[CLS] block [SEP]` that `pretrain` holds out, and the training piece counts."""
-        settings = PretrainSettings(corpus=self.corpus, output_dir=workspace())
-        data = prepare_data(self.corpus, [], tokenizer, settings)
+        """Rows of `[CLS] block [SEP]` that `pretrain` holds out, and the training token counts."""
+        data = self._text(tokenizer)
         chosen = np.random.default_rng(0).permutation(len(data.dev))[:blocks]
         return [data.dev[index]["input_ids"] for index in chosen], data.counts
+
+    def blocks(self, tokenizer: Any, train: int, validation: int) -> tuple[Any, Any, Vocabulary]:
+        """Random blocks of token ids with no special tokens, from different articles."""
+        data, parts = self._text(tokenizer), []
+        for blocks, count in [(data.train, train), (data.dev, validation)]:
+            chosen = np.random.default_rng(0).permutation(len(blocks))[:count]
+            parts.append([blocks[index]["input_ids"][1:-1] for index in chosen])
+        return parts[0], parts[1], Vocabulary.of(tokenizer, data.counts)
+
+    def _text(self, tokenizer: Any) -> Any:
+        settings = PretrainSettings(corpus=self.corpus, output_dir=workspace())
+        with briefly():
+            return prepare_data(self.corpus, [], tokenizer, settings)
 
     def sample(self, name: str) -> Path:
         return bundled("data", "samples", name)
@@ -203,33 +242,47 @@ class Lesson:
         return workspace() / name
 
     def use_drive(self) -> None:
-        """On Colab, let long runs keep a backup on Google Drive, and resume from it."""
+        """On Colab, keep your answers and a backup of long runs on Google Drive."""
         try:
             from google.colab import drive
         except ImportError:
-            say("This is not Colab, so runs stay on your own disk, and resume from there.")
+            say("This is not Colab, so your answers and runs stay on your own disk.")
             return
         drive.mount(str(DRIVE))
         self.drive = DRIVE / "MyDrive" / "spanbert-lite-runs" / self.size  # each keeps its own
-        say("Long runs will keep a backup on your Drive, in spanbert-lite-runs.")
+        my._move_to(self.drive.parent)
+        say("Your answers, and backups of long runs, are in spanbert-lite-runs on your Drive.")
 
     def check(self, answer: Any) -> None:
-        """Say whether an exercise is right. Never raises, so Run All goes on."""
-        passed, message = verdict(self.number, answer)
-        if answer.__name__ in self._passed:
-            self._passed[answer.__name__] = passed
+        """Say whether an exercise is right. In the core, a right answer is saved as `my.NAME`."""
+        is_core = getattr(answer, "__name__", "") in references()
+        passed, message = my._submit(answer) if is_core else verdict(answer)
+        self._passed[answer.__name__] = passed
         print(message)
+        is_on_colab = "google.colab" in sys.modules
+        if passed and is_core and is_on_colab and self.drive is None:
+            print(
+                "Colab will erase that file. To keep it for later lessons, run lesson.use_drive()."
+            )
 
     def use(self, answer: Any) -> Any:
         """The learner's answer if it passes its check, otherwise a ready-made one."""
-        return self.yours_or(answer, ready_made(self.number, answer.__name__))
+        if answer.__name__ in references():
+            return getattr(my, answer.__name__)
+        return self.yours_or(answer, ready_made(answer.__name__))
 
     def yours_or(self, answer: Any, fallback: T) -> T:
         """The learner's answer if it passes its check, otherwise the package's version."""
-        passed, _ = verdict(self.number, answer)
+        passed, _ = verdict(answer)
         name = answer.__name__
         print(f"Using your {name}." if passed else f"Using a ready-made {name}.")
         return answer if passed else fallback
+
+    def progress(self, batches: Iterable[T], total: int) -> Any:
+        """The batches, with a length and a progress bar."""
+        layout = "{percentage:3.0f}%|{bar:16}| {elapsed} gone, {remaining} left"
+        stream = progress_stream()
+        return tqdm(batches, total=total, bar_format=layout, mininterval=1, delay=2, file=stream)
 
     def explore(self, draw: Callable[..., Any], **controls: Any) -> Any:
         """Controls for the arguments of `draw`. See `Explorer`."""

@@ -1,38 +1,111 @@
-"""Lesson 18's files and figures."""
+"""The files and figures of the project lesson."""
 
 import csv
 import io
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
+from spanbert_lite.course.biomedical import teaching_sets
 from spanbert_lite.course.materials import teaching_questions
-from spanbert_lite.display.html import labelled_spans, paragraph, table
+from spanbert_lite.course.tagging import dictionary_entities
+from spanbert_lite.display.html import Html, labelled_spans, paragraph, table
 from spanbert_lite.display.picture import GREY, NEUTRAL, Picture, drawable, new_figure
 from spanbert_lite.formats import qa
+from spanbert_lite.formats.entities import read_sentences
 from spanbert_lite.formats.qa import Question
-from spanbert_lite.report import InputError
+from spanbert_lite.report import InputError, counted, say
 from spanbert_lite.storage import write_text
+from spanbert_lite.studies.baselines import commonest_name
+from spanbert_lite.text.entries import digest
+
+Span = tuple[int, int, str]  # [start, end) in characters, and a type
+SENTENCES_IN_DOCUMENT = 25  # where a file does not say
 
 
-def practice_files(folder: Path, count: int) -> tuple[Path, Path]:
-    """Documents, and a table of questions into which three common faults are put."""
-    questions = [question for part in teaching_questions() for question in part][:count]
-    by_title: dict[str, dict[str, None]] = {}
-    rows: list[list[Any]] = [["id", "title", "question", "context", "answer", "answer_start"]]
-    for number, q in enumerate(questions, start=1):
-        if q.span:
-            by_title.setdefault(q.title, {})[q.context] = None
-            answer = q.context[slice(*q.span)]
-            rows.append([f"q{number}", q.title, q.question, q.context, answer, q.span[0]])
-    rows[2][5] += 1
-    rows[4][2] = ""
-    rows[6][4] = "ask the author"
+def practice_file(folder: Path, task: str, count: int) -> Path:
+    """About `count` labelled examples. One of them is broken, for `check` to find."""
+    if task == "ner":
+        _, train, validation, test = teaching_sets()
+        sentences = [*train, *validation, *test][:count]
+        size = min(SENTENCES_IN_DOCUMENT, max(1, len(sentences) // 8))
+        records = [
+            {
+                "id": f"abstracts-{k // size}/{k % size}",
+                "text": sentence.text,
+                "entities": [{"start": a, "end": b, "label": y} for a, b, y in sentence.label],
+            }
+            for k, sentence in enumerate(sentences)
+        ]
+        records[2]["entities"] = [{"start": 900, "end": 905, "label": "Disease"}]
+        write_text(folder / "entities.jsonl", "".join(json.dumps(r) + "\n" for r in records))
+        return folder / "entities.jsonl"
+    train, held_out = teaching_questions()
+    questions = held_out if len(held_out) >= count else [*train, *held_out]
+    rows: list[list[Any]] = [["title", "question", "context", "answer", "answer_start"]]
+    articles = [list(own) for _, own in groupby(questions, key=lambda question: question.title)]
+    for own in articles:
+        for q in islice((q for q in own if q.span), max(1, count // len(articles))):
+            start, end = q.span or (0, 0)
+            rows.append([q.title, q.question, q.context, q.context[start:end], start])
+    rows[3][1] = ""
     csv.writer(text := io.StringIO()).writerows(rows)
     write_text(folder / "questions.csv", text.getvalue())
-    write_text(folder / "documents.txt", "\n\n".join(map("\n".join, by_title.values())) + "\n")
-    return folder / "documents.txt", folder / "questions.csv"
+    return folder / "questions.csv"
+
+
+def read_project(file: str | Path, task: str) -> tuple[list[Any], list[str]]:
+    """The examples that `check` does not reject, and the name of each one's document."""
+    if task == "ner":
+        examples = [e for e in read_sentences(file).examples if e.label is not None]
+        if examples and all("/" in example.id for example in examples):
+            return examples, [example.id.rpartition("/")[0] for example in examples]
+        say(f"The ids name no documents, so each {SENTENCES_IN_DOCUMENT} examples count as one.")
+        return examples, [str(k // SENTENCES_IN_DOCUMENT) for k in range(len(examples))]
+    questions, title, documents = usable_questions(file), "", {}
+    for question in questions:
+        title = question.title or title  # a spreadsheet may give it only on a document's first row
+        documents.setdefault(question.context, title or question.context)
+    say(f"The questions are about {counted(len(set(documents.values())), 'document')}.")
+    return questions, [documents[question.context] for question in questions]
+
+
+def run_name(task: str, *parts: Any) -> str:
+    """A folder name that changes with the data and the settings, so that no run is replaced."""
+    return f"project-{task}-{digest(ascii(parts), [])[:8]}"
+
+
+def text_of(example: Any) -> str:
+    return example.context if isinstance(example, Question) else example.text
+
+
+def gold_spans(example: Any) -> list[Span]:
+    if isinstance(example, Question):
+        return [(*example.span, "answer")] if example.span else []
+    return list(example.label)
+
+
+def model_spans(model: Any, examples: Sequence[Any]) -> list[list[Span]]:
+    """What a model from `sl.load` finds in each example."""
+    texts = [text_of(example) for example in examples]
+    if isinstance(examples[0], Question):
+        answers = model([example.question for example in examples], texts)
+        return [[(answer.start, answer.end, "answer")] if answer else [] for answer in answers]
+    return [[(e.start, e.end, e.label) for e in entities] for entities in model(texts)]
+
+
+def baseline_spans(train: Sequence[Any], examples: Sequence[Any]) -> list[list[Span]]:
+    """A dictionary of the training entities, or a passage's most common name."""
+    if not isinstance(examples[0], Question):
+        return dictionary_entities(train, examples)
+    found = []
+    for example in examples:
+        name = commonest_name(example.context)
+        start = example.context.index(name)
+        found.append([(start, start + len(name), "answer")] if name else [])
+    return found
 
 
 def usable_questions(file: str | Path) -> list[Question]:
@@ -70,26 +143,16 @@ def draw_leads(leads: Mapping[str, Mapping[str, Sequence[float]]], xlabel: str) 
         if not is_first:
             ax.sharex(figure.axes[0])
             ax.autoscale(axis="x")  # over every panel
-    figure.suptitle(f"95% intervals over documents\n{key}", size=11)
+    figure.suptitle(f"95% confidence intervals\n{key}", size=11)
     return Picture(figure, f"{xlabel}. {'; '.join(told)}.")
 
 
-@dataclass
-class _Shown:
-    html: str
-
-    def _repr_html_(self) -> str:
-        return self.html
-
-
-def show_answer(found: Sequence[tuple[Question, Any]], number: int) -> _Shown:
-    """One of these questions, with its answer and the reader's marked in the passage."""
-    if not found:
-        return _Shown(table([["There is none of this kind."]]))
-    question, answer = found[index := (number - 1) % len(found)]
-    spans = [(*question.span, "label")] if question.span else []
-    spans += [(answer.start, answer.end, "reader")] if answer else []
-    rows = [[f"Question {index + 1} of {len(found)}", "Label", "Reader"]]
-    rows.append([question.question, " | ".join(question.answers or ()), answer.text])
-    passage = labelled_spans(question.context, spans) if spans else paragraph(question.context)
-    return _Shown(table(rows) + passage)
+def show_error(errors: Sequence[tuple[Any, Span, list[Span]]], number: int) -> Html:
+    """One of these errors. Each is an example, a gold span, and all that the model found there."""
+    if not errors:
+        return Html(table([["There is no error of this kind."]]))
+    index = (number - 1) % len(errors)
+    example, (start, end, kind), found = errors[index]
+    spans = [(start, end, f"label: {kind}"), *((a, b, f"model: {y}") for a, b, y in found)]
+    heading = f"Error {index + 1} of {len(errors)}. {getattr(example, 'question', '')}"
+    return Html(paragraph(heading) + labelled_spans(text_of(example), spans))

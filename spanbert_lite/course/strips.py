@@ -64,14 +64,16 @@ def draw_pieces(tokenizers: Mapping[str, Any], text: str, span: Span | None = No
         ]
         for box in boxes[span[0] : span[1] + 1] if span else []:
             box.fill, box.edge = MASKED, "black"
-        summary = f"the span {span}" if span else f"{len(ids)} pieces, {starts.sum()} words"
+        summary = f"the span {span}" if span else f"{len(ids)} tokens, {starts.sum()} words"
         rows[f"{name}: {summary}"] = boxes
-    key = "Pieces of one word touch. Under each piece are its characters, start:end."
-    return _draw(rows, key, "A text cut into pieces, with character offsets")
+    key = "Tokens of one word touch. Under each token are its characters, start:end."
+    return _draw(rows, key, "A text cut into tokens, with character offsets")
 
 
 def draw_masks(
-    rows: Mapping[str, tuple[Sequence[str], Sequence[Span]]], boundaries: bool = False
+    rows: Mapping[str, tuple[Sequence[str], Sequence[Span]]],
+    boundaries: bool = False,
+    key: str = "Amber with a black edge: masked.",
 ) -> Picture:
     """Each row is a title, with its pieces and its masked spans."""
     drawn = {}
@@ -87,9 +89,8 @@ def draw_masks(
                 for box in (boxes[s - 1], boxes[e + 1]):
                     box.fill, box.edge = "white", SBO
         drawn[title] = boxes
-    key = "Amber with a black edge: masked."
     key += " White with an orange edge: a boundary." if boundaries else ""
-    return _draw(drawn, key, "A text with its masked pieces marked")
+    return _draw(drawn, key, "A text with its masked tokens marked")
 
 
 def draw_mentions(
@@ -142,8 +143,11 @@ def draw_copying(pieces: Sequence[str], i: int, rows: Mapping[str, Any]) -> Pict
 def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
     placed, titles, y = [], [], 0.0
     for title, boxes in rows.items():
-        if not 0 < len(boxes) <= _MOST_PIECES:
-            raise InputError(f"Type some text, of up to {_MOST_PIECES} pieces.")
+        if not boxes:
+            raise InputError("Type some text.")
+        if len(boxes) > _MOST_PIECES:
+            title += f" (the first {_MOST_PIECES} of {len(boxes):,} tokens are drawn)"
+            boxes = boxes[:_MOST_PIECES]
         titles.append((y, title))
         x, y = 0.0, y + 1.0
         for box in boxes:
@@ -168,16 +172,20 @@ def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
         ax.text(x + box.width / 2, middle, box.text, size=8.8, **_TEXT)
         ax.text(x + box.width / 2, middle + 0.8, box.below, size=6.5, color=GREY, **_TEXT)
     ax.text(0, y, key, va="center", size=8.5, color=GREY)
-    return Picture(figure, f"{alt}. {'; '.join(rows)}.")
+    return Picture(figure, f"{alt}. {'; '.join(title for _, title in titles)}.")
 
 
 def draw_heads(
     pieces: Sequence[str], span: Span, i: int, reads: Mapping[str, Sequence[int]]
 ) -> Picture:
     """The model from bottom to top, with an arrow from each state that a head reads."""
-    if len(pieces) > 22:
-        raise InputError(f"That is {len(pieces)} pieces. Only 22 fit in this picture.")
     s, e = span
+    first = max(0, min(s - 4, len(pieces) - 16))  # of a long text, draw the part around the span
+    total, pieces = len(pieces), [drawable(piece)[:14] for piece in pieces[first : first + 16]]
+    told = "; ".join(f"{head} reads the hidden states at {list(at)}" for head, at in reads.items())
+    told = f"For position {i} of the span {span}: {told}."
+    s, e, i = s - first, e - first, i - first
+    reads = {head: [t - first for t in read if 0 <= t - first < 16] for head, read in reads.items()}
     shown = ["[MASK]" if s <= t <= e else piece for t, piece in enumerate(pieces)]
     boxes = [_Box(text.center(3)) for text in shown]
     edges = [0.0]
@@ -205,7 +213,7 @@ def draw_heads(
         edge = colours.get(t, GREY)
         line = 2.2 if t in colours else 0.9
         ax.add_patch(Rectangle((left, 3), box.width, 0.8, fc="white", ec=edge, lw=line))
-        ax.text(x, 3.4, f"$x_{{{t}}}$", ha="center", va="center", size=size + 1)
+        ax.text(x, 3.4, f"$x_{{{first + t}}}$", ha="center", va="center", size=size + 1)
     for head, read in reads.items():
         colour, height = (MLM, 5.1) if head == "MLM" else (SBO, 7.0)
         extra = f" at offset {i - s}" if head == "SBO" else ""
@@ -224,7 +232,7 @@ def draw_heads(
             arrow["connectionstyle"] = f"arc3,rad={-bend}"
             anchor = (0.5, -0.3) if head == "MLM" else (0.8 if t > i else 0.2, -0.3)
             ax.annotate("", (centres[t], 3.8), anchor, textcoords=label, arrowprops=arrow)
-    told = "; ".join(f"{head} reads the states at {list(read)}" for head, read in reads.items())
-    return Picture(
-        figure, f"The encoder and two heads. For position {i} of the span {span}: {told}."
-    )
+    if len(pieces) < total:
+        note = f"Tokens {first} to {first + len(pieces) - 1} of {total} are drawn"
+        figure.suptitle(note, size=9, color=GREY)
+    return Picture(figure, f"The encoder and two heads. {told}")

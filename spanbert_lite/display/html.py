@@ -2,11 +2,22 @@
 
 import html
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 # These classes keep MathJax off "$x$" in JupyterLab and in exported notebooks.
 _PLAIN = 'class="tex2jax_ignore mathjax_ignore"'
 _CELL = 'style="text-align: left; white-space: pre-wrap; padding-right: 1.5em"'
 _MARGIN = 400  # characters shown around a highlighted span
+
+
+@dataclass(frozen=True)
+class Html:
+    """Finished HTML, which a notebook displays."""
+
+    html: str = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        return self.html
 
 
 def escaped(text: str) -> str:

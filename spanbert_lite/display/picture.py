@@ -37,7 +37,7 @@ def new_figure(width: float = 7.5, height: float = 3.0, columns: int = 1) -> tup
 def drawable(text: str) -> str:
     """Write a character that the figures' font lacks as its code point, not as an empty box."""
     font = get_font(findfont("DejaVu Sans Mono"))
-    return "".join(c if font.get_char_index(ord(c)) else f"<{ord(c):X}>" for c in text)
+    return "".join(c if c == "\n" or font.get_char_index(ord(c)) else f"<{ord(c):X}>" for c in text)
 
 
 class Picture:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
 from typing import Any
@@ -44,7 +45,29 @@ def read_choices(source: Any) -> LabelledFile:
         findings.format, found = "jsonl", _from_json(records.json_values(*file, findings), findings)
     else:
         found = records.file_records(*file, [_PASSAGE, ["question"]], findings)
-    return records.collect(found, _choice, findings)
+    rows = list(found)
+    _refuse_labels_from_one(rows, findings)
+    return records.collect(rows, partial(_choice, _answer_style(rows)), findings)
+
+
+def _answer_style(rows: Sequence[Record]) -> str:
+    """An option may itself be a letter, as vitamins are. So the whole file decides what C means."""
+    given = [(row.fields.get("answer"), _options(row.fields)) for row in rows]
+    answers = [(str(answer).strip(), options) for answer, options in given if answer]
+    are_texts = all(answer in options for answer, options in answers)
+    are_letters = all(answer in [*LETTERS[: len(options)]] for answer, options in answers)
+    if any("choice" in row.fields for row in rows):  # DREAM gives texts
+        return "texts"
+    if are_texts and are_letters:
+        return "unclear"
+    return "texts" if are_texts else "letters"
+
+
+def _refuse_labels_from_one(rows: Sequence[Record], findings: Findings) -> None:
+    labels = [(str(row.fields.get("label")), len(_options(row.fields))) for row in rows]
+    if all(label != "0" for label, _ in labels) and any(label == str(n) for label, n in labels):
+        problem = "has labels that count from 1. Count them from 0, or give letters."
+        raise InputError(problem, findings.source)
 
 
 def checked_choices(source: Any, labelled: bool = True) -> list[Choice]:
@@ -117,31 +140,42 @@ def _mctest(path: Path, lines: Sequence[Line], findings: Findings) -> Iterator[R
             yield Record(line, row | ({"label": letters[k]} if letters else {}))
 
 
-def _choice(record: Record, key: str, place: str) -> Choice:
-    fields = record.fields
-    context, listed = (
-        next((fields[n] for n in ns if n in fields), None) for ns in (_PASSAGE, _OPTIONS)
-    )
-    if listed is None:  # a table has option_a, option_b, …, and may leave the last ones empty
-        marks = {name: found[1] for name in fields if (found := _OPTION_COLUMN.fullmatch(name))}
-        listed = [fields[name] for name in sorted(marks, key=lambda name: marks[name].zfill(3))]
-        while listed and not one_line(listed[-1]):
-            listed.pop()
+def _options(fields: dict[str, Any]) -> tuple[str, ...]:
+    """Empty if they are not a list of texts."""
+    listed = next((fields[name] for name in _OPTIONS if name in fields), None)
+    try:
+        if listed is None:  # a table has option_a, option_b, …, and may leave the last ones empty
+            marks = {name: found[1] for name in fields if (found := _OPTION_COLUMN.fullmatch(name))}
+            listed = [fields[name] for name in sorted(marks, key=lambda name: marks[name].zfill(3))]
+            while listed and not one_line(listed[-1]):
+                listed.pop()
+        return tuple(map(one_line, listed)) if isinstance(listed, list | tuple) else ()
+    except UnreadableError:
+        return ()
+
+
+def _choice(style: str, record: Record, key: str, place: str) -> Choice:
+    fields, options = record.fields, _options(record.fields)
+    context = next((fields[name] for name in _PASSAGE if name in fields), None)
     for name, text in {"context": context, "question": fields.get("question")}.items():
         if not (isinstance(text, str) and text.strip()):
             raise UnreadableError(f"has no {name}")
-    options = tuple(map(one_line, listed)) if isinstance(listed, list | tuple) else ()
     if not 2 <= len(options) <= len(LETTERS) or not all(options):
         raise UnreadableError("needs from 2 to 26 options, none of them empty")
-    label = _right_option(fields, options)
+    label = _right_option(fields, options, style)
     return Choice(key, fields["question"].strip(), str(context).strip(), options, label, place)
 
 
-def _right_option(fields: dict[str, Any], options: tuple[str, ...]) -> int | None:
+def _right_option(fields: dict[str, Any], options: tuple[str, ...], style: str) -> int | None:
     """An `answer` is an option's text or its letter. A `label` is its letter, or its index."""
     answer, label = (one_line(fields.get(name)) for name in ("answer", "label"))
     letters = list(LETTERS[: len(options)])
-    if answer in options and not (answer in letters and "choice" not in fields):
+    if style == "unclear" and answer in options and options.index(answer) != letters.index(answer):
+        raise UnreadableError(
+            f"has the answer {answer!r}, which is one option's text and another's letter. "
+            "Give the letter in a field named label"
+        )
+    if answer in options and (style == "texts" or answer not in letters):
         return options.index(answer)
     if (answer or label).upper() in letters:
         return letters.index((answer or label).upper())

@@ -133,7 +133,7 @@ def tokenizer_for(model: str | Path, vocab_size: int, named: str | Path | None =
     if named and has_own and tokenizer.get_vocab() != load_tokenizer(own).get_vocab():
         raise InputError(
             "is not the vocabulary that the model was trained with, so its ids would mean other "
-            "pieces. Leave out --tokenizer, or use it with --from-scratch.",
+            "tokens. Leave out --tokenizer.",
             named,
         )
     if not 0.95 * vocab_size <= len(tokenizer) <= vocab_size:  # some models pad their matrix

@@ -30,8 +30,8 @@ def folded(value: Any) -> Any:
 
 def without_copies(task: Any, examples: Sequence[Any], others: Sequence[Any]) -> list[Any]:
     """The examples whose input is not among `others`, under any id or label."""
-    taken = {folded(task.input_of(example)) for example in others}
-    return [example for example in examples if folded(task.input_of(example)) not in taken]
+    taken = {folded(task.content_of(example)) for example in others}
+    return [example for example in examples if folded(task.content_of(example)) not in taken]
 
 
 def to_score(

@@ -62,7 +62,7 @@ class FinetuningJob:
         self.identity["#vocabulary"] = hashlib.sha256(pieces).hexdigest()[:32]
         self.identity["#starting model"] = weights_digest(self.model.encoder)
         self.best = BestWeights(self.model, max, start_competes=had_head)
-        self.unpractised = task.unpractised(train) if had_head else []
+        self.unpractised = task.unpractised(train, dev) if had_head else []
         self.start = self.best.weights if self.unpractised else {}
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
@@ -129,7 +129,7 @@ class FinetuningJob:
             if all(figures.get(name, 0) >= score for name, score in needed.items()):
                 break
         warn(
-            f"no training example has {self.unpractised[0]}, which the starting model knows. To "
+            f"the files have few or no examples of {self.unpractised[0]}, which the model knew. To "
             f"forget less of it, the run keeps only what the dev score needs: {share:.0%} of the "
             "change in the weights. To forget none, add earlier examples to both files."
         )

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ from spanbert_lite.text.windows import pair_windows
 from spanbert_lite.training.inputs import max_positions
 from spanbert_lite.training.job import Batch, decay_groups, padded_batch
 from spanbert_lite.training.runs import read_manifest
+
+FEW_EXAMPLES = 5
 
 
 @dataclass
@@ -101,13 +104,18 @@ class Task(ABC):
             return labels
         return [*earlier, *(label for label in labels if label not in earlier)]
 
-    def unpractised(self, train: Sequence[Any]) -> list[str]:
-        """In words, what a trained head knows and these examples never show."""
-        shown = {label for example in train for label in labels_of(example)}
+    def unpractised(self, train: Sequence[Any], dev: Sequence[Any]) -> list[str]:
+        """In words, what a trained head knows, and these examples can neither keep nor measure."""
+        counts = Counter(label for example in train for label in labels_of(example))
+        measured = {label for example in dev for label in labels_of(example)}
         known = self.learned.get("labels", [])
-        if shown.isdisjoint(known):
+        if counts.keys().isdisjoint(known):
             return []
-        return [f"the label {label!r}" for label in known if label not in shown]
+        return [
+            f"the label {label!r}"
+            for label in known
+            if counts[label] < (1 if label in measured else FEW_EXAMPLES)
+        ]
 
     def extends_labels_of(self, folder: Path) -> bool:
         """Whether that run's head fits our first labels, so that only the others are new."""
@@ -194,6 +202,11 @@ class Task(ABC):
     @classmethod
     def input_of(cls, example: Any) -> tuple[Any, ...]:
         return tuple(getattr(example, name) for name in cls.input_fields)
+
+    @classmethod
+    def content_of(cls, example: Any) -> tuple[Any, ...]:
+        """What a copy of the example would share with it, whatever the order of its lists."""
+        return cls.input_of(example)
 
     @classmethod
     def target_of(cls, example: Any) -> tuple[Any, ...]:

@@ -127,7 +127,8 @@ def _train(
                 wait_for_everyone()  # a launcher kills the saving process once another has ended
                 flag = "" if settings.resume else " with --resume (in Python, resume=True)"
                 raise Stopped(
-                    f"Stopped and saved at step {progress.step:,}. To go on, run the same again{flag}."
+                    f"Stopped and saved at step {progress.step:,}. "
+                    f"To go on, run the same again{flag}."
                 )
     accelerator.unwrap_model(model, keep_fp32_wrapper=False).eval()
     return progress

@@ -25,6 +25,8 @@ class LabSettings:
     """A lesson that is already there is never replaced."""
     no_open: bool = False
     """Only copy them."""
+    port: int | None = None
+    """The port for JupyterLab. By default it takes the first free one from 8888."""
 
 
 def lab(settings: LabSettings) -> None:
@@ -46,6 +48,8 @@ def lab(settings: LabSettings) -> None:
     # So that its terminals find spanbert-lite, even if this environment was never activated.
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
     command = [sys.executable, "-m", "jupyterlab"]
+    if settings.port:
+        command.append(f"--port={settings.port}")
     jupyter = subprocess.Popen(command, cwd=folder, env=os.environ | {"PATH": path})
     while jupyter.poll() is None:
         with suppress(KeyboardInterrupt):  # JupyterLab gets Ctrl-C too, and asks before it stops

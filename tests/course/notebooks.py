@@ -1,13 +1,21 @@
 """Read the lessons as a learner sees them."""
 
 import ast
+import io
+import linecache
 import re
+from contextlib import redirect_stdout
+from itertools import count
 
 import nbformat
 
+from spanbert_lite.course.lesson import Lesson
+from spanbert_lite.course.mine import my
 from tests.helpers import ROOT
 
 PATHS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+CORE_PATHS = [path for path in PATHS if path.name < "20"]
+_CELLS = count()
 
 
 def read(path):
@@ -36,12 +44,34 @@ def imports(notebook):
     return [node for tree in trees for node in tree.body if isinstance(node, kinds)]
 
 
+def checked(cell, notebook=None, **variables):
+    """What a cell prints, when it runs after the notebook's imports."""
+    namespace = {"__name__": "__main__", "lesson": Lesson(0, "smoke"), "my": my, **variables}
+    if notebook:
+        exec(ast.unparse(ast.Module(imports(notebook), [])), namespace)
+    name = f"<cell {next(_CELLS)}>"  # IPython keeps a cell's lines in the same way
+    linecache.cache[name] = (len(cell), None, cell.splitlines(True), name)
+    with redirect_stdout(io.StringIO()) as printed:
+        exec(compile(cell, name, "exec"), namespace)
+    return printed.getvalue()
+
+
+def solve(notebook):
+    """Put each folded solution in its exercise's cell."""
+    answers = solutions(notebook)
+    for cell in tagged(notebook, "exercise"):
+        [name] = defined(cell.source)
+        cell.source = f"{answers[name]}\nlesson.check({name})"
+    return notebook
+
+
 # Calls each widget's callback on ordinary and hostile values.
 MOVE_EVERY_CONTROL = """
+SIGNS = ("<img", "<table", "(score ", "No answer", "<mark")
 assert lesson.explorers
 for explorer in lesson.explorers:
     first = explorer.view.value
-    assert any(sign in first for sign in ("<img", "<table", "(score ", "No answer", "<mark")), first
+    assert any(sign in first for sign in SIGNS + ("None was found",)), first
     for name, control in explorer.controls.items():
         start, views = control.value, set()
         if hasattr(control, "options"):
@@ -50,10 +80,14 @@ for explorer in lesson.explorers:
             values = [control.min, control.max]
         else:
             values = ["", "<script>x</script> $x$ 灯台 🐑 [SEP] in the lamp a", "long " * 600]
+            values += [start + " 灯台は島にある。 Маяк 🐑", start + " It is long." * 200]
         for value in values:
             control.value = value
             explorer.redraw()  # an observer's errors would only be logged
             assert "<script>" not in explorer.view.value
+            if lesson.number < 20 and name != "question" and str(value).startswith(f"{start} "):
+                view = explorer.view.value  # the core reads any text that is added to its own
+                assert any(sign in view for sign in SIGNS + ("None was found",)), view
             views.add(explorer.view.value)
         assert views != {first}, name
         control.value = start

@@ -20,10 +20,10 @@ display(show(), lesson.explore(show, passage=str))"""
 
 @pytest.mark.lesson
 @pytest.mark.browser
-def test_a_learner_runs_explores_fails_and_passes(tmp_path):
+def test_a_learner_runs_explores_fails_and_passes(tmp_path, no_answers):
     if not CHROMIUM:
         unavailable("no Chromium on the path")
-    notebook = read(next(path for path in PATHS if path.name.startswith("03")))
+    notebook = read(next(path for path in PATHS if path.name.startswith("05")))
     tagged(notebook, "parameters")[0].source = 'SIZE = "smoke"'
     notebook.cells.append(nbformat.v4.new_code_cell(PASSAGE_BOX))
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
@@ -36,15 +36,15 @@ def test_a_learner_runs_explores_fails_and_passes(tmp_path):
         tally = page.locator(".jp-CodeCell").nth(-2)
         expect(tally).to_contain_text("0 of 4 exercises passed")
 
-        explorer = page.locator(".widget-vbox", has_text="scheme")
+        explorer = page.locator(".widget-vbox", has_text="sampler")
         explorer.scroll_into_view_if_needed()
         picture = explorer.locator("img")
         before = picture.get_attribute("src")
-        explorer.locator(".widget-slider", has_text="rate").locator(".noUi-target").click()
+        explorer.locator(".widget-slider", has_text="seed").locator(".noUi-target").click()
         expect(picture).not_to_have_attribute("src", before)
         explorer.locator("input[type=text]").fill("the end of the road")
         page.keyboard.press("Enter")
-        expect(picture).to_have_attribute("alt", re.compile("of 5 pieces"))
+        expect(picture).to_have_attribute("alt", re.compile("of 5 tokens"))
 
         shown = page.locator(".jp-CodeCell").last.locator(".jp-OutputArea")
         shown.scroll_into_view_if_needed()
@@ -59,5 +59,6 @@ def test_a_learner_runs_explores_fails_and_passes(tmp_path):
         expect(exercise.locator(".jp-OutputArea")).to_contain_text("touch")
         run_cell(page, exercise, right)
         expect(exercise.locator(".jp-OutputArea")).to_contain_text("✓ merge: passed")
+        assert (no_answers / "merge.py").is_file()
         run_cell(page, tally, "lesson.tally()")
         expect(tally).to_contain_text("1 of 4 exercises passed")

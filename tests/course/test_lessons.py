@@ -5,28 +5,50 @@ import sys
 import nbformat
 import papermill
 import pytest
-import torch
 
 from scripts.lessons import repository, synced
-from spanbert_lite import InputError, pretrain
+from spanbert_lite import InputError
 from spanbert_lite.course.lesson import Lesson
-from spanbert_lite.storage import workspace
-from tests.course.notebooks import PATHS, defined, moving_every_control, read, solutions, tagged
-from tests.helpers import tiny_stock, without_network
+from tests.course.notebooks import (
+    CORE_PATHS,
+    PATHS,
+    moving_every_control,
+    read,
+    solutions,
+    solve,
+    tagged,
+)
+from tests.helpers import without_network
 
 every_lesson = pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
 
 
-def execute(notebook, folder, **parameters):
+def executed(notebook, folder, **parameters):
     nbformat.write(notebook, folder / "in.ipynb")
-    done = papermill.execute_notebook(
-        folder / "in.ipynb",
-        None,
-        {"SIZE": "smoke", **parameters},
-        cwd=folder,
-        progress_bar=False,
+    parameters = {"SIZE": "smoke", **parameters}
+    return papermill.execute_notebook(
+        folder / "in.ipynb", None, parameters, cwd=folder, progress_bar=False
     )
-    return "".join(out.get("text", "") for cell in done.cells for out in cell.get("outputs", []))
+
+
+def printed(cells):
+    return "".join(out.get("text", "") for cell in cells for out in cell.get("outputs", []))
+
+
+def results(cells):
+    """The figures, and the lines that the lesson's own code printed."""
+    outputs = [out.get("data", {}) for cell in cells for out in cell.get("outputs", [])]
+    own = [
+        cell for cell in cells if not re.search(r"sl\.(pretrain|finetune)|lesson\.", cell.source)
+    ]
+    lines = [line for line in printed(own).splitlines() if not re.match(r"Using |$| *\d+%", line)]
+    return lines, [data.get("image/png") or data.get("text/html") for data in outputs]
+
+
+@pytest.fixture
+def no_network(tmp_path, monkeypatch):
+    for name, value in without_network(tmp_path).items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.mark.lesson
@@ -34,24 +56,53 @@ def execute(notebook, folder, **parameters):
 def test_run_all_with_no_exercise_attempted(path, tmp_path):
     notebook = read(path)
     notebook.cells.append(moving_every_control())
-    output = execute(notebook, tmp_path)
+    output = printed(executed(notebook, tmp_path).cells)
     assert f"0 of {len(solutions(notebook))} exercises passed" in output
+    assert "Using your" not in output
     assert "processes failed" not in output or sys.platform != "linux"
 
 
 @pytest.mark.lesson
-@every_lesson
-def test_run_all_with_the_solutions_and_no_network(path, tmp_path, monkeypatch):
-    for name, value in without_network(tmp_path).items():
-        monkeypatch.setenv(name, value)
-    notebook = read(path)
-    answers = {name: code for other in PATHS for name, code in solutions(read(other)).items()}
-    for cell in notebook.cells:
-        if cell.cell_type == "code" and "NotImplementedError" in cell.source:
-            names = defined(cell.source)
-            cell.source = "".join(f"{answers[name]}\nlesson.check({name})\n" for name in names)
-    output = execute(notebook, tmp_path)
-    count = len(solutions(notebook))
+def test_the_solved_core_uses_only_the_learners_code(tmp_path, no_answers, no_network):
+    """In order, each lesson in a fresh kernel. Then from its first exercise on, once more."""
+    outputs = {}
+    for path in CORE_PATHS:
+        notebook = solve(read(path))
+        count, first = (
+            len(solutions(notebook)),
+            notebook.cells.index(tagged(notebook, "exercise")[0]),
+        )
+        again = [
+            nbformat.v4.new_code_cell(c.source)
+            for c in notebook.cells[first:]
+            if c.cell_type == "code"
+        ]
+        notebook.cells += again
+        cells = [cell for cell in executed(notebook, tmp_path).cells if cell.cell_type == "code"]
+        outputs[path.name[:2]] = output = printed(cells)
+        assert f"{count} of {count} exercises passed" in output, path.name
+        assert "Using the reference" not in output, path.name
+        n = len(again)
+        assert results(cells[-n:]) == results(cells[-2 * n : -n]), path.name
+    assert "hub cannot be reached" in outputs["09"] and "No SQuAD questions" in outputs["09"]
+    for name in (
+        "attention_weights",
+        "Encoder",
+        "choose_spans",
+        "MySboHead",
+        "collate",
+        "pretrain",
+    ):
+        assert f"Using your {name}." in outputs["08"]
+    for name in ("SelfAttention", "Reader", "best_span", "finetune"):
+        assert f"Using your {name}." in outputs["09"]
+
+
+@pytest.mark.lesson
+@pytest.mark.parametrize("path", PATHS[len(CORE_PATHS) :], ids=lambda path: path.stem)
+def test_a_solved_elective_with_no_network(path, tmp_path, no_network):
+    notebook = solve(read(path))
+    output, count = printed(executed(notebook, tmp_path).cells), len(solutions(notebook))
     assert f"{count} of {count} exercises passed" in output
     assert "hub cannot be reached" in output
     assert re.search("No (Wikipedia text|SQuAD questions|LitBank documents|GAP|Re-DocRED)", output)
@@ -59,31 +110,19 @@ def test_run_all_with_the_solutions_and_no_network(path, tmp_path, monkeypatch):
 
 
 @pytest.mark.lesson
-def test_lesson_08_compares_spanbert_and_the_learners_encoder(wordpiece, quick, tmp_path):
-    """As released: a bare encoder in a .bin file, and a cased vocab.txt with no settings."""
-    folder = tmp_path / "SpanBERT" / "spanbert-base-cased"
-    encoder = tiny_stock("bert", wordpiece, "AutoModel", positions=512)
-    encoder.config.save_pretrained(folder)
-    state = {f"bert.{key}": t for key, t in encoder.state_dict().items() if "pooler" not in key}
-    torch.save(state, folder / "pytorch_model.bin")
-    vocabulary = wordpiece.convert_ids_to_tokens(list(range(len(wordpiece))))
-    (folder / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
-    mine = {"model": folder, "output_dir": workspace() / "05-pretraining", "overwrite": True}
-    pretrain(**quick | mine)
-
-    notebook = read(next(path for path in PATHS if path.name.startswith("08")))
+def test_the_project_serves_questions_too(tmp_path):
+    notebook = read(CORE_PATHS[-1])
     for cell in notebook.cells:
-        cell.source = cell.source.replace('lesson.size == "gpu"', "True")
-        cell.source = cell.source.replace("# encoders[", "encoders[")
-    notebook.cells.append(nbformat.v4.new_code_cell("print(*scores)"))
-    output = execute(notebook, tmp_path)
-    assert "SpanBERT, fine-tuned" in output and "mine, fine-tuned" in output
+        cell.source = cell.source.replace('TASK = "ner"  #', 'TASK = "qa"  #')
+    notebook.cells.append(moving_every_control())
+    output = printed(executed(notebook, tmp_path).cells)
+    assert "project-qa-" in output and "Your model leads by" in output
 
 
 @pytest.mark.lesson
 def test_an_unknown_parameter_or_size_is_an_error(tmp_path):
     with pytest.raises(papermill.PapermillExecutionError, match="Unknown parameter size"):
-        execute(read(PATHS[0]), tmp_path, size="gpu")
+        executed(read(PATHS[0]), tmp_path, size="gpu")
     with pytest.raises(InputError, match="SIZE must be"):
         Lesson(0, "huge")
 
@@ -106,5 +145,12 @@ def test_the_saved_notebook_is_fit_to_publish(path):
     figures = [o for o in outputs if "image/png" in o.get("data", {})]
     assert figures and all(figure.metadata["image/png"]["alt"] for figure in figures)
     text = json.dumps([[o.get("text"), o.get("data", {}).get("text/plain")] for o in outputs])
-    assert "at laptop size" in text and "CC BY" in text
+    assert "at laptop size" in text and "stand-in" not in text and "Using your" not in text
+    assert "CC BY" in text or path.name[:2] in ("03", "08")  # these two use no public data
     assert not re.search(r"(?<![\w~])/\w+/|[A-Z]:\\\\", text), "a path of the machine that ran it"
+
+
+@pytest.mark.parametrize("path", CORE_PATHS, ids=lambda path: path.stem)
+def test_each_find_out_prompt_has_a_folded_answer(path):
+    text = "\n".join(cell.source for cell in read(path).cells)
+    assert text.count("**Find out") == text.count("<summary>What you should find") > 0

@@ -1,7 +1,7 @@
 import pytest
 
 from spanbert_lite import InputError
-from spanbert_lite.course.project import draw_leads, usable_questions
+from spanbert_lite.course.project import draw_leads, read_project, run_name, usable_questions
 
 ROWS = "Who?,Oda rowed.,Oda\n,Oda rowed.,Oda\nWhy?,Oda rowed.,fog\nWhen?,Oda rowed.,\n"
 
@@ -21,3 +21,14 @@ def test_a_misnamed_column_is_laid_to_the_learners_file(tmp_path):
 def test_a_lead_with_no_interval_says_so():
     picture = draw_leads({"Dev": {"sure": (2, 1, 3), "few": (5,)}}, "gain")
     assert picture.alt == "gain. Dev, sure: +2.0 (+1.0 to +3.0); Dev, few: +5.0, with no interval."
+
+
+def test_a_title_on_only_its_first_row_still_names_the_whole_document(tmp_path):
+    rows = "Oda,Who?,Oda rowed.,Oda\n,Who?,Oda slept.,Oda\nIlse,Who?,Ilse sang.,Ilse\n"
+    rows += "Again,What?,Oda rowed.,rowed\n"
+    (path := tmp_path / "mine.csv").write_text(f"title,question,context,answer\n{rows}", "utf-8")
+    assert read_project(path, "qa")[1] == ["Oda", "Oda", "Ilse", "Oda"]
+
+
+def test_other_data_gets_another_run():
+    assert run_name("qa", ["mine"]) == run_name("qa", ["mine"]) != run_name("qa", ["practice"])

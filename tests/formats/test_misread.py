@@ -6,6 +6,7 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.formats import files, records
+from spanbert_lite.formats.choices import checked_choices
 from spanbert_lite.formats.claims import checked_claims
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.formats.files import list_files
@@ -99,3 +100,21 @@ def test_a_claims_gold_evidence_survives_another_spelling_of_its_label(label):
     row = {"claim": "It is.", "evidences": [evidence | {"evidence_label": "SUPPORTS"}]}
     [claim] = checked_claims([row | {"claim_label": label}])
     assert (claim.label, claim.groups) == ("SUPPORTS", ((("Ferry", 0),),))
+
+
+def vitamins(options, *answers, field="answer"):
+    return [
+        {"context": "It is.", "question": "Which?", "options": options, field: a} for a in answers
+    ]
+
+
+def test_options_that_are_letters_are_read_in_one_way_for_the_whole_file():
+    assert [e.label for e in checked_choices(vitamins([*"CDK"], *"CDK"))] == [0, 1, 2]
+    assert [e.label for e in checked_choices(vitamins([*"CDK"], *"ABC"))] == [0, 1, 2]
+    with pytest.raises(sl.InputError, match="one option's text and another's letter"):
+        checked_choices(vitamins([*"BAC"], *"AB"))
+
+
+def test_labels_that_count_from_one_are_refused():
+    with pytest.raises(sl.InputError, match="count from 1"):
+        checked_choices(vitamins(["sea", "fog"], 1, 2, field="label"))

@@ -70,3 +70,21 @@ def test_pretraining_keeps_equal_documents_on_one_side(quick, tmp_path):
         for part in (data.train, data.dev)
     )
     assert dev and len(train) > len(dev) and train.isdisjoint(dev)
+
+
+@pytest.mark.parametrize(
+    ("task", "row", "listed"),
+    [
+        ("choice", {"context": "It is.", "question": "What?", "answer": "sea"}, "options"),
+        (
+            "pronoun",
+            {"text": "The sea met the town as it rose.", "pronoun": "it", "answer": "sea"},
+            "candidates",
+        ),
+        ("verify", {"claim": "It is.", "label": "yes"}, "evidence"),
+    ],
+)
+def test_a_copy_may_have_its_list_in_another_order(tune, task, row, listed):
+    train = [row | {listed: ["sea", "town"]}, row | {listed: ["sea", "fog"], "label": "no"}]
+    dev = [row | {listed: ["town", "sea"]}, row | {listed: ["sea", "bridge"]}]
+    assert tune(task, train, dev_file=dev).metrics["dev_copies"] == 1

@@ -88,6 +88,7 @@ def test_a_pronoun_model_keeps_its_threshold(tune):
     first = tune("pronoun", gap, **FIT)
     run = tune("pronoun", SAMPLES / "pronouns.csv", "next", model=first)
     assert run.metrics["threshold"] == first.metrics["threshold"]
+    assert "trained_share" in run.metrics or run.metrics["best_step"] == 0
 
 
 def test_without_an_earlier_label_training_goes_only_as_far_as_it_must(tune, monkeypatch):
@@ -126,3 +127,31 @@ def test_a_new_mlm_head_counts_as_trained_only_once_it_beats_frequencies(
     long = sl.pretrain(**quick | more | {"masking": "piece"})
     assert capsys.readouterr().err.count("MLM head new") == 2
     assert sl.load(long)("the sea is near the town", "near")
+
+
+def test_the_negative_label_stays_though_the_new_data_lacks_it(tune):
+    def rows(*labels):
+        return [{"sentence": f"<e1>sea</e1> {y} <e2>town</e2>", "relation": y} for y in labels]
+
+    first = tune("relation", rows("near", "in", "no_relation"))
+    run = tune("relation", rows("near", "far"), "next", model=first)
+    assert sl.load(run).task.learned["negative_label"] == "no_relation"
+
+
+def test_multi_keeps_a_task_that_the_new_files_lack(tune, capsys):
+    entities, classes = tagged(sea="water"), texts(sea="wet", town="dry")
+    choices = SAMPLES / "choices.csv"
+    first = tune("multi", [entities, classes], tasks=["ner", "classify"])
+    tune_on = {"tasks": ["choice", "classify"], "model": first, **STILL}
+    run = tune("multi", [choices, classes], "next", **tune_on)
+    assert sl.load(run, task="ner").labels == ["water"]
+    assert "examples of the task ner" in capsys.readouterr().err
+
+
+def test_one_example_that_dev_cannot_measure_does_not_end_the_guard(tune, capsys):
+    first = tune("ner", tagged(sea="water", town="place"))
+    only_water = tagged(sea="water")
+    tune(
+        "ner", tagged(fog="water", town="place"), "next", model=first, dev_file=only_water, **STILL
+    )
+    assert "examples of the label 'place'" in capsys.readouterr().err

@@ -84,6 +84,7 @@ def test_a_full_drive_does_not_stop_training(backed_up, monkeypatch, capsys):
 
 def test_a_lesson_mounts_drive_only_on_colab_and_when_asked(monkeypatch):
     lesson, mounted = lesson_module.Lesson(5, "smoke"), []
+    monkeypatch.setattr(lesson_module.my, "_move_to", lambda _: None)
     monkeypatch.setitem(sys.modules, "google.colab", None)
     lesson.use_drive()
     assert lesson.drive is None

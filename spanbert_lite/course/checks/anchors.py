@@ -1,4 +1,4 @@
-"""Lesson 16."""
+"""Lesson 26."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""Lesson 13."""
+"""Lesson 23."""
 
 from collections import Counter
 from typing import Any

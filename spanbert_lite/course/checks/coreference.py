@@ -1,4 +1,4 @@
-"""Lesson 12."""
+"""Lesson 22."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Lesson 10. The ready-made answers try every path, so they share no step with the learner's."""
+"""Lesson 12. The right answers come from trying every path, so they share no step with yours."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
@@ -12,14 +12,20 @@ from spanbert_lite.heads.crf import B, I, O
 
 
 def _chains() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Emissions (T, 3), start (3,) and transitions (3, 3)."""
-    generator = torch.Generator().manual_seed(0)
-    for T in (4, 5, 1, 3, 5, 4, 5):
-        emissions, start, moves = (
-            torch.randn(shape, generator=generator) for shape in [(T, 3), (3,), (3, 3)]
-        )
-        start[I] = moves[O, I] = -torch.inf
+    """Emissions (W, K), start (K,) and transitions (K, K)."""
+    for W, K in [(4, 3), (5, 3), (1, 3), (3, 5), (5, 3), (4, 3), (2, 4)]:
+        emissions, start, moves = (torch.randn(shape) for shape in [(W, K), (K,), (K, K)])
+        start[I] = moves[O, I] = -10_000
         yield emissions, start, moves
+
+
+def _expect_gradients(loss_of: Any) -> None:
+    chain = [tensor.requires_grad_() for tensor in next(_chains())]
+    result = loss_of(*chain)
+    expect(getattr(result, "requires_grad", False), "Return a tensor, so that it has a gradient.")
+    result.backward()
+    is_whole = all(tensor.grad is not None and tensor.grad.isfinite().all() for tensor in chain)
+    expect(is_whole, "The gradient must reach emissions, start and transitions.")
 
 
 def _path_score(emissions: Tensor, start: Tensor, moves: Tensor, tags: Sequence[int]) -> Tensor:
@@ -28,7 +34,7 @@ def _path_score(emissions: Tensor, start: Tensor, moves: Tensor, tags: Sequence[
 
 
 def _every_score(emissions: Tensor, start: Tensor, moves: Tensor) -> Tensor:
-    paths = product(range(3), repeat=len(emissions))
+    paths = product(range(len(start)), repeat=len(emissions))
     return torch.stack([_path_score(emissions, start, moves, path) for path in paths])
 
 
@@ -37,15 +43,8 @@ def _log_partition(emissions: Tensor, start: Tensor, moves: Tensor) -> Tensor:
 
 
 def _viterbi(emissions: Tensor, start: Tensor, moves: Tensor) -> list[int]:
-    paths = list(product(range(3), repeat=len(emissions)))
+    paths = list(product(range(len(start)), repeat=len(emissions)))
     return list(paths[_every_score(emissions, start, moves).argmax()])
-
-
-def _span_margins(gain_b: Tensor, gain_i: Tensor) -> Tensor:
-    margins = torch.full((len(gain_b), len(gain_b)), -torch.inf)
-    for s, e in torch.triu_indices(*margins.shape).T.tolist():
-        margins[s, e] = gain_b[s] + gain_i[s + 1 : e + 1].sum()
-    return margins
 
 
 _TRANSPOSED = "transitions[a, b] is the move from a to b."
@@ -58,13 +57,14 @@ def path_score(answer: Any) -> None:
         mistakes = {
             "Add the start score of the first tag.": wanted - start[B],
             _TRANSPOSED: _path_score(emissions, start, moves.T, tags),
-            "The first piece has an emission too.": wanted - emissions[0, B],
+            "The first word has an emission too.": wanted - emissions[0, B],
             "Add a transition for each pair of neighbours.": _path_score(
-                emissions, start, torch.zeros(3, 3), tags
+                emissions, start, 0 * moves, tags
             ),
         }
         got = read_only(answer)(emissions, start, moves, tags)
         compare(got, wanted, f"The path {tags}", mistakes)
+    _expect_gradients(lambda *chain: answer(*chain, [B, I, O, B]))
 
 
 def log_partition(answer: Any) -> None:
@@ -72,7 +72,7 @@ def log_partition(answer: Any) -> None:
         scores = _every_score(emissions, start, moves)
         mistakes = {
             _TRANSPOSED + " Sum over a.": _log_partition(emissions, start, moves.T),
-            "Begin with start + emissions[0].": _log_partition(emissions, torch.zeros(3), moves),
+            "Begin with start + emissions[0].": _log_partition(emissions, 0 * start, moves),
             "That is the best path alone. Use logsumexp, not max.": scores.max(),
             "Return log Z, not Z.": scores.exp().sum(),
         }
@@ -80,6 +80,7 @@ def log_partition(answer: Any) -> None:
         compare(read_only(answer)(emissions, start, moves), scores.logsumexp(0), call, mistakes)
     huge = answer(torch.full((3, 3), 200.0), torch.zeros(3), torch.zeros(3, 3))
     compare(huge, 603.2958, "A chain with large scores", {"exp overflows.": torch.inf})
+    _expect_gradients(answer)
 
 
 def viterbi(answer: Any) -> None:
@@ -95,7 +96,7 @@ def viterbi(answer: Any) -> None:
             "The pointers give the path backwards. Reverse it.": wanted[::-1],
             "That is greedy. Choose no tag until you reach the end.": greedy,
             "The leader at each step need not be on the best path. Keep pointers.": leaders,
-            "Begin with start + emissions[0].": _viterbi(emissions, torch.zeros(3), moves),
+            "Begin with start + emissions[0].": _viterbi(emissions, 0 * start, moves),
             "That ignores the transitions.": emissions.argmax(1),
             _TRANSPOSED: _viterbi(emissions, start, moves.T),
         }
@@ -103,26 +104,28 @@ def viterbi(answer: Any) -> None:
         compare(got, wanted, f"A chain of {len(emissions)}", mistakes)
 
 
-def span_margins(answer: Any) -> None:
-    gain_b, gain_i = torch.tensor([1.0, 2, 0, 4]), torch.tensor([10.0, 200, -3000, 500])
-    got, wanted = read_only(answer)(gain_b, gain_i), _span_margins(gain_b, gain_i)
-    expect(isinstance(got, Tensor) and got.shape == (4, 4), "Return a tensor of shape (T, T).")
-    for s, e in [(0, 2), (1, 1), (1, 3), *torch.triu_indices(4, 4).T.tolist()]:
-        mistakes = {
-            "Piece s is tagged B, so it gains no I.": wanted[s, e] + gain_i[s],
-            "e is inclusive, so piece e is tagged I.": wanted[s, e] - gain_i[e],
-            "Add the gain of B at s.": wanted[s, e] - gain_b[s],
-            "The B is at s, the row, not at e.": wanted[s, e] - gain_b[s] + gain_b[e],
-        }
-        call = f"With gain_b = {gain_b.tolist()} and gain_i = {gain_i.tolist()}, [{s}, {e}]"
-        compare(got[s, e], wanted[s, e], call, mistakes)
-    expect(got.isneginf().equal(wanted.isneginf()), "Where e < s there is no span: put -inf.")
+def allowed_moves(answer: Any) -> None:
+    for tags in (
+        ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"],
+        ["I-GENE-X", "O", "B-GENE-X", "B-GENE"],
+    ):
+        result = read_only(answer)(tags)
+        expect(isinstance(result, tuple) and len(result) == 2, "Return two tensors.")
+        K = len(tags)
+        for tensor, shape in zip(result, [(K,), (K, K)], strict=True):
+            is_right = isinstance(tensor, Tensor) and (tensor.dtype, tensor.shape) == (
+                torch.bool,
+                shape,
+            )
+            expect(is_right, "Return a tensor of K booleans, and one of K × K booleans.")
+        first, moves = result
+        for b, tag in enumerate(tags):
+            may = not tag.startswith("I-")
+            expect(first[b] == may, f"A sentence may {'' if may else 'not '}begin with {tag}.")
+            for a, before in enumerate(tags):
+                may = not tag.startswith("I-") or before[2:] == tag[2:]
+                told = f"{tag} may {'' if may else 'not '}follow {before}, so [{a}, {b}] is {may}."
+                expect(moves[a, b] == may, told)
 
 
-EXERCISES = {c.__name__: c for c in (path_score, log_partition, viterbi, span_margins)}
-READY_MADE = {
-    "path_score": _path_score,
-    "log_partition": _log_partition,
-    "viterbi": _viterbi,
-    "span_margins": _span_margins,
-}
+EXERCISES = {c.__name__: c for c in (allowed_moves, path_score, log_partition, viterbi)}

@@ -1,4 +1,4 @@
-"""Lesson 15."""
+"""Lesson 25."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Lesson 17."""
+"""Lesson 27."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Lesson 11."""
+"""Lesson 21."""
 
 from typing import Any
 

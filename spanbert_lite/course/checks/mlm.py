@@ -1,47 +1,76 @@
-"""Lesson 02."""
+"""Lesson 04."""
 
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor
 from torch.nn.functional import cross_entropy, gelu, nll_loss
 
-from spanbert_lite.course.exercises import FiniteGenerator, compare, expect, expect_repeatable
-from spanbert_lite.heads.mlm import MlmHead
+from spanbert_lite.course.checks.modules import (
+    Shapes,
+    Weights,
+    expect_output,
+    linear,
+    linear_shapes,
+    norm,
+    norm_shapes,
+    randomised,
+)
+from spanbert_lite.course.exercises import (
+    FiniteGenerator,
+    compare,
+    expect,
+    expect_repeatable,
+    expect_whole_numbers,
+)
 from spanbert_lite.heads.vocabulary_loss import vocabulary_loss
+from spanbert_lite.masking.spans import mask_budget
 
 
-def mask_pieces(answer: Any) -> None:
-    original, mask_id = np.arange(1000, 1054), 4
-    shown, patterns, random_pieces = [], set(), []
+def choose_tokens(answer: Any) -> None:
+    seen: set[int] = set()
+    for seed in range(200):
+        n = [54, 7, 1, 30][seed % 4]
+        positions = list(answer(n, FiniteGenerator(seed)))
+        expect_whole_numbers(positions)
+        told = f"For n = {n} it gave {[int(i) for i in positions]}."
+        expect(len(positions) == mask_budget(n), f"{told} Choose {mask_budget(n)}: round 15% up.")
+        expect(all(0 <= i < n for i in positions), f"{told} Positions run from 0 to n - 1.")
+        expect(len(set(positions)) == len(positions), f"{told} Choose without replacement.")
+        seen.update(positions if n == 54 else ())
+    expect(len(seen) == 54, "Some positions are never chosen. Draw from all n, with `rng`.")
+    expect_repeatable(lambda rng: answer(54, rng))
+
+
+def mask_tokens(answer: Any) -> None:
+    original, mask_id, positions = np.arange(1000, 1054), 4, np.arange(0, 54, 6)
+    chosen, shown, random_tokens = np.isin(np.arange(54), positions), [], []
     for seed in range(400):
         ids = original.copy()
-        inputs, labels = map(np.asarray, answer(ids, mask_id, 30_000, FiniteGenerator(seed)))
+        result = answer(ids, positions, mask_id, 30_000, FiniteGenerator(seed))
+        expect(isinstance(result, tuple) and len(result) == 2, "Return two arrays: inputs, labels.")
+        inputs, labels = result
+        expect(all(isinstance(x, np.ndarray) for x in result), "Both must be NumPy arrays.")
         expect((ids == original).all(), "It changed `ids`. Work on a copy.")
         expect(inputs.shape == labels.shape == ids.shape, "Both results need the length of `ids`.")
         expect(inputs.dtype.kind == labels.dtype.kind == "i", "Ids and labels must be integers.")
-        chosen = labels != -100
-        expect(not chosen.all(), "Label the pieces that were not chosen with -100.")
-        expect((labels == ids)[chosen].all(), "A label is the original id, not its replacement.")
-        expect((inputs == ids)[~chosen].all(), "Every piece that you change needs a label.")
+        expect((labels == -100)[~chosen].all(), "Label the tokens that were not chosen with -100.")
         expect(
-            chosen.sum() == 9,
-            f"{chosen.sum()} of 54 pieces have labels, but ceil(0.15 × 54) is 9. Round up, choose "
-            "without replacement, and label the pieces that you leave unchanged too.",
+            (labels == ids)[chosen].all(),
+            "The label of each chosen token is its original id, also when it is left unchanged.",
         )
+        expect((inputs == ids)[~chosen].all(), "It changed a token that was not chosen.")
         shown.append(np.select([inputs == mask_id, inputs == ids], [0, 2], 1)[chosen])
-        random_pieces += inputs[(inputs != mask_id) & (inputs != ids)].tolist()
-        patterns.add(chosen.tobytes())
-    expect(len(patterns) > 300, "It keeps choosing the same pieces. Draw them from `rng`.")
+        random_tokens += inputs[(inputs != mask_id) & (inputs != ids)].tolist()
     is_mixed = any(len(set(outcomes)) > 1 for outcomes in shown)
-    expect(is_mixed, "All of a text's chosen pieces met one fate. Draw 80/10/10 for each piece.")
-    expect_80_10_10(np.concatenate(shown).tolist(), "chosen pieces")
+    expect(is_mixed, "All chosen tokens were treated alike. Draw 80/10/10 for each token.")
+    expect_80_10_10(np.concatenate(shown).tolist(), "chosen tokens")
     is_any = (
-        len(set(random_pieces)) > 200 and 0 <= min(random_pieces) <= max(random_pieces) < 30_000
+        len(set(random_tokens)) > 200 and 0 <= min(random_tokens) <= max(random_tokens) < 30_000
     )
-    expect(is_any, "A random piece may be any id below `vocab_size`, and not only the text's own.")
-    expect_repeatable(lambda rng: answer(original.copy(), mask_id, 30_000, rng))
+    expect(is_any, "A random token may be any id below `vocab_size`, and not only the text's own.")
+    expect_repeatable(lambda rng: answer(original.copy(), positions, mask_id, 30_000, rng))
 
 
 def expect_80_10_10(outcomes: list[int], what: str) -> None:
@@ -53,26 +82,35 @@ def expect_80_10_10(outcomes: list[int], what: str) -> None:
     )
 
 
-@torch.no_grad()
-def mlm_logits(answer: Any) -> None:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        states, embeddings, bias = torch.randn(3, 8), torch.randn(11, 8), torch.randn(11)
-        head = MlmHead(nn.Linear(8, 8), nn.GELU(), nn.LayerNorm(8), nn.Parameter(bias))
-    dense, norm = head.dense, head.layer_norm
-    wanted = head(states) @ embeddings.T + bias
+def mlm_shapes(H: int, V: int) -> Shapes:
+    return {"bias": (V,)} | linear_shapes("dense", H, H) | norm_shapes("norm", H)
+
+
+def mlm_logits(w: Weights, states: Tensor, embeddings: Tensor) -> Tensor:
+    return norm(w, "norm", gelu(linear(w, "dense", states))) @ embeddings.T + w["bias"]
+
+
+def MlmHead(answer: Any) -> None:
+    module, states = answer(8, 11), torch.randn(3, 8)
+    embeddings = torch.randn(11, 8, requires_grad=True)
+    expect(not getattr(module, "bias", torch.zeros(1)).any(), "The bias starts as zeros.")
+    w = randomised(module, mlm_shapes(8, 11), "H = 8 and V = 11")
+    dense, wanted = linear(w, "dense", states), mlm_logits(w, states, embeddings)
     wrong_y = {
-        "GELU is missing.": norm(dense(states)),
-        "The activation is GELU, not ReLU.": norm(dense(states).relu()),
-        "LayerNorm is missing.": gelu(dense(states)),
-        "LayerNorm comes after GELU, not before.": gelu(norm(dense(states))),
+        "GELU is missing.": norm(w, "norm", dense),
+        "The activation is GELU, not ReLU.": norm(w, "norm", dense.relu()),
+        "LayerNorm is missing.": gelu(dense),
+        "LayerNorm comes after GELU, not before.": gelu(norm(w, "norm", dense)),
     }
-    mistakes = {text: y @ embeddings.T + bias for text, y in wrong_y.items()} | {
-        "The bias is missing.": wanted - bias,
+    mistakes = {text: y @ embeddings.T + w["bias"] for text, y in wrong_y.items()} | {
+        "The bias is missing.": wanted - w["bias"],
         "Return logits, with no softmax.": wanted.softmax(-1),
-        "That is y. Now score it against every embedding.": head(states),
+        "That is y. Now score it against every embedding.": norm(w, "norm", gelu(dense)),
     }
-    compare(answer(states, head, embeddings), wanted, "For M = 3 and V = 11, it", mistakes)
+    expect_output(module, module(states, embeddings), wanted, mistakes)
+    expect(embeddings.grad is not None, "Do not detach the embeddings. They learn here too.")
+    batch = torch.randn(2, 4, 8)
+    compare(module(batch, embeddings), mlm_logits(w, batch, embeddings), "For (B, T, H), it")
 
 
 def mlm_loss(answer: Any) -> None:
@@ -92,9 +130,13 @@ def mlm_loss(answer: Any) -> None:
         "The softmax runs over the last axis, the vocabulary.": nll_loss(
             logits.log_softmax(1).flatten(0, 1), targets
         ),
-        "Piece 0 is a real target too.": cross_entropy(flat[targets > 0], targets[targets > 0]),
+        "Token 0 is a real target too.": cross_entropy(flat[targets > 0], targets[targets > 0]),
     }
-    compare(answer(logits, labels), total / 4, "On a batch with 4 targets, it", mistakes)
+    got = answer(logits.clone().requires_grad_(), labels)
+    compare(got, total / 4, "On a batch with 4 targets, it", mistakes)
+    expect(getattr(got, "requires_grad", False), "Return a tensor, so that it has a gradient.")
+    large = answer(300 * logits, labels)
+    expect(large.isfinite(), "With large logits it is infinite. Use log_softmax, which is stable.")
 
 
-EXERCISES = {check.__name__: check for check in (mask_pieces, mlm_logits, mlm_loss)}
+EXERCISES = {check.__name__: check for check in (choose_tokens, mask_tokens, MlmHead, mlm_loss)}

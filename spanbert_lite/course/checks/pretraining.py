@@ -1,44 +1,106 @@
-"""Lesson 05."""
+"""Lesson 07."""
 
+import copy
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
-from spanbert_lite.course.exercises import compare, expect
-from spanbert_lite.text.blocks import Split, pack_blocks, sentence_ranges
-from spanbert_lite.text.cache import Corpus
+from spanbert_lite.course.checks.primer import expect_plain_losses, toy_batches
+from spanbert_lite.course.exercises import (
+    FiniteGenerator,
+    compare,
+    expect,
+    expect_repeatable,
+    read_only,
+    same,
+)
+from spanbert_lite.course.vocabulary import Vocabulary
 from spanbert_lite.training.schedule import rate_factor
 
-
-def pack_lengths(lengths: list[int], size: int) -> list[list[int]]:
-    """The package's own packing, on one document of one-piece words with these sentence lengths."""
-    ends = np.cumsum(lengths)
-    corpus = Corpus("", np.zeros(ends[-1], int), ends, ends[-1:], ends[-1:])
-    split = Split(corpus, corpus.documents)
-    blocks = pack_blocks(split, size, lambda ids: np.ones(len(ids), bool)).tolist()
-    return [[end - start for start, end in sentence_ranges(split, *block)] for block in blocks]
+_BLOCKS = [np.arange(10, 16), np.arange(20, 45), np.arange(50, 53)]
+_SPANS = {6: [(0, 0), (2, 3)], 25: [(1, 22), (24, 24)], 3: [(2, 2)]}  # by the block's length
+_VOCABULARY = Vocabulary(2, 3, 1, 4, np.eye(60)[7], lambda ids: ids % 2 == 0)
 
 
-def pack(answer: Any) -> None:
-    cases: list[tuple[list[int], list[list[int]], dict[str, Any]]] = [
-        (
-            [4, 4, 5, 3],
-            [[4, 4], [5, 3]],
-            {
-                "The last block is missing: keep the short tail.": [[4, 4]],
-                "The sentence that overflows opens the next block.": [[4, 4, 5], [3]],
-                "The sentence that overflowed was lost.": [[4, 4], [3]],
-            },
-        ),
-        ([6, 4, 10], [[6, 4], [10]], {"A block may be exactly full.": [[6], [4], [10]]}),
-        ([7, 5, 2], [[7], [5, 2]], {"Keep the sentences in order.": [[7, 2], [5]]}),
-        ([], [], {"With no sentences there is no block.": [[]]}),
+def _sampler(word_starts: Any, rng: Any) -> list[tuple[int, int]]:
+    is_right = getattr(word_starts, "dtype", None) == np.bool_ and len(word_starts) in _SPANS
+    expect(is_right, "Give the sampler vocabulary.word_starts(ids), without [CLS] and [SEP].")
+    return list(_SPANS[len(word_starts)])
+
+
+def list_targets(answer: Any) -> None:
+    for b, n, spans in [
+        (0, 6, [(2, 3)]),
+        (2, 6, [(0, 0), (2, 2), (4, 5)]),
+        (1, 25, [(1, 22)]),
+        (0, 4, []),
+        (0, 4, [(1, 2)]),
+    ]:
+        result = read_only(answer)(b, spans, n)
+        is_pair = isinstance(result, tuple) and [type(part) for part in result] == [list, list]
+        expect(is_pair, "Return two lists.")
+        every = [(b, i + 1, s + 1, e + 1) for s, e in spans for i in range(s, e + 1)]
+        call = f"For b = {b}, n = {n} and the spans {spans},"
+        mistakes = {
+            "[CLS] stands in front, so add 1 to every position.": [
+                (b, i - 1) for b, i, _, _ in every
+            ],
+            "e is inclusive.": [(b, i) for b, i, _, e in every if i < e],
+        }
+        compare(result[0], [row[:2] for row in every], f"{call} MLM's list", mistakes)
+        bounded = [(b, i, s, e) for b, i, s, e in every if s > 1 and e < n]
+        wanted = [(b, i, s, e) for b, i, s, e in bounded if i - s < 20]
+        mistakes = {
+            "The head has only 20 offsets, from 0 to 19.": bounded,
+            "Leave out a span at either end of the block.": every,
+            "Add 1 to s and e too.": [(b, i, s - 1, e - 1) for b, i, s, e in wanted],
+        }
+        compare(result[1], wanted, f"{call} SBO's list", mistakes)
+
+
+def collate(answer: Any) -> None:
+    blocks, changed = [block.copy() for block in _BLOCKS], set()
+    framed = [[2, *block, 3] + [1] * (25 - len(block)) for block in _BLOCKS]
+    mlm = [
+        (b, i + 1)
+        for b, block in enumerate(_BLOCKS)
+        for s, e in _SPANS[len(block)]
+        for i in range(s, e + 1)
     ]
-    for lengths, wanted, mistakes in cases:
-        compare(answer(list(lengths), 10), wanted, f"pack({lengths}, 10)", mistakes)
-    for lengths in np.random.default_rng(0).integers(1, 10, size=(20, 8)).tolist():
-        compare(answer(list(lengths), 14), pack_lengths(lengths, 14), f"pack({lengths}, 14)")
+    sbo = [(0, 3, 3, 4), (0, 4, 3, 4), *((1, i, 2, 23) for i in range(2, 22))]
+    for seed in range(20):
+        batch = answer(blocks, _sampler, _VOCABULARY, FiniteGenerator(seed))
+        names = {"inputs", "mask", "originals", "mlm_targets", "sbo_targets"}
+        expect(
+            isinstance(batch, dict) and batch.keys() == names, f"Return a dict of {sorted(names)}."
+        )
+        for name, tensor in batch.items():
+            kind = torch.bool if name == "mask" else torch.long
+            expect(getattr(tensor, "dtype", None) == kind, f"{name} must be a tensor of {kind}.")
+        expect(same(blocks, _BLOCKS), "It changed a block. The next epoch would see the masks.")
+        hint = "Each row is [CLS], the block, [SEP], and then [PAD] up to the longest row."
+        expect(same(batch["originals"], framed), f"originals is wrong. {hint}")
+        expect(batch["inputs"].shape == (3, 27), f"inputs has the wrong shape. {hint}")
+        is_real = batch["originals"] != 1
+        expect(
+            batch["mask"].equal(is_real), "mask is False at [PAD], and True at all other tokens."
+        )
+        compare(batch["mlm_targets"], mlm, "mlm_targets")
+        compare(batch["sbo_targets"], sbo, "sbo_targets")
+        differing = (batch["inputs"] != batch["originals"]).nonzero().tolist()
+        changed.update(map(tuple, differing))
+    expect(changed, "The inputs are never masked. Build them from my.corrupt.")
+    expect(
+        changed == set(mlm), "The masks are not at the targets. Corrupt a block before framing it."
+    )
+    empty = answer(blocks[2:], _sampler, _VOCABULARY, FiniteGenerator(0))["sbo_targets"]
+    expect(
+        empty.shape == (0, 4), "With no SBO targets, the shape must be (0, 4). Use .view(-1, 4)."
+    )
+    expect(empty.dtype == torch.long, "An empty list becomes floats. Add dtype=torch.long.")
+    expect_repeatable(lambda rng: answer(blocks, _sampler, _VOCABULARY, rng)["inputs"])
 
 
 def rate_schedule(answer: Any) -> None:
@@ -60,31 +122,65 @@ def rate_schedule(answer: Any) -> None:
         compare(answer(spent, warmup), wanted, f"rate_schedule({spent}, {warmup})", mistakes)
 
 
-def accumulate(answer: Any) -> None:
-    batches = [torch.tensor([1.0]), torch.tensor([2.0, 3.0, 6.0, 8.0])]
-    weight = torch.ones((), requires_grad=True)
-    seen: list[bool] = []  # for each forward pass: had a backward pass come before it?
+class _Model(nn.Linear):
+    def forward(self, x: Any, y: Any) -> Any:  # type: ignore[override]
+        return (super().forward(x) - y).square().mean()
 
-    def summed_loss(batch: torch.Tensor) -> torch.Tensor:
-        seen.append(weight.grad is not None)
-        return (weight * batch).sum()
 
-    answer(summed_loss, batches, [len(batch) for batch in batches])
-    expect(weight.grad is not None, "No gradient arrived. Call .backward() on each loss.")
+class _Stream:
+    """Like a progress bar: it has a length, and can be read once from start to end."""
+
+    def __init__(self, batches: list[Any]):
+        self.length, self.batches = len(batches), iter(batches)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Any:
+        return self.batches
+
+
+def trained_by_schedule(
+    model: Any, losses: list[Any], peak: float, warmup: float, wrong: str = ""
+) -> Any:
+    """The weight of a copy of the model, after an update for each function in `losses`."""
+    model = copy.deepcopy(model)
+    optimizer = torch.optim.AdamW(model.parameters())
+    for step, loss_of in enumerate(losses):
+        share = rate_factor((step + 0.5 * (wrong != "middle")) / len(losses), warmup)
+        rate = {"schedule": peak, "peak": share}.get(wrong, peak * share)
+        optimizer.param_groups[0]["lr"] = rate
+        if wrong != "clear":
+            optimizer.zero_grad()
+        loss_of(model).backward()
+        if wrong != "clip":
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+    return model.weight
+
+
+LOOP_HINTS = {
+    "clear": "The gradients pile up. Call zero_grad in each step.",
+    "clip": "Clip the gradients to a norm of 1, between backward and step.",
+    "schedule": "The learning rate never changes. Set it in each step.",
+    "peak": "Multiply the schedule's share by peak_rate.",
+    "middle": "Use the middle of the step, step + 0.5, so that the first rate is not 0.",
+}
+
+
+def pretrain(answer: Any) -> None:
+    model, batches = _Model(3, 1), toy_batches(30)
+    steps = [lambda m, batch=batch: m(**batch) for batch in batches]
+    wanted = trained_by_schedule(model, steps, 0.2, 0.06)
     mistakes = {
-        "That is the mean of the micro-batches' means. Divide by the total count.": (1 + 4.75) / 2,
-        "Each sum was divided by its own count. Divide by the total count.": 1 + 4.75,
-        "Divide by the number of targets, not of micro-batches.": 10,
-        "The sums were never divided by the total count.": 20,
-        "Only the last micro-batch counted. Call .backward() inside the loop.": 19 / 5,
+        hint: trained_by_schedule(model, steps, 0.2, 0.06, key) for key, hint in LOOP_HINTS.items()
     }
-    compare(weight.grad, 4.0, "With micro-batches of 1 and 4 targets, the gradient", mistakes)
-    expect(
-        seen == [False, True],
-        "The gradient is right, but no memory is saved. Run each micro-batch forward once and "
-        "backward before the next one starts.",
-    )
+    mistakes["The weights did not move. Call backward, and then step."] = model.weight.clone()
+    first = model(**batches[0])
+    losses = answer(model, _Stream(batches), 0.2)
+    expect_plain_losses(losses, 30)
+    compare(losses[0], first, "The first loss")
+    compare(model.weight, wanted, "After 30 updates, the weight", mistakes)
 
 
-EXERCISES = {check.__name__: check for check in (pack, rate_schedule, accumulate)}
-READY_MADE = {"pack": pack_lengths}
+EXERCISES = {c.__name__: c for c in (list_targets, collate, rate_schedule, pretrain)}

@@ -1,51 +1,112 @@
-"""Lesson 08."""
+"""Lesson 09."""
 
+import copy
+from functools import partial
 from itertools import product
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from spanbert_lite.course.exercises import compare, expect, read_only
-from spanbert_lite.heads.start_end import start_end_loss, start_end_scores
+from spanbert_lite.course.checks.modules import (
+    KnownEncoder,
+    expect_output,
+    known_encoder_shapes,
+    linear,
+    linear_shapes,
+    randomised,
+)
+from spanbert_lite.course.checks.pretraining import LOOP_HINTS, trained_by_schedule
+from spanbert_lite.course.checks.primer import squared_error, toy_batches
+from spanbert_lite.course.exercises import compare, expect, expect_whole_numbers, read_only
 from spanbert_lite.masking.spans import Span
 from spanbert_lite.text.windows import Window, cut_windows
 
 
-def _pointer_loss(states: Tensor, head: nn.Linear, s: int, e: int) -> Tensor:
-    scores = start_end_scores(*head(states)[None].unbind(-1))
-    return start_end_loss(scores, torch.ones(1, len(states)), torch.tensor([[s, e]]))[0]
+def Reader(answer: Any) -> None:
+    module = answer(encoder := KnownEncoder(11, 8), 8)
+    weights = randomised(module, known_encoder_shapes(11, 8) | linear_shapes("head", 8, 2), "H = 8")
+    ids = torch.tensor([[2, 9, 3, 7, 3], [2, 5, 3, 0, 0], [2, 6, 3, 3, 0]])
+    mask, segments = ids > 0, torch.tensor([[0, 0, 0, 1, 1]] * 3)
+    result = module(ids, mask, segments)
+    expect(isinstance(result, tuple) and len(result) == 2, "Return two tensors: start, end.")
+    expect(all(x.shape == (3, 5) for x in result), "start and end must each have the shape (B, T).")
+    got, logits = torch.stack(result, -1), linear(weights, "head", encoder(ids, mask, segments))
+    mistakes = {
+        "Column 0 is for the start, and column 1 for the end.": logits.flip(-1)[mask],
+        "Give the encoder the segments too.": linear(weights, "head", encoder(ids, mask))[mask],
+    }
+    expect_output(module, got[mask], logits[mask], mistakes)
+    expect((got[~mask] <= -1000).all(), "The padding must get no probability. Give it -10,000.")
 
 
 def pointer_loss(answer: Any) -> None:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        states, head = 3 * torch.randn(7, 4), nn.Linear(4, 2)
-    logits = head(states)
-    for s, e in [(2, 4), (5, 5), (0, 0)]:
-        wanted = _pointer_loss(states, head, s, e)
+    start, end = (torch.randn(3, 7, requires_grad=True) for _ in range(2))
+    answers = torch.tensor([[2, 4], [5, 5], [0, 0]])
 
-        def picked(table: Tensor, s: int = s, e: int = e) -> Tensor:
-            return -(table[s, 0] + table[e, 1]) / 2
+    def loss(first: Tensor, last: Tensor) -> Tensor:
+        return (cross_entropy(first, answers[:, 0]) + cross_entropy(last, answers[:, 1])) / 2
 
-        mistakes = {
-            "That is the sum of the two losses. Take their mean.": 2 * wanted,
-            "Each softmax goes over the T positions, not the 2 columns.": picked(
-                logits.log_softmax(1)
-            ),
-            "Column 0 is for the start, and column 1 for the end.": picked(
-                logits.log_softmax(0).flip(1)
-            ),
-            "The loss needs the logarithm of each probability.": picked(logits.softmax(0)),
-            "cross_entropy takes logits, not probabilities.": picked(
-                logits.softmax(0).log_softmax(0)
-            ),
-            "Return a scalar: a tensor with no axes.": wanted[None],
-            "A loss is minus the log-probability.": -wanted,
-        }
-        got = answer(states, head, s, e)
-        compare(got, wanted, f"The answer ({s}, {e})", mistakes)
-        expect(getattr(got, "requires_grad", False), "Return a tensor, so that it has a gradient.")
+    wanted = loss(start, end)
+    mistakes = {
+        "That is the sum of the two losses. Take their mean.": 2 * wanted,
+        "Take the mean over the batch, and not the sum.": 3 * wanted,
+        "Column 0 of answers is the start, and column 1 the end.": loss(end, start),
+        "cross_entropy takes logits, not probabilities.": loss(start.softmax(1), end.softmax(1)),
+    }
+    got = answer(start, end, answers)
+    compare(got, wanted, "For B = 3 and T = 7, it", mistakes)
+    expect(getattr(got, "requires_grad", False), "Return a tensor, so that it has a gradient.")
+    got.backward()
+    expect(start.grad is not None and end.grad is not None, "Both pointers need a gradient.")
+
+
+def finetune(answer: Any) -> None:
+    model, batches = nn.Linear(3, 1), toy_batches(8)
+    start, scores = copy.deepcopy(model), [-3.0, -1.0, -2.0]
+    order: list[int] = []
+    weights: list[Tensor] = []  # after each epoch
+
+    def loss_of(given: Any, batch: Any) -> Tensor:
+        expect(given.training, "Call model.train() at the start of each epoch.")
+        order.append(next(k for k, own in enumerate(batches) if own is batch))
+        return squared_error(given, batch)
+
+    def score(given: Any) -> float:
+        expect(not given.training, "Call model.eval() before you score it.")
+        expect(not torch.is_grad_enabled(), "Score it under torch.no_grad(), which saves memory.")
+        expect(len(order) == 8 * (len(weights) + 1), "Score it once, after each whole epoch.")
+        weights.append(given.weight.clone())
+        return scores[min(len(weights), 3) - 1]
+
+    given = list(batches)
+    returned = answer(model, given, loss_of, score, 3, 0.2, np.random.default_rng(0))
+    expect(
+        all(a is b for a, b in zip(given, batches, strict=True)),
+        "It reordered the caller's list. Use rng.permutation.",
+    )
+    epochs = [order[k : k + 8] for k in range(0, len(order), 8)]
+    expect([sorted(e) for e in epochs] == [list(range(8))] * 3, "Each epoch uses each batch once.")
+    expect(len(set(map(tuple, epochs))) == 3, "Shuffle the batches anew for each epoch.")
+    compare(returned, scores, "With three epochs, it")
+    steps = [partial(squared_error, batch=batches[k]) for k in order]
+    mistakes = {
+        hint: trained_by_schedule(start, steps, 0.2, 0.1, key) for key, hint in LOOP_HINTS.items()
+    }
+    wanted = trained_by_schedule(start, steps, 0.2, 0.1)
+    compare(weights[-1], wanted, "After the last epoch, the weight", mistakes)
+    last = "It kept the last weights. Save the best with copy.deepcopy, and load them at the end."
+    mistakes = {last: weights[-1], "It kept the weights with the lowest score.": weights[0]}
+    compare(
+        model.weight, weights[1], "The second epoch scored best, and the final weight", mistakes
+    )
+    first_order = list(order)
+    order.clear()
+    weights.clear()
+    answer(model, given, loss_of, score, 3, 0.2, np.random.default_rng(0))
+    expect(order == first_order, "The same `rng` gave two orders. Draw only from it.")
 
 
 def _best_span(start: Tensor, end: Tensor, max_length: int, shortest: int = 1) -> Span:
@@ -60,6 +121,7 @@ def best_span(answer: Any) -> None:
         ([5, 0, 0, 1, 0, 0], [0, 0, 1, 2, 0, 5.5], 3),
         ([0, 4, 0, 0], [0, 4, 1, 0], 3),
         ([4, 0, 0, 0], [0, 1, 2, 3], 3),
+        ([1], [2], 30),
         ([-9, -8, -7, -1], [-5, -6, -7, -2], 2),
     ]
     for starts, ends, limit in cases:
@@ -69,11 +131,11 @@ def best_span(answer: Any) -> None:
         mistakes = {
             "That span is longer than max_length.": _best_span(start, end, 99),
             "It ends before it starts.": backwards if backwards[0] > backwards[1] else wanted,
-            "A span (s, e) has e - s + 1 pieces, so that is too long.": _best_span(
+            "A span (s, e) has e - s + 1 tokens, so that is too long.": _best_span(
                 start, end, limit + 1
             ),
-            "A span may be one piece, with s == e.": _best_span(start, end, limit, shortest=2),
-            "A span may have exactly max_length pieces.": _best_span(start, end, limit - 1),
+            "A span may be one token, with s == e.": _best_span(start, end, limit, shortest=2),
+            "A span may have exactly max_length tokens.": _best_span(start, end, limit - 1),
             "e is inclusive.": (s, e + 1),
             "Scores can all be negative, so 0 is no floor.": (0, 0) if max(starts) < 0 else wanted,
             "The best span need not begin at the best start.": (
@@ -82,7 +144,9 @@ def best_span(answer: Any) -> None:
             ),
         }
         call = f"best_span({starts}, {ends}, {limit})"
-        compare(read_only(answer)(start, end, limit), wanted, call, mistakes)
+        got = read_only(answer)(start.tolist(), end.tolist(), limit)
+        compare(got, wanted, call, mistakes)
+        expect_whole_numbers(got)
 
 
 def make_windows(answer: Any) -> None:
@@ -92,13 +156,15 @@ def make_windows(answer: Any) -> None:
             "Stop at the first window that reaches the end.": [
                 (start, min(start + size, n)) for start in range(0, n, step)
             ],
-            "The last pieces are in no window.": wanted[:-1],
+            "The last tokens are in no window.": wanted[:-1],
             "The last window stops at the end of the text.": [(a, a + size) for a, _ in wanted],
-            "`step` is the distance between starts, not the overlap.": cut_windows(
+            "`stride` is the distance between starts, not the overlap.": cut_windows(
                 n, size, size - step or size
             ),
         }
-        compare(answer(n, size, step), wanted, f"make_windows({n}, {size}, {step})", mistakes)
+        got = answer(n, size, step)
+        compare(got, wanted, f"make_windows({n}, {size}, {step})", mistakes)
+        expect_whole_numbers(end for window in got for end in window)
 
 
 def _window_label(window: Window, answer: Span, before: int) -> Span:
@@ -108,10 +174,11 @@ def _window_label(window: Window, answer: Span, before: int) -> Span:
 
 def window_label(answer: Any) -> None:
     window, spans = (10, 20), [(12, 14), (10, 19), (2, 4), (18, 23), (8, 11), (19, 20)]
+    spans += [(15, 15), (10, 10), (19, 19), (20, 20), (9, 9)]
     for before, (s, e) in product((6, 9), spans):
         wanted, shift = _window_label(window, (s, e), before), before - 10
         if wanted == (0, 0):
-            whole = "The window must hold the whole answer, and piece `stop` is outside it."
+            whole = "The window must hold the whole answer, and token `stop` is outside it."
             mistakes = {
                 whole: (s + shift, e + shift),
                 "A clipped answer is a wrong answer.": (max(s, 10) + shift, min(e, 19) + shift),
@@ -120,16 +187,15 @@ def window_label(answer: Any) -> None:
             mistakes = {
                 "`before` tokens stand in front of the window.": (s - 10, e - 10),
                 "Count from the window's start, not the passage's.": (s + before, e + before),
-                "The window's first and last pieces are inside it.": (0, 0),
+                "The window holds the whole of this answer, so it should not point at [CLS].": (
+                    0,
+                    0,
+                ),
             }
         call = f"window_label({window}, {(s, e)}, {before})"
         compare(answer(window, (s, e), before), wanted, call, mistakes)
 
 
-EXERCISES = {c.__name__: c for c in (pointer_loss, best_span, make_windows, window_label)}
-READY_MADE = {
-    "pointer_loss": _pointer_loss,
-    "best_span": _best_span,
-    "make_windows": cut_windows,
-    "window_label": _window_label,
+EXERCISES = {
+    c.__name__: c for c in (Reader, pointer_loss, best_span, make_windows, window_label, finetune)
 }

@@ -1,100 +1,138 @@
-"""Lesson 04."""
+"""Lesson 06."""
 
 from typing import Any
 
 import torch
-from torch.nn.functional import gelu, relu
+from torch.nn.functional import cross_entropy, gelu, relu
 
+from spanbert_lite.course.checks.mlm import mlm_logits, mlm_shapes
+from spanbert_lite.course.checks.modules import (
+    KnownEncoder,
+    Shapes,
+    Weights,
+    expect_output,
+    inside,
+    known_encoder_shapes,
+    linear,
+    linear_shapes,
+    norm,
+    norm_shapes,
+    part,
+    randomised,
+)
 from spanbert_lite.course.exercises import compare, expect
-from spanbert_lite.heads.sbo import SboHead
+
+_TARGETS = torch.tensor([[0, 3, 3, 5], [0, 5, 3, 5], [1, 2, 2, 2], [1, 6, 5, 6]])  # b, i, s, e
 
 
 def sbo_inputs(answer: Any) -> None:
-    states = torch.arange(9.0)[:, None] + torch.tensor([0.0, 0.5])  # row t is (t, t + 0.5)
-    for s, e in [(3, 5), (1, 1), (2, 7)]:
-        left, right, offset = answer(states, s, e)
-        n, call = e - s + 1, f"For the span ({s}, {e}),"
-
-        def rows(t: int, n: int = n) -> torch.Tensor:
-            return states[t].expand(n, -1)
-
+    states, (b, i, s, e) = torch.randn(2, 9, 3, requires_grad=True), _TARGETS.T
+    result = answer(states, _TARGETS.clone())
+    expect(isinstance(result, tuple) and len(result) == 3, "Return left, right and offset.")
+    expect(all(isinstance(x, torch.Tensor) for x in result), "All three must be tensors.")
+    left, right, offset = result
+    mistakes = {
+        "Offsets count from 0.": i - s + 1,
+        "Offsets count from the start of the span, not of the text.": i,
+    }
+    compare(offset, i - s, f"For the targets {_TARGETS.tolist()}, offset", mistakes)
+    expect(offset.dtype == torch.long, "offset must be a tensor of whole numbers.")
+    sides = [("left", left, s - 1, s, i - 1), ("right", right, e + 1, e, i + 1)]
+    for name, got, wanted, inner, neighbour in sides:
         mistakes = {
-            "Offsets count from 0.": torch.arange(1, n + 1),
-            "Offsets count from the start of the span, not of the text.": torch.arange(s, e + 1),
-            "e is inclusive, so there are e - s + 1 pieces.": torch.arange(n - 1),
+            "That is inside the span. The boundary is one step outside it.": states[b, inner],
+            "That is the token's own neighbour, and not the span's.": states[b, neighbour],
+            "left and right have changed places.": states[b, s + e - wanted],
+            "Each target has its own row b of the batch.": states[0, wanted],
         }
-        compare(offset, torch.arange(n), f"{call} offset", mistakes)
-        expect(
-            isinstance(offset, torch.Tensor) and offset.dtype == torch.long,
-            "offset must be a tensor of whole numbers.",
-        )
-        for name, got, wanted, inner in [("left", left, s - 1, s), ("right", right, e + 1, e)]:
-            mistakes = {
-                f"That is x({inner}), inside the span. The boundary is x({wanted}).": rows(inner),
-                "Repeat it once for each piece of the span.": states[wanted],
-                "left and right have changed places.": rows(s + e - wanted),
-            }
-            compare(got, rows(wanted), f"{call} {name}", mistakes)
+        compare(got, states[b, wanted], name, mistakes)
+        expect(got.requires_grad, f"{name} has no gradient, so SBO could not train the encoder.")
 
 
-@torch.no_grad()
+def _sbo_shapes(H: int, V: int) -> Shapes:
+    shapes: Shapes = {"bias": (V,), "position_embeddings.weight": (20, 200)}
+    shapes |= linear_shapes("linear1", 2 * H + 200, H) | norm_shapes("layer_norm1", H)
+    return shapes | linear_shapes("linear2", H, H) | norm_shapes("layer_norm2", H)
+
+
+def _sbo(w: Weights, parts: list[torch.Tensor], activation: Any = gelu, last: bool = True) -> Any:
+    h1 = norm(w, "layer_norm1", activation(linear(w, "linear1", torch.cat(parts, -1))))
+    h2 = linear(w, "linear2", h1)
+    return norm(w, "layer_norm2", activation(h2) if last else h2)
+
+
 def MySboHead(answer: Any) -> None:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        ours, yours = SboHead(8, 11), answer(8, 11)
-        for parameter in ours.parameters():
-            parameter.normal_(std=0.3)
-        left, right, offset = torch.randn(4, 8), torch.randn(4, 8), torch.tensor([0, 1, 2, 19])
-    theirs = yours.state_dict()
-    for key, tensor in ours.state_dict().items():
-        layer = key.removesuffix(".weight")
-        expect(key in theirs, f"It has no `self.{layer}`. The names must match the table's.")
+    module = answer(8, 11)
+    w = randomised(module, _sbo_shapes(8, 11), "H = 8 and V = 11")
+    left, right = (torch.randn(4, 8, requires_grad=True) for _ in range(2))
+    offset = torch.tensor([0, 1, 2, 19])
+    p = w["position_embeddings.weight"][offset]
+    mistakes = {
+        "The order in h0 is left, right, position.": _sbo(w, [right, left, p]),
+        "The position comes last in h0.": _sbo(w, [p, left, right]),
+        "The activation is GELU, not ReLU.": _sbo(w, [left, right, p], relu),
+        "The second layer has a GELU too.": _sbo(w, [left, right, p], last=False),
+    }
+    got = module(left, right, offset)
+    expect_output(module, got, _sbo(w, [left, right, p]), mistakes, unused=["bias"])
+    expect(left.grad is not None and right.grad is not None, "Do not detach left or right.")
+
+
+def SpanBert(answer: Any) -> None:
+    originals = torch.randint(5, 11, (2, 9))
+    mask, mlm_targets = (
+        torch.arange(9) < torch.tensor([[9], [8]]),
+        torch.cat([_TARGETS[:, :2], torch.tensor([[0, 1]])]),
+    )
+    inputs = originals.index_put(tuple(mlm_targets.T), torch.tensor(4))
+    batch = {"inputs": inputs, "mask": mask, "originals": originals, "mlm_targets": mlm_targets}
+    for use_sbo in (False, True):
+        module = answer(encoder := KnownEncoder(11, 8), 8, 11, use_sbo)
+        shapes = known_encoder_shapes(11, 8) | inside("mlm", mlm_shapes(8, 11))
+        shapes |= inside("sbo", _sbo_shapes(8, 11)) if use_sbo else {}
+        w = randomised(module, shapes, f"H = 8, V = 11 and use_sbo={use_sbo}")
+        E, sbo_weights = encoder.get_parameter("embeddings.words.weight"), part(w, "sbo")
+
+        def losses(
+            shown: Any,
+            labels: Any,
+            w: Weights = w,
+            sw: Weights = sbo_weights,
+            encoder: Any = encoder,
+            E: Any = E,
+        ) -> Any:
+            """MLM's mean, and SBO's sum."""
+            x, (b, i) = encoder(shown, mask), mlm_targets.T
+            mlm = cross_entropy(mlm_logits(part(w, "mlm"), x[b, i], E), labels[b, i])
+            if not sw:
+                return mlm, 0
+            b, i, s, e = _TARGETS.T
+            y = _sbo(sw, [x[b, s - 1], x[b, e + 1], sw["position_embeddings.weight"][i - s]])
+            return mlm, cross_entropy(y @ E.T + sw["bias"], labels[b, i], reduction="sum")
+
+        mlm, sbo = losses(inputs, originals)
+        seen, copied = losses(originals, originals), losses(inputs, inputs)
+        mistakes = {
+            "The encoder must read the masked inputs, and not the originals.": seen[0]
+            + seen[1] / 5,
+            "The labels are the original tokens, and not the inputs.": copied[0] + copied[1] / 5,
+            "SBO's sum is divided by its count plus one.": mlm + sbo / 4,
+            "That is MLM's loss alone. Add SBO's.": mlm,
+            "Divide SBO's sum by its count plus one.": mlm + sbo,
+        }
+        [gradient] = torch.autograd.grad(mlm + sbo / 5, E)
+        got = module(**batch, sbo_targets=_TARGETS)
+        compare(got, mlm + sbo / 5, f"With use_sbo={use_sbo}, the loss", mistakes)
+        expect_output(module, got, mlm + sbo / 5)
+        module.zero_grad()
+        module(**batch, sbo_targets=_TARGETS).backward()
+        is_whole = E.grad is not None and E.grad.allclose(gradient, atol=1e-4)
+        expect(is_whole, "The loss is right, but not its gradient. Do not detach anything.")
+        alone = module(**batch, sbo_targets=_TARGETS[:0])
         expect(
-            theirs[key].shape == tensor.shape,
-            f"With H = 8 and V = 11, {key} has shape {tuple(theirs[key].shape)}, but should have "
-            f"{tuple(tensor.shape)}. (A Linear stores its weight as outputs × inputs.)",
+            not alone.isnan(), "With no SBO targets it is NaN. Divide their sum, not their mean."
         )
-    extra = sorted(theirs.keys() - ours.state_dict().keys())
-    expect(not extra, f"It has weights that the paper's head lacks: {extra}.")
-    yours.load_state_dict(ours.state_dict())
-    expect(yours.layer_norm1.eps == yours.layer_norm2.eps == 1e-12, "LayerNorm needs eps=1e-12.")
-    with torch.enable_grad():
-        result = yours(left, right, offset)
-        expect(isinstance(result, torch.Tensor), "forward must return y.")
-        result.sum().backward()
-    unused = [key for key, p in yours.named_parameters() if p.grad is None and key != "bias"]
-    expect(not unused, f"forward never uses {', '.join(unused)}.")
-
-    p = ours.position_embeddings(offset)
-
-    def variant(parts: list[torch.Tensor], activation: Any = gelu, last: bool = True) -> Any:
-        h1 = ours.layer_norm1(activation(ours.linear1(torch.cat(parts, -1))))
-        return ours.layer_norm2(activation(ours.linear2(h1)) if last else ours.linear2(h1))
-
-    h1_swapped = gelu(ours.layer_norm1(ours.linear1(torch.cat([left, right, p], -1))))
-    mistakes = {
-        "The order in h0 is left, right, position.": variant([right, left, p]),
-        "The position comes last in h0.": variant([p, left, right]),
-        "The activation is GELU, not ReLU.": variant([left, right, p], relu),
-        "The second layer has a GELU too.": variant([left, right, p], last=False),
-        "LayerNorm comes after GELU.": gelu(ours.layer_norm2(ours.linear2(h1_swapped))),
-    }
-    wanted = ours(left, right, offset)
-    compare(result, wanted, "With the package's weights, forward", mistakes)
+        compare(alone, mlm, "With no SBO targets, it")
 
 
-def spanbert_loss(answer: Any) -> None:
-    mlm, sbo = torch.tensor([2.0, 4.0, 6.0, 8.0]), torch.tensor([3.0, 9.0])
-    mistakes = {
-        "SBO's sum is divided by its count plus one.": 5 + 6,
-        "Each term has a count of its own.": 32 / 6,
-        "SBO has fewer targets than MLM, and a count of its own.": 32 / 4,
-        "Only SBO's count gets the plus one.": 4 + 4,
-        "Those are the sums. Divide each by its count.": 32,
-    }
-    compare(answer(mlm, sbo), 5 + 4, "MLM losses [2, 4, 6, 8] with SBO losses [3, 9]", mistakes)
-    compare(answer(mlm, sbo[:0]), 5, "The same with no SBO targets")
-    compare(answer(mlm[:1], sbo[:1]), 2 + 1.5, "MLM losses [2] with SBO losses [3]")
-
-
-EXERCISES = {check.__name__: check for check in (sbo_inputs, MySboHead, spanbert_loss)}
+EXERCISES = {check.__name__: check for check in (sbo_inputs, MySboHead, SpanBert)}

@@ -1,4 +1,4 @@
-"""Lesson 09."""
+"""Lesson 10."""
 
 import math
 from collections.abc import Sequence
@@ -64,7 +64,9 @@ def word_f1(answer: Any) -> None:
             "Give a share from 0 to 1, not a percentage.": 100 * wanted,
         }
         call = f"word_f1({predicted}, {reference})"
-        compare(answer(predicted, reference), wanted, call, mistakes)
+        compare(read_only(answer)(predicted, reference), wanted, call, mistakes)
+    for predicted in (["oil"], []):  # a reference such as "The" has no words left
+        compare(answer(predicted, []), 0, f"With no word in common, word_f1({predicted}, [])")
 
 
 def _null_margin(nulls: Sequence[float], spans: Sequence[float]) -> float:
@@ -99,7 +101,7 @@ def _tune_threshold(margins: Any, if_answered: Any, if_abstained: Any) -> float:
 
 def tune_threshold(answer: Any) -> None:
     cases: dict[str, Any] = {
-        "It abstains only above the threshold, so it answers a question whose margin equals it.": (
+        "Remember that it answers a question whose margin equals the threshold.": (
             [2.0, -3.0, 4.0, -1.0], [0, 1, 0, 0.5], [1, 0, 1, 0],
         ),
         "Never answering is best here. Try -math.inf too.": ([1.0, 2.0], [0, 0.5], [1, 0]),
@@ -115,7 +117,7 @@ def tune_threshold(answer: Any) -> None:
         got, call = read_only(answer)(*map(np.array, lists)), f"tune_threshold{lists}"
         expect(isinstance(got, Real), f"{call} should give one number, the threshold.")
         reached, best = _total(got, *lists), _total(_tune_threshold(*lists), *lists)
-        if got in (best, best / len(lists[0])):
+        if got in (best, best / len(lists[0])) and got not in lists[0]:
             advice = "Return the threshold, not its score."
         expect(
             reached == best,
@@ -124,9 +126,3 @@ def tune_threshold(answer: Any) -> None:
 
 
 EXERCISES = {c.__name__: c for c in (answer_words, word_f1, null_margin, tune_threshold)}
-READY_MADE = {
-    "answer_words": lambda text: squad.normalise(text).split(),
-    "word_f1": _word_f1,
-    "null_margin": _null_margin,
-    "tune_threshold": _tune_threshold,
-}

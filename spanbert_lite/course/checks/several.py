@@ -1,4 +1,4 @@
-"""Lesson 14."""
+"""Lesson 24."""
 
 from typing import Any
 

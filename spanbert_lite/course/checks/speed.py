@@ -1,4 +1,4 @@
-"""Lesson 07."""
+"""Lesson 20."""
 
 from typing import Any
 

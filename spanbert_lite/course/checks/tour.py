@@ -1,4 +1,4 @@
-"""Lesson 00."""
+"""Lesson 01."""
 
 import math
 from typing import Any
@@ -35,7 +35,7 @@ def boundary_words(answer: Any) -> None:
     compare(answer(_WORDS, 4, 5), None, "The span (4, 5), at the end,")
 
 
-def mean_surprise(answer: Any) -> None:
+def mean_loss(answer: Any) -> None:
     for p in ([0.5, 0.1, 0.01], [1.0], [0.2, 0.9]):
         loss = -sum(map(math.log, p)) / len(p)
         mistakes = {
@@ -44,7 +44,7 @@ def mean_surprise(answer: Any) -> None:
             "That is in bits. Nats use the natural logarithm.": loss / math.log(2),
             "Take each logarithm first, and the mean afterwards.": -math.log(sum(p) / len(p)),
         }
-        compare(answer(p), loss, f"mean_surprise({p})", mistakes)
+        compare(answer(p), loss, f"mean_loss({p})", mistakes)
 
 
-EXERCISES = {check.__name__: check for check in (hide_span, boundary_words, mean_surprise)}
+EXERCISES = {check.__name__: check for check in (hide_span, boundary_words, mean_loss)}

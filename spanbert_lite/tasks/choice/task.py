@@ -16,6 +16,7 @@ from spanbert_lite.studies.baselines import most_shared_words
 from spanbert_lite.tasks.arguments import one_string, strings
 from spanbert_lite.tasks.choice.model import ChoiceModel
 from spanbert_lite.tasks.cls import Label, ranked
+from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.matrix.task import Rationale
 from spanbert_lite.tasks.task import Baseline, Feature, Task
@@ -35,6 +36,10 @@ class ChoiceTask(Task):
     input_fields = ("question", "context", "options")
     per_token = ("input_ids", "token_type_ids")
     model: Any
+
+    @classmethod
+    def content_of(cls, example: Choice) -> tuple[Any, ...]:
+        return example.question, example.context, sorted(example.options, key=folded)
 
     @staticmethod
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Choice]:

@@ -47,6 +47,10 @@ class MultiTask(MatrixTask):
             for example in self._part(name).respelled(_own(name, examples))
         ]
 
+    @classmethod
+    def content_of(cls, example: Item) -> tuple[Any, ...]:
+        return example.task, *task_class(example.task).content_of(example.example)
+
     @staticmethod
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Item]:
         if not (options["tasks"] or all(map(is_file, source))):
@@ -74,6 +78,14 @@ class MultiTask(MatrixTask):
         for name in names:
             self._part(name).learn(_own(name, train), _own(name, dev))
             self.learned[name] = self._part(name).learned
+        for name in self.earlier.keys() & MATRIX_TASKS:  # tasks that only the earlier run learned
+            self.learned.setdefault(name, self.earlier[name])
+
+    def unpractised(self, train: Sequence[Item], dev: Sequence[Item]) -> list[str]:
+        found = [f"the task {t}" for t in MATRIX_TASKS if t in self.earlier and t not in self.parts]
+        for name, part in self.parts.items():
+            found += part.unpractised(_own(name, train), _own(name, dev))
+        return found
 
     def note_training(self, train: Sequence[Item]) -> None:
         self.metrics = {

@@ -37,6 +37,10 @@ class PronounTask(Task):
     def input_of(cls, example: Pronoun) -> tuple[Any, ...]:
         return example.text, example.text[: example.span[1]], example.candidates
 
+    @classmethod
+    def content_of(cls, example: Pronoun) -> tuple[Any, ...]:
+        return *cls.input_of(example)[:2], sorted(example.candidates, key=folded)
+
     @staticmethod
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Pronoun]:
         return checked_pronouns(source, labelled)
@@ -51,6 +55,11 @@ class PronounTask(Task):
             say(f"Left out of training, as no candidate is right: {counted(neither, 'example')}.")
         if train[0].is_gap and not dev[0].is_gap and not self.options["select_by"]:
             raise InputError("Only the training file is GAP's, so add --select-by accuracy.")
+
+    def unpractised(self, train: Sequence[Pronoun], dev: Sequence[Pronoun]) -> list[str]:
+        """Only dev examples can keep the threshold in step with the scores."""
+        is_lost = self.earlier.get("threshold") is not None and all(e.label != NEITHER for e in dev)
+        return ["the answer 'neither'"] if is_lost else []
 
     def load_model(self, folder: Path) -> bool:
         self.model = PronounModel(folder, self.options)

@@ -63,7 +63,7 @@ class QaTask(Task):
         elif in_train and not in_dev:
             warn("dev has no unanswerable question, so the threshold for abstaining is not tuned.")
 
-    def unpractised(self, train: Sequence[Question]) -> list[str]:
+    def unpractised(self, train: Sequence[Question], dev: Sequence[Question]) -> list[str]:
         could_abstain = self.earlier.get("threshold") is not None
         return (
             ["an unanswerable question"] if could_abstain and all(e.answers for e in train) else []

@@ -53,13 +53,14 @@ class RelationTask(ClsTask):
         counts = Counter(str(example.label) for example in train)
         before = self.earlier.get("negative_label")
         named = self.options["negative_label"]
-        if named is None and "negative_label" in self.earlier and before in (None, *counts):
+        known = self.with_earlier_labels(list(counts))
+        if named is None and "negative_label" in self.earlier and before in (None, *known):
             named = before or negative_label(counts) or ""
         require_known_negative(counts.elements(), named)
         negative = negative_label(counts, named)
         if negative is None:
             say("No label means no relation, so all of them count.")
-        elif negative not in counts:
+        elif negative not in known:
             raise InputError(f"No training example has the --negative-label, {negative!r}.")
         self.learn_labels(sorted(counts, key=lambda x: (x != negative, -counts[x], x)), train)
 

@@ -14,6 +14,7 @@ from spanbert_lite.metrics import fever
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.studies.baselines import commonest_label, commonest_rule
 from spanbert_lite.tasks.cls import ClsTask
+from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.task import Baseline, Feature
 from spanbert_lite.tasks.verify.model import CLAIM, EVIDENCE, KgatModel
 from spanbert_lite.tasks.verify.verifier import Verdict, Verifier
@@ -31,6 +32,12 @@ class VerifyTask(ClsTask):
     @property
     def is_kgat(self) -> bool:
         return self.options["head"] == "kgat"
+
+    @classmethod
+    def content_of(cls, example: Claim) -> tuple[Any, ...]:
+        return example.text, sorted(
+            (e.text or f"{e.page} {e.line}" for e in example.evidence), key=folded
+        )
 
     @staticmethod
     def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Claim]:

@@ -1,24 +1,24 @@
-"""Lesson 01."""
+"""Lesson 02."""
 
 from typing import Any
 
 from transformers import BertTokenizer
 
-from spanbert_lite.course.exercises import compare
+from spanbert_lite.course.exercises import compare, expect_whole_numbers
 
 _PIECES = ["[UNK]", "l", "light", "lighthouse", "house", "##house", "##s", "##ight", "keep", "##er"]
 
 
 def wordpiece(answer: Any) -> None:
-    real = BertTokenizer(vocab={piece: i for i, piece in enumerate(_PIECES)})
-    unknown = "If any part has no piece, the whole word becomes one [UNK]."
+    real = BertTokenizer(vocab={token: i for i, token in enumerate(_PIECES)})
+    unknown = "If any part has no token, the whole word becomes one [UNK]."
     cases: dict[str, dict[str, Any]] = {
         "lighthouse": {
-            "Try the longest piece first, not the shortest.": ["l", "##ight", "##house"]
+            "Try the longest token first, not the shortest.": ["l", "##ight", "##house"]
         },
         "keeper": {
-            "After the first piece, look pieces up with ## in front.": ["[UNK]"],
-            "Keep the ## on the pieces that you return.": ["keep", "er"],
+            "After the first token, look tokens up with ## in front.": ["[UNK]"],
+            "Keep the ## on the tokens that you return.": ["keep", "er"],
         },
         "lighthousehouses": {},
         "keepx": {unknown: ["keep", "[UNK]"], unknown + " ": ["keep"]},
@@ -33,30 +33,33 @@ def find_word_starts(answer: Any) -> None:
     for word_ids in ([0, 1, 1, 1, 2, 3, 3], [0, 0], [4, 5, 5], []):
         wanted = [i == 0 or word != word_ids[i - 1] for i, word in enumerate(word_ids)]
         mistakes = {
-            "The first piece always starts a word.": [False, *wanted[1:]],
-            "Those are the ends of words. Compare with the piece before.": [*wanted[1:], True],
-            "Return one True or False for each piece, not indices.": [
+            "The first token always starts a word.": [False, *wanted[1:]],
+            "Those are the ends of words. Compare with the token before.": [*wanted[1:], True],
+            "Return one True or False for each token, not indices.": [
                 i for i, starts in enumerate(wanted) if starts
             ],
         }
         compare(answer(word_ids), wanted, f"find_word_starts({word_ids})", mistakes)
 
 
-def covering_pieces(answer: Any) -> None:
+def covering_tokens(answer: Any) -> None:
     offsets = [(0, 2), (3, 6), (7, 11), (11, 12), (12, 13)]  # In the 1850 ##s .
-    touching = "A piece that only touches the range does not overlap it: ends are exclusive."
-    inside = "Keep every piece that overlaps the range, even if it sticks out."
+    touching = "A token that only touches the range does not overlap it: ends are exclusive."
+    inside = "Keep every token that overlaps the range, even if it sticks out."
     cases: list[tuple[int, int, Any, dict[str, Any]]] = [
-        (0, 6, (0, 1), {"The last piece, e, is inclusive.": (0, 2)}),
+        (0, 6, (0, 1), {"The last token, e, is inclusive.": (0, 2)}),
         (3, 11, (1, 2), {touching: (1, 3)}),
         (11, 12, (3, 3), {touching: (2, 3), touching + " ": (2, 4)}),
         (3, 9, (1, 2), {inside: (1, 1)}),
         (8, 10, (2, 2), {inside: None}),
         (2, 3, None, {}),
+        (3, 13, (1, 4), {}),
     ]
     for start, end, wanted, mistakes in cases:
         call = f"With offsets {offsets}, the characters [{start}, {end})"
-        compare(answer(offsets, start, end), wanted, call, mistakes)
+        got = answer(offsets, start, end)
+        compare(got, wanted, call, mistakes)
+        expect_whole_numbers(got or ())
 
 
-EXERCISES = {check.__name__: check for check in (wordpiece, find_word_starts, covering_pieces)}
+EXERCISES = {check.__name__: check for check in (wordpiece, find_word_starts, covering_tokens)}
