@@ -48,7 +48,7 @@ def synced(notebook: NotebookNode, name: str, repository: str) -> NotebookNode:
 
 def executed(notebook: NotebookNode) -> NotebookNode:
     if any((workspace() / "answers").glob("*.py")):
-        sys.exit(f"Move {workspace() / 'answers'} away first, or the outputs would show your answers.")
+        sys.exit(f"Move {workspace() / 'answers'} away, or the outputs would show your answers.")
     parameters = next(c for c in notebook.cells if "parameters" in c.metadata.get("tags", []))
     source, parameters.source = parameters.source, 'SIZE = "laptop"'
     NotebookClient(

@@ -1,10 +1,14 @@
 """Run an exercise's check, and word what it finds."""
 
+import _thread
 import copy
 import inspect
 import math
+import threading
+import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -36,6 +40,7 @@ ELECTIVES: tuple[str, ...] = (
     "anchors",
 )
 ELECTIVES += ("extracting",)
+CHECK_SECONDS = 40
 
 
 class Mistake(Exception):
@@ -86,7 +91,7 @@ def read_only(answer: Callable[..., Any]) -> Callable[..., Any]:
             cure = (
                 "Work on a copy of the list, such as `list(x)`."
                 if isinstance(before, list | dict)
-                else "`x += y` writes into x's memory, so write `x = x + y`."
+                else "Both `x[i] = y` and `x += y` write into x. Work on a copy of it."
             )
             expect(same(after, before), f"It changed an argument. {cure}")
         return result
@@ -95,7 +100,8 @@ def read_only(answer: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _brief(value: Any) -> str:
-    if len(getattr(value, "shape", ())) > 1:
+    is_table_of_ids = getattr(value, "dtype", None) == torch.long and value.ndim == 2
+    if len(getattr(value, "shape", ())) > 1 and not is_table_of_ids:
         return f"a tensor of shape {tuple(value.shape)}"
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
@@ -148,6 +154,22 @@ def ready_made(name: str) -> Any:
     return _module_of(name).READY_MADE[name]
 
 
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    """Press the stop button for the learner if a check, which takes a moment, does not end."""
+    timer = threading.Timer(CHECK_SECONDS, _thread.interrupt_main)
+    started = time.monotonic()
+    timer.start()
+    try:
+        yield
+    except KeyboardInterrupt:
+        if time.monotonic() - started < CHECK_SECONDS:
+            raise
+        raise Mistake(f"It had not ended after {CHECK_SECONDS} s. Does every loop end?") from None
+    finally:
+        timer.cancel()
+
+
 def verdict(answer: Any) -> tuple[bool, str]:
     """Whether the answer passes, and what to tell the learner."""
     name = getattr(answer, "__name__", "")
@@ -157,7 +179,8 @@ def verdict(answer: Any) -> tuple[bool, str]:
         # random numbers, gradient mode or device.
         with torch.random.fork_rng([]), torch.enable_grad(), torch.device("cpu"):
             torch.default_generator.manual_seed(0)
-            check(answer)
+            with _time_limit():
+                check(answer)
     except Mistake as mistake:
         return False, f"✗ {name}: {mistake}"
     except NotImplementedError:

@@ -22,6 +22,7 @@ from spanbert_lite.studies.baselines import commonest_name
 from spanbert_lite.text.entries import digest
 
 Span = tuple[int, int, str]  # [start, end) in characters, and a type
+NAME_RULE_F1 = 0.07  # on SQuAD. With a larger share of unanswerable questions, silence beats it
 SENTENCES_IN_DOCUMENT = 25  # where a file does not say
 
 
@@ -64,7 +65,8 @@ def read_project(file: str | Path, task: str) -> tuple[list[Any], list[str]]:
             return examples, [example.id.rpartition("/")[0] for example in examples]
         say(f"The ids name no documents, so each {SENTENCES_IN_DOCUMENT} examples count as one.")
         return examples, [str(k // SENTENCES_IN_DOCUMENT) for k in range(len(examples))]
-    questions, title, documents = usable_questions(file), "", {}
+    questions, title = usable_questions(file), ""
+    documents: dict[str, str] = {}  # by passage
     for question in questions:
         title = question.title or title  # a spreadsheet may give it only on a document's first row
         documents.setdefault(question.context, title or question.context)
@@ -97,9 +99,11 @@ def model_spans(model: Any, examples: Sequence[Any]) -> list[list[Span]]:
 
 
 def baseline_spans(train: Sequence[Any], examples: Sequence[Any]) -> list[list[Span]]:
-    """A dictionary of the training entities, or a passage's most common name."""
+    """A dictionary of the training entities. For questions, the better of two trivial rules."""
     if not isinstance(examples[0], Question):
         return dictionary_entities(train, examples)
+    if sum(not question.answers for question in train) > NAME_RULE_F1 * len(train):
+        return [[] for _ in examples]
     found = []
     for example in examples:
         name = commonest_name(example.context)
@@ -147,12 +151,13 @@ def draw_leads(leads: Mapping[str, Mapping[str, Sequence[float]]], xlabel: str) 
     return Picture(figure, f"{xlabel}. {'; '.join(told)}.")
 
 
-def show_error(errors: Sequence[tuple[Any, Span, list[Span]]], number: int) -> Html:
-    """One of these errors. Each is an example, a gold span, and all that the model found there."""
+def show_error(errors: Sequence[tuple[Any, list[Span], list[Span]]], number: int) -> Html:
+    """One of these errors. Each is an example, and the gold and predicted spans to mark in it."""
     if not errors:
         return Html(table([["There is no error of this kind."]]))
     index = (number - 1) % len(errors)
-    example, (start, end, kind), found = errors[index]
-    spans = [(start, end, f"label: {kind}"), *((a, b, f"model: {y}") for a, b, y in found)]
+    example, gold, found = errors[index]
+    spans = [(a, b, f"label: {kind}") for a, b, kind in gold]
+    spans += [(a, b, f"model: {kind}") for a, b, kind in found]
     heading = f"Error {index + 1} of {len(errors)}. {getattr(example, 'question', '')}"
     return Html(paragraph(heading) + labelled_spans(text_of(example), spans))

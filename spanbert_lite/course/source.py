@@ -5,6 +5,7 @@ import linecache
 import re
 import symtable
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -30,7 +31,7 @@ def standalone_source(answer: Any, earlier: Collection[str], later: Collection[s
         _refuse_finished_code(source, later)
         definitions[thing.__name__] = ""  # so that a function which calls itself is added once
         for name in sorted(_global_names(symtable.symtable(source, "answer", "exec"))):
-            value = variables.get(name)
+            value: Any = variables.get(name)
             if name == "my" or name in earlier:
                 header.add(IMPORT_MY)
                 if name != "my":
@@ -99,9 +100,13 @@ def _import_or_constant(name: str, value: Any) -> str:
         return f"import {module}" if module == name else f"import {module} as {name}"
     if callable(value) and own_name and module != "builtins":
         return f"from {module} import {own_name}" + (f" as {name}" if own_name != name else "")
-    if type(value) in (int, float, str, bool) and len(repr(value)) < 200:
-        return f"{name} = float({str(value)!r})" if type(value) is float else f"{name} = {value!r}"
+    if type(value) is float:
+        return f"{name} = float({str(value)!r})"  # this form also serves for infinity
+    if type(value) in (int, str, bool, tuple, list, set, dict) and len(repr(value)) < 200:
+        with suppress(ValueError, SyntaxError):
+            ast.literal_eval(repr(value))
+            return f"{name} = {value!r}"
     raise Mistake(
         f"It uses this notebook's variable `{name}`, which later lessons will not have. "
-        "Use its arguments instead."
+        "Use an argument instead, or compute the value inside your answer."
     )

@@ -24,7 +24,7 @@ from spanbert_lite.display.picture import (
     new_figure,
 )
 from spanbert_lite.masking.spans import Span, merge_spans
-from spanbert_lite.report import InputError
+from spanbert_lite.report import InputError, counted
 from spanbert_lite.text.tokenizer import Frame, TextEncoder
 from spanbert_lite.text.words import WordStarts
 
@@ -64,9 +64,13 @@ def draw_pieces(tokenizers: Mapping[str, Any], text: str, span: Span | None = No
         ]
         for box in boxes[span[0] : span[1] + 1] if span else []:
             box.fill, box.edge = MASKED, "black"
-        summary = f"the span {span}" if span else f"{len(ids)} tokens, {starts.sum()} words"
+        summary = (
+            f"the span {span}"
+            if span
+            else f"{counted(len(ids), 'token')}, {counted(starts.sum(), 'word')}"
+        )
         rows[f"{name}: {summary}"] = boxes
-    key = "Tokens of one word touch. Under each token are its characters, start:end."
+    key = "There is a gap between words. Under each token are its offsets, start:end."
     return _draw(rows, key, "A text cut into tokens, with character offsets")
 
 
@@ -157,6 +161,9 @@ def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
             placed.append((x, y, box))
             x += box.width
         y += 1.95
+    if any(re.search("<[0-9A-F]{2,5}>", box.text) for *_, box in placed):
+        key += "\nA character that the font lacks is drawn as its Unicode number, such as <706F>."
+        y += 0.4
     figure, ax = new_figure(_WIDTH, 0.25 * (y + 1.2))
     ax.set(xlim=(-0.5, _COLUMNS + 0.5), ylim=(y + 0.4, -0.5))
     ax.axis("off")

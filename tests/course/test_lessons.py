@@ -42,7 +42,7 @@ def results(cells):
         cell for cell in cells if not re.search(r"sl\.(pretrain|finetune)|lesson\.", cell.source)
     ]
     lines = [line for line in printed(own).splitlines() if not re.match(r"Using |$| *\d+%", line)]
-    return lines, [data.get("image/png") or data.get("text/html") for data in outputs]
+    return lines, [data.get("image/png") or data.get("text/html") for data in outputs if data]
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_the_project_serves_questions_too(tmp_path):
         cell.source = cell.source.replace('TASK = "ner"  #', 'TASK = "qa"  #')
     notebook.cells.append(moving_every_control())
     output = printed(executed(notebook, tmp_path).cells)
-    assert "project-qa-" in output and "Your model leads by" in output
+    assert "project-qa-" in output and "Your model minus the baseline" in output
 
 
 @pytest.mark.lesson

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from spanbert_lite.course import exercises
 from spanbert_lite.course import lesson as lesson_module
 from spanbert_lite.course.mine import my, references
 from spanbert_lite.masking.spans import merge_spans
@@ -17,9 +18,9 @@ from tests.course.notebooks import checked
 pytestmark = pytest.mark.usefixtures("no_answers")
 MEAN_LOSS = """
 from math import log as ln
-SIGN = -1
+SIGN = [-1]
 def one(p):
-    return SIGN * ln(p)  # my own comment
+    return SIGN[0] * ln(p)  # my own comment
 def mean_loss(probabilities):
     return np.mean([one(p) for p in probabilities])
 lesson.check(mean_loss)
@@ -69,7 +70,7 @@ def test_an_answer_must_be_the_learners_own(no_answers, body, words):
     cell = (
         f"def helper(x): return merge_spans(x)\ndef merge(spans):\n    {body}\nlesson.check(merge)"
     )
-    assert words in checked(cell, merge_spans=merge_spans, known={})
+    assert words in checked(cell, merge_spans=merge_spans, known=np.zeros(3))
     assert not no_answers.exists()
 
 
@@ -106,3 +107,9 @@ def test_the_core_has_the_learner_write_the_model_and_its_loops():
     trees = {name: ast.parse(source).body[0] for name, (_, source) in references().items()}
     assert sum(isinstance(tree, ast.ClassDef) for tree in trees.values()) >= 6
     assert sum("optimizer.step()" in ast.unparse(tree) for tree in trees.values()) >= 2
+
+
+def test_an_endless_loop_is_stopped(monkeypatch):
+    monkeypatch.setattr(exercises, "CHECK_SECONDS", 0.2)
+    cell = "def mean_loss(p):\n    while True:\n        pass\nlesson.check(mean_loss)"
+    assert "Does every loop end?" in checked(cell)

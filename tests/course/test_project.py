@@ -1,7 +1,14 @@
 import pytest
 
 from spanbert_lite import InputError
-from spanbert_lite.course.project import draw_leads, read_project, run_name, usable_questions
+from spanbert_lite.course.project import (
+    baseline_spans,
+    draw_leads,
+    read_project,
+    run_name,
+    usable_questions,
+)
+from spanbert_lite.formats.qa import Question
 
 ROWS = "Who?,Oda rowed.,Oda\n,Oda rowed.,Oda\nWhy?,Oda rowed.,fog\nWhen?,Oda rowed.,\n"
 
@@ -32,3 +39,10 @@ def test_a_title_on_only_its_first_row_still_names_the_whole_document(tmp_path):
 
 def test_other_data_gets_another_run():
     assert run_name("qa", ["mine"]) == run_name("qa", ["mine"]) != run_name("qa", ["practice"])
+
+
+def test_with_many_unanswerable_questions_the_baseline_is_silence():
+    answerable = Question("a", "Who?", "Then, Oda rowed.", ("Oda",), (6, 9))
+    silent = Question("b", "Why?", "Then, Oda rowed.", ())
+    assert baseline_spans([answerable], [silent]) == [[(6, 9, "answer")]]
+    assert baseline_spans([answerable, silent], [silent]) == [[]]

@@ -7,7 +7,7 @@ WRONG = {
     ],
     "pick": [
         ("x[rows, positions]", "x[rows][:, positions]", "both axes"),
-        ("positions]", "positions].detach()", "new one"),
+        ("positions]", "positions].detach()", "from indexing"),
     ],
     "masked_mean": [
         ("mask.sum(1)[:, None]", "x.shape[1]", "not by T"),
@@ -167,6 +167,7 @@ WRONG = {
         ("layer_norm2", "norm2", "self.layer_norm2"),
     ],
     "SpanBert": [
+        ("inputs, mask)", "inputs, torch.ones_like(mask))", "padding"),
         ("encoder(inputs", "encoder(originals", "masked inputs"),
         ("(len(sbo_targets) + 1)", "len(sbo_targets)", "plus one"),
         ("sbo_inputs(states,", "sbo_inputs(states.detach(),", "not its gradient"),
@@ -178,6 +179,7 @@ WRONG = {
         ("s > 0 and e < n - 1 and ", "", "either end"),
     ],
     "collate": [
+        ("    def framed", "    rng = np.random.default_rng(0)\n    def framed", "not a new one"),
         ("(sbo_targets, dtype=torch.long)", "(sbo_targets)", "floats"),
         (".view(-1, 4)", "", "(0, 4)"),
         (
@@ -201,6 +203,7 @@ WRONG = {
         ("enumerate(batches)", "((k, batches[k]) for k in range(30))", "TypeError"),
     ],
     "shortcut_share": [
+        ("count < e - s + 1", "count < 3", "should give"),
         ("count < e - s + 1", "count < e - s", "inclusive"),
         ("with_shortcut / total", "with_shortcut / len(hidden)", "in a name"),
     ],
@@ -250,7 +253,7 @@ WRONG = {
         ("copy.deepcopy(model.state_dict())", "model.state_dict()", "last weights"),
         ("model.train()", "pass", "model.train()"),
         ("rng.permutation(len(batches))", "range(len(batches))", "Shuffle"),
-        ("max(scores)", "min(scores)", "wrong values"),
+        ("max(scores)", "min(scores)", "highest score"),
         ("torch.no_grad()", "torch.enable_grad()", "no_grad"),
     ],
     "answer_words": [
@@ -318,7 +321,7 @@ WRONG = {
         ("ddof=1", "ddof=0", "ddof=1"),
         ("0.975", "0.95", "each side"),
         (" / np.sqrt(n)", "", "square root"),
-        ("n - 1", "n", "degrees of freedom"),
+        ("n - 1", "n", "second argument"),
         ("subtract(a, b)", "subtract(b, a)", "a - b"),
     ],
     "split_by_document": [

@@ -159,7 +159,8 @@ def test_race_as_a_folder_of_passages(tmp_path):
 )
 def test_an_answer_is_an_option_or_a_letter(given, label):
     row = {"context": "c", "question": "q", "options": ["B", "x", 7]}
-    assert checked_choices([row | given], labelled=False)[0].label == label
+    rows = [row | given, row | {"answer": "A"}]  # the second shows that the file uses letters
+    assert checked_choices(rows, labelled=False)[0].label == label
 
 
 @pytest.mark.parametrize("columns", ["option1,option2", "OptionA,OptionB", "choice_a,choice_b"])

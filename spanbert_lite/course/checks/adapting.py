@@ -72,7 +72,7 @@ def paired_interval(answer: Any) -> None:
             "Use the sample's deviation, which divides by n - 1: `ddof=1`.": t * d.std() / n**0.5,
             "Divide the deviation by the square root of n.": t * d.std(ddof=1),
             "A 95% interval leaves 2.5% on each side: take 0.975.": stats.t.ppf(0.95, n - 1) * sem,
-            "The t distribution has n - 1 degrees of freedom.": stats.t.ppf(0.975, n) * sem,
+            "The second argument of `stats.t.ppf` is n - 1.": stats.t.ppf(0.975, n) * sem,
             "4.3 is for three seeds alone. Get t from `stats.t.ppf`.": 4.3 * sem,
             "1.96 is for many runs. With a few, use t.": 1.96 * sem,
         }

@@ -70,16 +70,20 @@ def path_score(answer: Any) -> None:
 def log_partition(answer: Any) -> None:
     for emissions, start, moves in _chains():
         scores = _every_score(emissions, start, moves)
+        alpha = start + emissions[0]
+        for row in emissions[1:]:
+            alpha = (alpha[:, None] + moves).logsumexp(1) + row
         mistakes = {
+            "The logsumexp goes over the earlier tag a, which is axis 0.": alpha.logsumexp(0),
             _TRANSPOSED + " Sum over a.": _log_partition(emissions, start, moves.T),
             "Begin with start + emissions[0].": _log_partition(emissions, 0 * start, moves),
             "That is the best path alone. Use logsumexp, not max.": scores.max(),
             "Return log Z, not Z.": scores.exp().sum(),
         }
-        call = f"A chain of {len(emissions)}"
+        call = f"For {len(emissions)} words, it"
         compare(read_only(answer)(emissions, start, moves), scores.logsumexp(0), call, mistakes)
     huge = answer(torch.full((3, 3), 200.0), torch.zeros(3), torch.zeros(3, 3))
-    compare(huge, 603.2958, "A chain with large scores", {"exp overflows.": torch.inf})
+    compare(huge, 603.2958, "With large scores, it", {"exp overflows.": torch.inf})
     _expect_gradients(answer)
 
 
@@ -101,7 +105,7 @@ def viterbi(answer: Any) -> None:
             _TRANSPOSED: _viterbi(emissions, start, moves.T),
         }
         got = read_only(answer)(emissions, start, moves)
-        compare(got, wanted, f"A chain of {len(emissions)}", mistakes)
+        compare(got, wanted, f"For {len(emissions)} words, it", mistakes)
 
 
 def allowed_moves(answer: Any) -> None:

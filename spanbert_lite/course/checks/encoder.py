@@ -39,6 +39,7 @@ def attention_weights(answer: Any) -> None:
         mistakes = {
             "Divide the scores by the square root of D.": masked(dots),
             "Divide by the square root of D, and not by D.": masked(dots / size),
+            "D is not always 2. Read it from the shape of queries.": masked(dots / math.sqrt(2)),
             "The padding still gets attention. Use the mask.": scores.softmax(-1),
             "A score of 0 still gets some weight. Use -inf.": scores.masked_fill(hidden, 0).softmax(
                 -1
@@ -105,7 +106,8 @@ def _layer(w: Weights, x: Tensor, mask: Tensor, heads: int, wrong: str = "") -> 
     attended = _attention(part(w, "attention"), x, mask, heads)
     h = norm(w, "norm1", attended if wrong == "first" else x + attended)
     fed = linear(w, "contract", (relu if wrong == "relu" else gelu)(linear(w, "expand", h)))
-    return norm(w, "norm2", fed + {"second": 0, "input": x}.get(wrong, h))
+    residual = {"second": 0 * h, "input": x}.get(wrong, h)
+    return norm(w, "norm1" if wrong == "norm" else "norm2", fed + residual)
 
 
 def TransformerLayer(answer: Any) -> None:
@@ -116,6 +118,7 @@ def TransformerLayer(answer: Any) -> None:
             "first": "The residual connection around the attention is missing.",
             "second": "The residual connection around the feed-forward network is missing.",
             "input": "The second residual connection adds h, and not the layer's input x.",
+            "norm": "It uses norm1 twice.",
             "relu": "The activation is GELU, not ReLU.",
         }
         mistakes = {hint: _layer(weights, x, _MASK, heads, key) for key, hint in hints.items()}

@@ -69,7 +69,7 @@ def mask_tokens(answer: Any) -> None:
     is_any = (
         len(set(random_tokens)) > 200 and 0 <= min(random_tokens) <= max(random_tokens) < 30_000
     )
-    expect(is_any, "A random token may be any id below `vocab_size`, and not only the text's own.")
+    expect(is_any, "A random token may be any id below `vocab_size`, and each is equally likely.")
     expect_repeatable(lambda rng: answer(original.copy(), positions, mask_id, 30_000, rng))
 
 

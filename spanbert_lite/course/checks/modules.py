@@ -76,7 +76,10 @@ def expect_output(
     """The right values, and a gradient for every weight but the `unused` ones."""
     expect(isinstance(got, Tensor), "forward must return a tensor. Is a `return` missing?")
     compare(got, wanted, "With known weights, forward", dict(mistakes or {}))
-    expect(got.requires_grad, "Its result has no gradient. Do not use .item() or .detach().")
+    expect(
+        got.requires_grad,
+        "Its result has no gradient. That is lost in .item(), .detach() and torch.no_grad().",
+    )
     module.zero_grad()
     (got * torch.randn_like(got)).sum().backward()
     cut_off = [key for key, p in module.named_parameters() if p.grad is None and key not in unused]
@@ -94,7 +97,8 @@ class KnownEncoder(nn.Module):
         is_mask = getattr(mask, "dtype", None) == torch.bool and mask.shape == ids.shape
         expect(is_mask, "The encoder's mask must be a tensor of booleans, with the shape of ids.")
         x = self.embeddings["words"](ids)
-        x = x + 0.3 * (x * mask[..., None]).cumsum(1).flip(1)
+        real = x * mask[..., None]
+        x = x + 0.3 * real.cumsum(1) + 0.3 * real.sum(1, keepdim=True)
         return x if segments is None else x + segments[..., None]
 
 

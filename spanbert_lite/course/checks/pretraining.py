@@ -24,7 +24,7 @@ _SPANS = {6: [(0, 0), (2, 3)], 25: [(1, 22), (24, 24)], 3: [(2, 2)]}  # by the b
 _VOCABULARY = Vocabulary(2, 3, 1, 4, np.eye(60)[7], lambda ids: ids % 2 == 0)
 
 
-def _sampler(word_starts: Any, rng: Any) -> list[tuple[int, int]]:
+def _sampler(word_starts: Any, rng: Any = None) -> list[tuple[int, int]]:
     is_right = getattr(word_starts, "dtype", None) == np.bool_ and len(word_starts) in _SPANS
     expect(is_right, "Give the sampler vocabulary.word_starts(ids), without [CLS] and [SEP].")
     return list(_SPANS[len(word_starts)])
@@ -43,7 +43,7 @@ def list_targets(answer: Any) -> None:
         expect(is_pair, "Return two lists.")
         every = [(b, i + 1, s + 1, e + 1) for s, e in spans for i in range(s, e + 1)]
         call = f"For b = {b}, n = {n} and the spans {spans},"
-        mistakes = {
+        mistakes: dict[str, Any] = {
             "[CLS] stands in front, so add 1 to every position.": [
                 (b, i - 1) for b, i, _, _ in every
             ],
@@ -61,7 +61,7 @@ def list_targets(answer: Any) -> None:
 
 
 def collate(answer: Any) -> None:
-    blocks, changed = [block.copy() for block in _BLOCKS], set()
+    blocks, changed = [block.copy() for block in _BLOCKS], set[Any]()
     framed = [[2, *block, 3] + [1] * (25 - len(block)) for block in _BLOCKS]
     mlm = [
         (b, i + 1)
@@ -71,7 +71,15 @@ def collate(answer: Any) -> None:
     ]
     sbo = [(0, 3, 3, 4), (0, 4, 3, 4), *((1, i, 2, 23) for i in range(2, 22))]
     for seed in range(20):
-        batch = answer(blocks, _sampler, _VOCABULARY, FiniteGenerator(seed))
+        rng, calls = FiniteGenerator(seed), list[Any]()
+
+        def sampler(word_starts: Any, given: Any, calls: list[Any] = calls) -> Any:
+            calls.append(given)
+            return _sampler(word_starts)
+
+        batch = answer(blocks, sampler, _VOCABULARY, rng)
+        expect(len(calls) == 3, "Call the argument `sampler` once for each block.")
+        expect(all(given is rng for given in calls), "Use the argument `rng`, and not a new one.")
         names = {"inputs", "mask", "originals", "mlm_targets", "sbo_targets"}
         expect(
             isinstance(batch, dict) and batch.keys() == names, f"Return a dict of {sorted(names)}."
@@ -88,6 +96,8 @@ def collate(answer: Any) -> None:
             batch["mask"].equal(is_real), "mask is False at [PAD], and True at all other tokens."
         )
         compare(batch["mlm_targets"], mlm, "mlm_targets")
+        at_the_end = any(row[:2] in ([1, 25], [2, 3]) for row in batch["sbo_targets"].tolist())
+        expect(not at_the_end, "A span at a block's end is an SBO target. n is len(ids), unpadded.")
         compare(batch["sbo_targets"], sbo, "sbo_targets")
         differing = (batch["inputs"] != batch["originals"]).nonzero().tolist()
         changed.update(map(tuple, differing))
@@ -168,6 +178,15 @@ LOOP_HINTS = {
 }
 
 
+def expect_weight(got: Any, wanted: Any, mistakes: dict[str, Any]) -> None:
+    general = (
+        "Create torch.optim.AdamW(model.parameters()) once, before all loops. Then compare each "
+        "step with the exercise: the learning rate, zero_grad, backward, clipping, and step."
+    )
+    hint = next((hint for hint, weight in mistakes.items() if same(got, weight)), general)
+    expect(same(got, wanted), f"It trained a small model to other weights than it should. {hint}")
+
+
 def pretrain(answer: Any) -> None:
     model, batches = _Model(3, 1), toy_batches(30)
     steps = [lambda m, batch=batch: m(**batch) for batch in batches]
@@ -180,7 +199,7 @@ def pretrain(answer: Any) -> None:
     losses = answer(model, _Stream(batches), 0.2)
     expect_plain_losses(losses, 30)
     compare(losses[0], first, "The first loss")
-    compare(model.weight, wanted, "After 30 updates, the weight", mistakes)
+    expect_weight(model.weight, wanted, mistakes)
 
 
 EXERCISES = {c.__name__: c for c in (list_targets, collate, rate_schedule, pretrain)}

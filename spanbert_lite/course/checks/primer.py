@@ -23,7 +23,8 @@ def entry_test(answer: Any) -> None:
     loss = cross_entropy(_mean(x, _MASK) @ weight, labels)
     [wanted] = torch.autograd.grad(loss, weight)
     got = answer(x, _MASK, weight, labels)
-    is_right = isinstance(got, Tensor) and got.shape == (3, 5) and got.allclose(wanted, atol=1e-5)
+    expect(isinstance(got, Tensor), f"Return the gradient as a tensor, not a {type(got).__name__}.")
+    is_right = got.shape == (3, 5) and got.allclose(wanted, atol=1e-5)
     expect(is_right, "That is not the gradient. Read on: sections 1 to 3 explain every step.")
 
 
@@ -35,7 +36,7 @@ def pick(answer: Any) -> None:
     }
     got = answer(x, rows, positions)
     compare(got, torch.stack([x[1, 0], x[0, 1], x[1, 3]]), "For M = 3 and H = 5, it", mistakes)
-    expect(getattr(got, "requires_grad", False), "Index the tensor, and do not build a new one.")
+    expect(getattr(got, "requires_grad", False), "Return a tensor that comes from indexing x.")
 
 
 def masked_mean(answer: Any) -> None:
@@ -43,6 +44,7 @@ def masked_mean(answer: Any) -> None:
     total = (x * _MASK[..., None]).sum(1)
     mistakes = {
         "That includes the padding.": x.mean(1),
+        "Set the padding to zero before you add up.": x.sum(1) / _MASK.sum(1, keepdim=True),
         "Divide by each row's number of real tokens, and not by T.": total / 4,
         "That is the sum. Divide it by the number of real tokens.": total,
         "Each row has its own number of real tokens.": total / _MASK.sum(),
@@ -65,10 +67,12 @@ def BagOfWords(answer: Any) -> None:
     expect_output(module, module(ids, _MASK), wanted, mistakes)
 
 
-def _fitted(model: Any, batches: Any, rate: float, clears: bool = True) -> list[float]:
+def _fitted(model: Any, batches: Any, rate: float, wrong: str = "") -> list[float]:
     optimizer, losses = torch.optim.AdamW(model.parameters(), lr=rate), []
     for batch in batches:
-        if clears:
+        if wrong == "anew":
+            optimizer = torch.optim.AdamW(model.parameters(), lr=rate)
+        if wrong != "clear":
             optimizer.zero_grad()
         (loss := squared_error(model, batch)).backward()
         optimizer.step()
@@ -99,12 +103,12 @@ def fit(answer: Any) -> None:
     expect(
         not model.weight.equal(start.weight), "The weights did not move. Call backward and step."
     )
-    mistakes = {
-        "The gradients pile up. Call zero_grad.": _fitted(
-            copy.deepcopy(start), batches, 0.1, False
-        ),
-        "Give AdamW the learning rate.": _fitted(copy.deepcopy(start), batches, 1e-3),
+    hints = {
+        "The gradients pile up. Call zero_grad.": (0.1, "clear"),
+        "Create the optimiser once, before the loop. It remembers earlier steps.": (0.1, "anew"),
+        "Give AdamW the learning rate.": (1e-3, ""),
     }
+    mistakes = {hint: _fitted(copy.deepcopy(start), batches, *how) for hint, how in hints.items()}
     compare(losses, _fitted(right, batches, 0.1), "On five batches, it", mistakes)
     compare(model.weight, right.weight, "After the last batch, the weight")
 

@@ -24,6 +24,8 @@ def split_by_document(answer: Any) -> None:
             counts == {"train": 6, "validation": 3, "test": 3},
             f"Of 12 documents, 6 should be train, 3 validation and 3 test, but yours are {counts}.",
         )
+    few = set(answer(list("abc"), rng))
+    expect(len(few) == 3, "With three documents, each part needs one. Deal to training last.")
     is_shuffled = len({*map(tuple, splits)}) > 1
     expect(is_shuffled, "Shuffle the documents: a file is often in order of topic.")
     expect_repeatable(lambda rng: answer(documents, rng))

@@ -18,7 +18,7 @@ from spanbert_lite.course.checks.modules import (
     linear_shapes,
     randomised,
 )
-from spanbert_lite.course.checks.pretraining import LOOP_HINTS, trained_by_schedule
+from spanbert_lite.course.checks.pretraining import LOOP_HINTS, expect_weight, trained_by_schedule
 from spanbert_lite.course.checks.primer import squared_error, toy_batches
 from spanbert_lite.course.exercises import compare, expect, expect_whole_numbers, read_only
 from spanbert_lite.masking.spans import Span
@@ -65,7 +65,7 @@ def pointer_loss(answer: Any) -> None:
 
 def finetune(answer: Any) -> None:
     model, batches = nn.Linear(3, 1), toy_batches(8)
-    start, scores = copy.deepcopy(model), [-3.0, -1.0, -2.0]
+    start, scores = copy.deepcopy(model), [30.0, 50.0, 40.0]
     order: list[int] = []
     weights: list[Tensor] = []  # after each epoch
 
@@ -96,12 +96,13 @@ def finetune(answer: Any) -> None:
         hint: trained_by_schedule(start, steps, 0.2, 0.1, key) for key, hint in LOOP_HINTS.items()
     }
     wanted = trained_by_schedule(start, steps, 0.2, 0.1)
-    compare(weights[-1], wanted, "After the last epoch, the weight", mistakes)
-    last = "It kept the last weights. Save the best with copy.deepcopy, and load them at the end."
-    mistakes = {last: weights[-1], "It kept the weights with the lowest score.": weights[0]}
-    compare(
-        model.weight, weights[1], "The second epoch scored best, and the final weight", mistakes
+    mistakes["The warm-up is now 0.1, and not 0.06."] = trained_by_schedule(start, steps, 0.2, 0.06)
+    expect_weight(weights[-1], wanted, mistakes)
+    expect(
+        not model.weight.equal(weights[-1]),
+        "It kept the last weights. Save the best with copy.deepcopy, and load them at the end.",
     )
+    expect(model.weight.equal(weights[1]), "It did not keep the weights with the highest score.")
     first_order = list(order)
     order.clear()
     weights.clear()

@@ -20,7 +20,7 @@ from spanbert_lite.course.checks.modules import (
     part,
     randomised,
 )
-from spanbert_lite.course.exercises import compare, expect
+from spanbert_lite.course.exercises import compare, expect, same
 
 _TARGETS = torch.tensor([[0, 3, 3, 5], [0, 5, 3, 5], [1, 2, 2, 2], [1, 6, 5, 6]])  # b, i, s, e
 
@@ -67,10 +67,12 @@ def MySboHead(answer: Any) -> None:
     left, right = (torch.randn(4, 8, requires_grad=True) for _ in range(2))
     offset = torch.tensor([0, 1, 2, 19])
     p = w["position_embeddings.weight"][offset]
+    first_norm_twice = {f"layer_norm2.{name}": t for name, t in part(w, "layer_norm1").items()}
     mistakes = {
         "The order in h0 is left, right, position.": _sbo(w, [right, left, p]),
         "The position comes last in h0.": _sbo(w, [p, left, right]),
         "The activation is GELU, not ReLU.": _sbo(w, [left, right, p], relu),
+        "It uses layer_norm1 twice.": _sbo(w | first_norm_twice, [left, right, p]),
         "The second layer has a GELU too.": _sbo(w, [left, right, p], last=False),
     }
     got = module(left, right, offset)
@@ -96,6 +98,7 @@ def SpanBert(answer: Any) -> None:
         def losses(
             shown: Any,
             labels: Any,
+            mask: Any,
             w: Weights = w,
             sw: Weights = sbo_weights,
             encoder: Any = encoder,
@@ -110,18 +113,26 @@ def SpanBert(answer: Any) -> None:
             y = _sbo(sw, [x[b, s - 1], x[b, e + 1], sw["position_embeddings.weight"][i - s]])
             return mlm, cross_entropy(y @ E.T + sw["bias"], labels[b, i], reduction="sum")
 
-        mlm, sbo = losses(inputs, originals)
-        seen, copied = losses(originals, originals), losses(inputs, inputs)
+        mlm, sbo = losses(inputs, originals, mask)
+        unmasked = losses(inputs, originals, torch.ones_like(mask))
+        seen, copied = losses(originals, originals, mask), losses(inputs, inputs, mask)
         mistakes = {
             "The encoder must read the masked inputs, and not the originals.": seen[0]
             + seen[1] / 5,
             "The labels are the original tokens, and not the inputs.": copied[0] + copied[1] / 5,
+            "The encoder attends to the padding. Give it the batch's mask.": unmasked[0]
+            + unmasked[1] / 5,
+            "That divides SBO's mean. Ask for reduction='sum'.": mlm + sbo / 4 / 5,
             "SBO's sum is divided by its count plus one.": mlm + sbo / 4,
             "That is MLM's loss alone. Add SBO's.": mlm,
             "Divide SBO's sum by its count plus one.": mlm + sbo,
         }
         [gradient] = torch.autograd.grad(mlm + sbo / 5, E)
         got = module(**batch, sbo_targets=_TARGETS)
+        if use_sbo and getattr(got, "requires_grad", False):
+            bias = module.get_parameter("sbo.bias")
+            [slope] = torch.autograd.grad(got, bias, retain_graph=True, allow_unused=True)
+            expect(slope is not None or same(got, mlm), "SBO's logits need self.sbo.bias.")
         compare(got, mlm + sbo / 5, f"With use_sbo={use_sbo}, the loss", mistakes)
         expect_output(module, got, mlm + sbo / 5)
         module.zero_grad()

@@ -36,10 +36,12 @@ def shortcut_share(answer: Any) -> None:
     for hidden, wanted, mistakes in cases:
         call = f"With the names {names} and the hidden positions {sorted(hidden)}, it"
         compare(read_only(answer)(hidden, names), wanted, call, mistakes)
+    call = "With the names [(0, 0), (2, 6)] and the hidden positions [0, 2, 3, 4], it"
+    compare(answer({0, 2, 3, 4}, [(0, 0), (2, 6)]), 3 / 4, call)
 
 
 def fill_masks(answer: Any) -> None:
-    model = torch.nn.ModuleDict({"encoder": KnownEncoder(30, 8), "mlm": my.MlmHead(8, 30)})
+    model: Any = torch.nn.ModuleDict({"encoder": KnownEncoder(30, 8), "mlm": my.MlmHead(8, 30)})
     weights = randomised(model["mlm"], mlm_shapes(8, 30), "H = 8")
     ids = torch.tensor([[2, 9, 4, 4, 4, 3], [2, 4, 17, 25, 4, 3]])
     states = model["encoder"](ids, torch.ones_like(ids, dtype=torch.bool))

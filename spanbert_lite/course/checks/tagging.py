@@ -76,6 +76,7 @@ def first_tokens(answer: Any) -> None:
         mistakes = {
             "Those are the last tokens of the words.": lasts,
             "Positions count [CLS] too.": [t - 1 for t in wanted],
+            "The word id 0 counts as false. Test for None with `is not None`.": wanted[1:],
             "[SEP] is not a word.": [*wanted, len(word_ids) - 1],
             "[CLS] and [SEP] are not words.": [0, *wanted, len(word_ids) - 1],
         }
