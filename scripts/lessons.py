@@ -31,6 +31,7 @@ if importlib.util.find_spec("spanbert_lite") is None:
     if not (uploads or ADDRESS):
         raise RuntimeError("Upload the project's wheel or zip in the Files pane, then run again.")
     subprocess.check_call([sys.executable, "-m", "pip", "install", "-q", [*uploads, ADDRESS][0]])"""
+FIRST_RUN_ONLY = re.compile(r"^(Downloading |Tokenising: ).*\n", re.MULTILINE)
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -61,7 +62,7 @@ def executed(notebook: NotebookNode) -> NotebookNode:
             output.data = {"text/plain": "Run this cell for the controls."}
         if output.output_type == "stream":  # keep only the last state of a progress bar
             lines = (line.rpartition("\r")[2].rstrip() for line in output.text.split("\n"))
-            output.text = "\n".join(lines)
+            output.text = FIRST_RUN_ONLY.sub("", "\n".join(lines))
     return notebook
 
 
