@@ -13,6 +13,7 @@ A confidence interval covers the seeds, and also the choice of test articles or 
 import sys
 import tempfile
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -165,7 +166,7 @@ def illegal_sentences(task: Any, test: list[Any]) -> int:
             paths = task.model(**task.collate(features).inputs)["outputs"][0]
         words = len(features[0].inputs["firsts"])
         tags = ["O", *(task.tags[tag] for tag in paths[0, :words])]
-        count += any(b[0] == "I" and a[2:] != b[2:] for a, b in zip(tags, tags[1:], strict=False))
+        count += any(b[0] == "I" and a[2:] != b[2:] for a, b in pairwise(tags))
     return count
 
 

@@ -205,3 +205,17 @@ def stopped_then_resumed(train, monkeypatch, **settings):
     with stopping_at_a_checkpoint(monkeypatch):
         train("broken", **settings)
     return train("broken", resume=True, **settings)
+
+
+def tag_the_samples(tokenizer):
+    """Put the nouns that spaCy found in the sample articles in the cache, so no test needs it."""
+    from spanbert_lite.text.cache import load_corpus
+    from spanbert_lite.text.tags import with_tags
+
+    files = [ROOT / "data" / "samples" / "articles.txt"]
+    stored = json.loads((ROOT / "tests" / "sample_nouns.json").read_bytes())
+
+    def tagger(sentences):
+        return stored["tagger"], ((text, stored["nouns"][text]) for text in sentences)
+
+    with_tags("noun", load_corpus(files, tokenizer), files, tokenizer, tagger=tagger)

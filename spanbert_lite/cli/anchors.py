@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spanbert_lite.cli.outputs import claim_output, write_output
 from spanbert_lite.formats.files import list_files
-from spanbert_lite.pretraining.pmr.settings import AnchorSettings
+from spanbert_lite.pretraining.pmr.settings import DEFAULT_EXAMPLES, AnchorSettings, Queries
 
 
 @dataclass(kw_only=True)
@@ -19,6 +19,12 @@ class AnchorsSettings(AnchorSettings):
     """Write the examples here, as JSONL that `evaluate` and `finetune qa` can read."""
     overwrite: bool = False
     """Replace an --output file even if anchors did not write it."""
+    queries: Queries = DEFAULT_EXAMPLES["queries"]
+    """How to ask for a link. auto is hinted below a million links, and otherwise definition."""
+    negatives: float = DEFAULT_EXAMPLES["negatives"]
+    """Contexts without the answer, for each with it."""
+    context_sentences: int = DEFAULT_EXAMPLES["context_sentences"]
+    """The sentences on each side of a link's own."""
 
 
 def anchors(settings: AnchorsSettings) -> None:

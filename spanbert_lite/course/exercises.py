@@ -18,7 +18,7 @@ import torch
 from spanbert_lite.report import InputError
 
 # The modules in checks/, in the order of the lessons. A check has its exercise's name.
-CORE: tuple[str, ...] = (
+CHECK_MODULES = [
     "primer",
     "tour",
     "tokens",
@@ -28,9 +28,12 @@ CORE: tuple[str, ...] = (
     "sbo",
     "pretraining",
     "shortcut",
-)
-CORE += ("reading", "scoring", "tagging", "crf", "adapting", "project")
-ELECTIVES: tuple[str, ...] = (
+    "reading",
+    "scoring",
+    "tagging",
+    "crf",
+    "adapting",
+    "project",
     "speed",
     "labelling",
     "coreference",
@@ -38,8 +41,8 @@ ELECTIVES: tuple[str, ...] = (
     "several",
     "evidence",
     "anchors",
-)
-ELECTIVES += ("extracting",)
+    "extracting",
+]
 CHECK_SECONDS = 40
 
 
@@ -139,7 +142,7 @@ def expect_repeatable(draw: Callable[[np.random.Generator], Any]) -> None:
 
 
 def _module_of(name: str) -> Any:
-    for module_name in (*CORE, *ELECTIVES):
+    for module_name in CHECK_MODULES:
         module = import_module(f"spanbert_lite.course.checks.{module_name}")
         if name in module.EXERCISES:
             return module
@@ -147,11 +150,6 @@ def _module_of(name: str) -> Any:
         f"There is no exercise named {name!r}. Pass the function or class itself, under the name "
         "that its stub has. If this is an older copy of a lesson, see CHANGELOG.md."
     )
-
-
-def ready_made(name: str) -> Any:
-    """A working answer to an exercise of the electives, with the stub's arguments."""
-    return _module_of(name).READY_MADE[name]
 
 
 @contextmanager

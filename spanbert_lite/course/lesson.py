@@ -12,11 +12,10 @@ import torch
 from tqdm import tqdm
 
 from spanbert_lite.course import biomedical
-from spanbert_lite.course.exercises import ready_made, verdict
+from spanbert_lite.course.exercises import verdict
 from spanbert_lite.course.materials import (
     is_available,
     sample_questions,
-    tagged_corpus,
     teaching_corpus,
     teaching_documents,
     teaching_entities,
@@ -45,6 +44,7 @@ from spanbert_lite.training.hardware import choose_device
 READER = "distilbert/distilbert-base-cased-distilled-squad"
 DRIVE = Path("/content/drive")
 SIZES = ("smoke", "laptop", "gpu")
+GPU_SIZE_GIB = 14  # the gpu size is made for a T4, which has just under 15
 T = TypeVar("T")
 
 
@@ -61,7 +61,7 @@ class Lesson:
             )
         self.number = number
         if size == "auto":
-            size = "gpu" if has_gpu and is_available(BASE_MODEL) else "laptop"
+            size = "gpu" if has_gpu and _card_is_large() and is_available(BASE_MODEL) else "laptop"
         self.size = size
         self.device = choose_device()
         self.drive: Path | None = None  # where long runs keep a backup
@@ -171,17 +171,13 @@ class Lesson:
         """LitBank: documents to train on, to tune on and to report on."""
         return self._sized(teaching_documents(), smoke=1)
 
-    def tagged_corpus(self, words: int) -> Path:
-        """Wikipedia text whose nouns spaCy has found, or the samples, which come tagged."""
-        return tagged_corpus(load_tokenizer(self.model), words)
-
     def quoref(self) -> list[list[Any]]:
         """Quoref: questions to train on, to tune on and to report on."""
         return self._sized(teaching_quoref(), smoke=12)
 
-    def gap(self) -> list[Any]:
-        """GAP's validation pronouns."""
-        return self._sized([teaching_pronouns()], smoke=30)[0]
+    def gap(self) -> list[list[Any]]:
+        """GAP: training, validation and test pronouns, each with one right candidate."""
+        return self._sized(teaching_pronouns(), smoke=16)
 
     def redocred(self) -> list[list[Any]]:
         """Re-DocRED: documents to train on, to tune on and to report on."""
@@ -254,29 +250,16 @@ class Lesson:
         say("Your answers, and backups of long runs, are in spanbert-lite-runs on your Drive.")
 
     def check(self, answer: Any) -> None:
-        """Say whether an exercise is right. In the core, a right answer is saved as `my.NAME`."""
-        is_core = getattr(answer, "__name__", "") in references()
-        passed, message = my._submit(answer) if is_core else verdict(answer)
+        """Say whether an exercise is right. A right answer is saved as `my.NAME`."""
+        is_known = getattr(answer, "__name__", "") in references()
+        passed, message = my._submit(answer) if is_known else verdict(answer)  # which explains
         self._passed[answer.__name__] = passed
         print(message)
         is_on_colab = "google.colab" in sys.modules
-        if passed and is_core and is_on_colab and self.drive is None:
+        if passed and is_on_colab and self.drive is None:
             print(
                 "Colab will erase that file. To keep it for later lessons, run lesson.use_drive()."
             )
-
-    def use(self, answer: Any) -> Any:
-        """The learner's answer if it passes its check, otherwise a ready-made one."""
-        if answer.__name__ in references():
-            return getattr(my, answer.__name__)
-        return self.yours_or(answer, ready_made(answer.__name__))
-
-    def yours_or(self, answer: Any, fallback: T) -> T:
-        """The learner's answer if it passes its check, otherwise the package's version."""
-        passed, _ = verdict(answer)
-        name = answer.__name__
-        print(f"Using your {name}." if passed else f"Using a ready-made {name}.")
-        return answer if passed else fallback
 
     def progress(self, batches: Iterable[T], total: int) -> Any:
         """The batches, with a length and a progress bar."""
@@ -293,6 +276,11 @@ class Lesson:
         left = [name for name, passed in self._passed.items() if not passed]
         done = f"{len(self._passed) - len(left)} of {len(self._passed)} exercises passed."
         print(done + (f" Still open: {', '.join(left)}." if left else ""))
+
+
+def _card_is_large() -> bool:
+    """A smaller GPU still does the work, at laptop size."""
+    return torch.cuda.get_device_properties(0).total_memory >= GPU_SIZE_GIB * 2**30
 
 
 def _some(questions: list[Question], count: int) -> list[Question]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.patches import Rectangle
 
-from spanbert_lite.display.html import table
+from spanbert_lite.display.html import Html, coloured_clusters, table
 from spanbert_lite.display.picture import GREY, NEUTRAL, SBO, Picture, drawable, new_figure
 from spanbert_lite.formats.relations import Relation
 
@@ -87,3 +87,9 @@ def draw_spans(
     ax.set_axisbelow(True)
     figure.suptitle(title, size=11, parse_math=False)
     return Picture(figure, f"{title}. Kept: {'; '.join(text[a:b] for a, b in kept[:most])}.")
+
+
+def show_clusters(text: str, places: Sequence[Span], clusters: Sequence[Sequence[Span]]) -> Html:
+    """`places` has each word's [start, end) in the text, and a mention is (s, e) in words."""
+    in_characters = [[(places[s][0], places[e][1]) for s, e in cluster] for cluster in clusters]
+    return Html(coloured_clusters(text, in_characters))

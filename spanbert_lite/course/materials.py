@@ -4,26 +4,23 @@ Only these fall back. A file or model that a user names is never swapped.
 """
 
 import re
-from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from spanbert_lite.course.titles import linked_by_title
+import numpy as np
+
 from spanbert_lite.formats.catalogue import catalogue, fetch
-from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.formats.descriptions import read_descriptions
 from spanbert_lite.formats.docred import Article, read_articles
 from spanbert_lite.formats.documents import Document, checked_documents
 from spanbert_lite.formats.entities import Sentence, checked_sentences
-from spanbert_lite.formats.pronouns import Pronoun, checked_pronouns
+from spanbert_lite.formats.pronouns import NEITHER, Pronoun, checked_pronouns
 from spanbert_lite.formats.qa import Question, checked_questions, read_questions, split_by_article
 from spanbert_lite.formats.relations import Relation, checked_relations
 from spanbert_lite.report import InputError, say
-from spanbert_lite.storage import bundled, read_json, workspace, write_lines, write_text
-from spanbert_lite.text.cache import load_corpus
+from spanbert_lite.storage import bundled, read_json, workspace
 from spanbert_lite.text.hub import model_folder
-from spanbert_lite.text.tags import with_tags
 
 
 def teaching_corpus(names: list[str], download: bool = True) -> list[Path]:
@@ -108,8 +105,16 @@ def teaching_quoref() -> list[list[Question]]:
     return list(split_by_article(questions, {"train": 0.7, "tune": 0.1, "report": 0.2}).values())
 
 
-def teaching_pronouns() -> list[Pronoun]:
-    return checked_pronouns(_or_sample("gap-validation", "GAP", "pronouns", "pronouns.gap.tsv"))
+def teaching_pronouns() -> list[list[Pronoun]]:
+    """GAP's two smaller files, pooled and split again. "Neither" is left out."""
+    examples = checked_pronouns(_or_sample("gap-test", "GAP", "pronouns", "pronouns.gap.tsv"))
+    with suppress(InputError):
+        examples += checked_pronouns(fetch("gap-validation"))
+    usable = [example for example in examples if example.label != NEITHER]
+    order = np.random.default_rng(0).permutation(len(usable))  # feminine ones fill a file's end
+    usable = [usable[k] for k in order]
+    first, second = len(usable) * 6 // 10, len(usable) * 7 // 10
+    return [usable[:first], usable[first:second], usable[second:]]
 
 
 def teaching_facts() -> list[list[Article]]:
@@ -133,19 +138,16 @@ def teaching_facts() -> list[list[Article]]:
 
 
 def teaching_links(small: bool) -> list[Path]:
-    """Pages with their own links and, unless `small`, more that are linked by title."""
+    """Wikipedia pages with their links."""
     try:
-        corpus = [fetch(name) for name in ["links-dump"] * (not small) + ["links-history"]]
-        plain = [] if small else [fetch(f"wikipedia-{part}") for part in (1, 2, 3)]
+        corpus = [fetch(name) for name in ["links-history"] + ([] if small else ["links-dump"])]
     except InputError as error:
         say(f"No Wikipedia text with links: {error}")
         say("Text: the sample articles, which are far too few to learn from.")
         return [bundled("data", "samples", "linked.xml")]
-    entry, file = catalogue()["links-history"], workspace() / "wikipedia-linked-by-title.jsonl"
+    entry = catalogue()["links-history"]
     say(f"Text: English Wikipedia ({entry['credit']}, {entry['licence']}).")
-    if plain and not file.exists():
-        write_lines(file, linked_by_title(plain))
-    return corpus + [file] * bool(plain)
+    return corpus
 
 
 def teaching_entities() -> tuple[list[Sentence], list[Sentence], dict[str, str]]:
@@ -159,38 +161,6 @@ def teaching_entities() -> tuple[list[Sentence], list[Sentence], dict[str, str]]
     kinds, cut = {kind for s in sentences for *_, kind in s.label or ()}, len(sentences) * 4 // 5
     described = read_descriptions(bundled("data", "labels", "conll.txt"))
     return sentences[:cut], sentences[cut:], {kind: described[kind] for kind in sorted(kinds)}
-
-
-def tagged_corpus(tokenizer: Any, words: int) -> Path:
-    """Whole Wikipedia articles with about this many words, and their nouns in the cache."""
-    try:
-        lines, left = [], words
-        for paragraph in read_corpus([fetch("wikipedia-1")], "text"):
-            if paragraph.starts_document and left <= 0:
-                break
-            lines.append("\n" * paragraph.starts_document + paragraph.text + "\n")
-            left -= len(paragraph.text.split())
-        write_text(file := workspace() / f"wikipedia-{words}-words.txt", "".join(lines))
-        with_tags("noun", load_corpus([file], tokenizer), [file], tokenizer)
-    except InputError as error:
-        say(f"No Wikipedia text with its nouns tagged: {error}")
-        say("Text: the sample articles, which come tagged, and are far too few to learn from.")
-        return tag_the_samples(tokenizer)
-    entry = catalogue()["wikipedia-1"]
-    say(f"Text: English Wikipedia ({entry['credit']}, {entry['licence']}), tagged by spaCy.")
-    return file
-
-
-def tag_the_samples(tokenizer: Any) -> Path:
-    """The sample articles, with the nouns that spaCy once found in them put in the cache."""
-    files = [bundled("data", "samples", "articles.txt")]
-    stored = read_json(bundled("data", "samples", "nouns.json"))
-
-    def tagger(sentences: Iterable[str]) -> tuple[str, Any]:
-        return stored["tagger"], ((text, stored["nouns"][text]) for text in sentences)
-
-    with_tags("noun", load_corpus(files, tokenizer), files, tokenizer, tagger=tagger)
-    return files[0]
 
 
 def sample_questions() -> list[Question]:

@@ -1,4 +1,4 @@
-"""`my`: the learner's answers to the core's exercises, carried from one lesson to the next.
+"""`my`: the learner's answers to the exercises, carried from one lesson to the next.
 
 An answer that passes its check is saved as a plain Python file. `my.Encoder` is that answer. If
 there is none, or it no longer passes, it is the lesson's folded solution: the reference.
@@ -16,13 +16,14 @@ from spanbert_lite.report import shown
 from spanbert_lite.storage import bundled, read_json, workspace, write_text
 
 _REFERENCE_IMPORTS = f"""\
-import copy, math, string
+import copy, math, re, string
 from collections import Counter
 from itertools import pairwise
 import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import stats
+from scipy.optimize import linear_sum_assignment
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 {IMPORT_MY}
@@ -34,9 +35,9 @@ _SOLUTION = re.compile(
 
 @cache
 def references() -> dict[str, tuple[str, str]]:
-    """For each exercise of the core, in order: its lesson's number, and its solution."""
+    """For each exercise, in order: its lesson's number, and its solution."""
     found = {}
-    for file in sorted(bundled("notebooks").glob("[01]*.ipynb")):  # the electives start at 20
+    for file in sorted(bundled("notebooks").glob("*.ipynb")):
         for cell in read_json(file)["cells"]:
             if solution := _SOLUTION.search("".join(cell["source"])):
                 found[solution[2]] = file.name[:2], solution[1]
@@ -112,7 +113,7 @@ class Answers:
 
     def __getattr__(self, name: str) -> Any:
         if name not in references():
-            raise AttributeError(f"No exercise of the core lessons is named {name}.")
+            raise AttributeError(f"No exercise is named {name}.")
         if name not in self._loaded:
             self._loaded[name], self._notices[name] = self._load(name)
         if name in self._notices and not self._checks_running:

@@ -38,7 +38,9 @@ class Reading:
         return Html(self._repr_html_() + paragraph(reason))
 
 
-def _windows(tokenizer: Any, question: str, passage: str) -> tuple[list[dict[str, Any]], Any]:
+def question_windows(
+    tokenizer: Any, question: str, passage: str
+) -> tuple[list[dict[str, Any]], Any]:
     """An input for each window of the passage, and the offsets of the passage's tokens."""
     options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
     asked = tokenizer(question, **options)["input_ids"]
@@ -58,7 +60,7 @@ def _windows(tokenizer: Any, question: str, passage: str) -> tuple[list[dict[str
     return inputs, encoding["offset_mapping"]
 
 
-def _batch(inputs: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
+def padded_inputs(inputs: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
     def padded(rows: Any) -> Tensor:
         return pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
 
@@ -75,7 +77,7 @@ def question_batches(
     """Labelled windows, in batches of similar length. `answers` (B, 2) has each one's label."""
     labelled = []
     for question in questions:
-        inputs, offsets = _windows(tokenizer, question.question, question.context)
+        inputs, offsets = question_windows(tokenizer, question.question, question.context)
         if question.span and (answer := my.covering_tokens(offsets, *question.span)):
             for one in inputs:
                 label = my.window_label(one["window"], answer, one["before"])
@@ -83,17 +85,17 @@ def question_batches(
     labelled.sort(key=lambda one: len(one["ids"]))
     groups = [labelled[k : k + batch_size] for k in range(0, len(labelled), batch_size)]
     return [
-        _batch(group) | {"answers": torch.tensor([one["answer"] for one in group])}
+        padded_inputs(group) | {"answers": torch.tensor([one["answer"] for one in group])}
         for group in groups
     ]
 
 
 @torch.no_grad()
 def read(reader: Any, tokenizer: Any, question: str, passage: str) -> Reading:
-    inputs, offsets = _windows(tokenizer, question, passage)
+    inputs, offsets = question_windows(tokenizer, question, passage)
     spans, span_scores, null_scores = [], [], []
     for one in inputs:
-        start, end = (logits[0].tolist() for logits in reader(**_batch([one])))
+        start, end = (logits[0].tolist() for logits in reader(**padded_inputs([one])))
         null_scores.append(start[0] + end[0])  # both pointers at [CLS]
         start, end = start[one["before"] : -1], end[one["before"] : -1]  # the passage's tokens
         s, e = my.best_span(start, end, LONGEST_ANSWER)
@@ -102,3 +104,19 @@ def read(reader: Any, tokenizer: Any, question: str, passage: str) -> Reading:
         spans.append((offsets[first + s][0], offsets[first + e][1]))
     a, b = spans[span_scores.index(max(span_scores))]
     return Reading(passage[a:b], a, b, passage, span_scores, null_scores)
+
+
+@torch.no_grad()
+def ranked_spans(
+    reader: Any, tokenizer: Any, question: str, passage: str, longest: int, count: int = 100
+) -> list[tuple[int, int]]:
+    """The best spans of up to `longest` tokens, the best first, as [start, end) in characters."""
+    inputs, offsets = question_windows(tokenizer, question, passage)
+    scored = []
+    for one in inputs:
+        start, end = (x[0, one["before"] : -1].tolist() for x in reader(**padded_inputs([one])))
+        own = offsets[slice(*one["window"])]
+        for s in range(len(own)):
+            ends = range(s, min(s + longest, len(own)))
+            scored += [(start[s] + end[e], own[s][0], own[e][1]) for e in ends]
+    return [(a, b) for _, a, b in sorted(scored, reverse=True)[:count]]

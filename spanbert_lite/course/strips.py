@@ -8,7 +8,6 @@ from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.patches import Rectangle
 
@@ -25,7 +24,7 @@ from spanbert_lite.display.picture import (
 )
 from spanbert_lite.masking.spans import Span, merge_spans
 from spanbert_lite.report import InputError, counted
-from spanbert_lite.text.tokenizer import Frame, TextEncoder
+from spanbert_lite.text.tokenizer import TextEncoder
 from spanbert_lite.text.words import WordStarts
 
 _COLUMNS = 104  # characters across a figure
@@ -110,19 +109,6 @@ def draw_mentions(
             boxes[j].fill, boxes[j].edge, boxes[j].below = "white", COPY, name
     key = "Amber: masked. The mention marked A? may copy from any green-edged piece marked A."
     return _draw({title: boxes}, key, "A text with its hidden mentions and their referents")
-
-
-def hide_a_word(tokenizer: Any, text: str) -> tuple[list[str], Any, int]:
-    """A text's pieces and ids, with one [MASK] for the word in brackets, and that one's place."""
-    parts = re.split(r"\[([^\]]+)\]", text)
-    if len(parts) != 3 or not parts[1].strip():
-        raise InputError("Put [brackets] round one word, to hide it.")
-    left, right = TextEncoder(tokenizer).ids([parts[0].rstrip(), parts[2]])
-    left, frame = left[-60:], Frame(tokenizer)
-    ids = frame.single(np.concatenate([left, [tokenizer.mask_token_id], right[:60]]))["input_ids"]
-    pieces, i = tokenizer.convert_ids_to_tokens(ids.tolist()), len(frame.before) + len(left)
-    pieces[i] = parts[1][:30]
-    return pieces, torch.from_numpy(ids), i
 
 
 def draw_copying(pieces: Sequence[str], i: int, rows: Mapping[str, Any]) -> Picture:

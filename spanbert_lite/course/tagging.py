@@ -37,7 +37,7 @@ def _token_ids(tokenizer: Any, words: list[str]) -> list[list[int]]:
     return [own or [tokenizer.unk_token_id] for own in ids]
 
 
-def _batch(tokenizer: Any, sentences: Sequence[list[str]]) -> dict[str, Tensor]:
+def word_batch(tokenizer: Any, sentences: Sequence[list[str]]) -> dict[str, Tensor]:
     rows: dict[str, list[Tensor]] = {"ids": [], "mask": [], "firsts": []}
     for words in sentences:
         tokens = _token_ids(tokenizer, words)
@@ -63,7 +63,7 @@ def sentence_batches(
         names = map(my.spans_to_tags, entities, map(len, words))
         gold = [torch.tensor([tags.index(n) if n in tags else 0 for n in own]) for own in names]
         labels = {"tags": pad_sequence(gold, True, -100), "entities": list(entities)}
-        batches.append(_batch(tokenizer, words) | labels)
+        batches.append(word_batch(tokenizer, words) | labels)
     return batches
 
 
@@ -95,11 +95,11 @@ def dictionary_entities(train: Sequence[Sentence], test: Sequence[Sentence]) -> 
     return [without_overlaps(sorted(own, key=lambda m: m[0] - m[1])) for own in matches]
 
 
-def _parts(tokenizer: Any, words: list[str]) -> Iterator[list[str]]:
-    """The words in sentences, each of which fits in one input."""
+def in_parts(tokenizer: Any, words: list[str], at_least: int = 8) -> Iterator[list[str]]:
+    """The words in runs of whole sentences, each of which fits in one input."""
     part, size = list[str](), 0
     for word, tokens in zip(words, _token_ids(tokenizer, words), strict=True):
-        if part and (size + len(tokens) > LONGEST or (part[-1] == "." and len(part) > 8)):
+        if part and (size + len(tokens) > LONGEST or (part[-1] == "." and len(part) > at_least)):
             yield part
             part, size = [], 0
         part.append(word)
@@ -115,7 +115,7 @@ def show_entities(
     if not places:
         raise InputError("Type some text.")
     words = [text[start:end] for start, end in places]
-    batches = [_batch(tokenizer, [part]) for part in _parts(tokenizer, words)]
+    batches = [word_batch(tokenizer, [part]) for part in in_parts(tokenizer, words)]
     found = [tag for own in predicted_tags(tagger, batches, tags, decode) for tag in own]
     spans = [(places[s][0], places[e][1], kind) for s, e, kind in my.tags_to_spans(found)]
     return Html(labelled_spans(text, spans))

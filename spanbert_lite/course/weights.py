@@ -8,10 +8,9 @@ import numpy as np
 from matplotlib.patches import Rectangle
 
 from spanbert_lite.display.picture import NEUTRAL, SBO, Picture, drawable, new_figure
-from spanbert_lite.report import InputError
 
-_LABEL_LOOKS = [("#2a7f72", ""), ("#d55e00", "///"), ("#c9ced3", ""), ("#9a8fb8", "..")]
-_FEVER = ["SUPPORTS", "REFUTES", "NOT ENOUGH INFO", "DISPUTED"]
+_LABEL_LOOKS = [("#2a7f72", ""), ("#d55e00", "///"), ("#c9ced3", "")]
+MOST_SENTENCES = 8
 
 
 def _grid(ax: Any, values: np.ndarray, top: float, style: str) -> None:
@@ -45,29 +44,26 @@ def _wrapped(text: str, width: int, lines: int) -> str:
     return "\n".join(textwrap.wrap(drawable(text), width, max_lines=lines, placeholder=" …"))
 
 
-def draw_evidence(claim: str, verdict: Any) -> Picture:
-    """For each sentence: its weight, shared out by its own verdict, and what it reads from."""
-    if not verdict.weights:
-        raise InputError("Give it some evidence. Only KGAT weighs it.")
-    n, labels = len(verdict.weights), sorted(verdict.scores, key=[*_FEVER, *verdict.scores].index)
-    figure, (ax, reads) = new_figure(9.0, 2.1 + 0.6 * n, columns=2)
-    ax.get_gridspec().set_width_ratios([3, 2])
-    left = np.zeros(n)
-    for k, label in enumerate(labels):
-        colour, hatch = _LABEL_LOOKS[k % len(_LABEL_LOOKS)]
-        share = 100 * np.multiply(verdict.weights, [p[label] for p in verdict.evidence_scores])
-        name = f"{drawable(label)} {verdict.scores[label]:.0%}"
-        bars = ax.barh(range(n), share, 0.6, left, fc=colour, hatch=hatch, ec="white", label=name)
-        left += share
-    ax.bar_label(bars, [f"{w:.0%}" for w in verdict.weights], padding=3, color=NEUTRAL[2])
-    texts = [_wrapped(f"{k}. {e.text}", 52, 3) for k, e in enumerate(verdict.evidence, start=1)]
-    ax.set_yticks(range(n), texts, parse_math=False, size=8.5)
-    ax.set(xlabel="weight π, in percent", ylim=(n - 0.5, -0.5), xlim=(0, 1.25 * left.max()))
-    ax.set_xticks([tick for tick in ax.get_xticks() if tick <= min(100, 1.25 * left.max())])
-    _grid(reads, np.array(verdict.reads), 1, ".2f")
-    reads.set_xticks(range(n), range(1, n + 1))
-    reads.set(yticks=[], xlabel="β: how much it reads from each")
-    figure.legend(loc="outside lower center", ncols=4, frameon=False)
-    figure.suptitle(_wrapped(f"Claim: {claim}", 100, 2), size=10.5, parse_math=False)
-    told = ", ".join(f"{weight:.0%}" for weight in verdict.weights)
-    return Picture(figure, f"KGAT says {verdict.label}. The sentences weigh {told}.")
+def draw_evidence(
+    claim: str, sentences: Sequence[str], weights: Any, node_p: Any, labels: Sequence[str]
+) -> Picture:
+    """Each sentence's weight (N,), shared out among the labels by its own verdict (N, labels)."""
+    weights, shares = np.asarray(weights), 100 * np.asarray(weights)[:, None] * np.asarray(node_p)
+    drawn = np.sort(np.argsort(-weights, kind="stable")[:MOST_SENTENCES])
+    figure, ax = new_figure(8.0, 1.9 + 0.45 * len(drawn))
+    rows, left = range(len(drawn)), np.zeros(len(drawn))
+    for label, share, (colour, hatch) in zip(labels, shares.T, _LABEL_LOOKS, strict=True):
+        look = {"fc": colour, "hatch": hatch, "ec": "white", "label": f"{label} {share.sum():.0f}%"}
+        bars = ax.barh(rows, share[drawn], 0.6, left, **look)  # type: ignore[arg-type]
+        left += share[drawn]
+    ax.bar_label(bars, [f"{w:.0%}" for w in weights[drawn]], padding=3, color=NEUTRAL[2])
+    texts = [_wrapped(f"{k + 1}. {sentences[k]}", 52, 2) for k in drawn]
+    ax.set_yticks(rows, texts, parse_math=False, size=9)
+    ax.set(xlabel="weight π, in percent", ylim=(len(drawn) - 0.5, -0.5), xlim=(0, 112))
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    title = _wrapped(f"Claim: {claim}", 90, 2)
+    if len(drawn) < len(weights):
+        title += f"\nAll {len(weights)} sentences count. These {len(drawn)} have the most weight"
+    figure.suptitle(title, size=10.5, parse_math=False)
+    told = ", ".join(f"{weight:.0%}" for weight in weights[drawn])
+    return Picture(figure, f"The verdict is {labels[shares.sum(0).argmax()]}. The weights: {told}.")

@@ -4,9 +4,9 @@ from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from spanbert_lite.pretraining.pmr.settings import AnchorSettings
+from spanbert_lite.pretraining.pmr.settings import DEFAULT_EXAMPLES, AnchorSettings
 from spanbert_lite.report import InputError
-from spanbert_lite.training.settings import MatrixLoss, TrainingSettings, flag
+from spanbert_lite.training.settings import BUDGETS, MatrixLoss, TrainingSettings, flag
 
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 BASE_MODEL = "google-bert/bert-base-cased"
@@ -50,6 +50,7 @@ _ADAPT = {
     "evaluations": 5,
     "keep": "average",
 }
+_READ = DEFAULT_EXAMPLES | {"batch_size": 16, "dropout": "never", "evaluations": 5, "keep": "best"}
 _PAPER = {
     "tokenizer": BASE_MODEL,
     "max_seq_length": 512,
@@ -157,6 +158,9 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
             raise InputError("--preset adapt continues a model, with --objective spanbert.")
         if preset in (None, "adapt") and continues_spanbert:
             return _ADAPT | {"preset": "adapt"}
+        if preset is None and objective == "pmr":
+            has_budget = any(keywords.get(name) for name in BUDGETS)
+            return _READ | ({} if has_budget else {"epochs": 1})
         return {"keep": "best"} if preset is None else {}
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 """The SpanBERT-CRF report's study, over several seeds and with held-out articles."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,21 @@ from spanbert_lite.display.plots import curves_plot, histograms
 from spanbert_lite.formats.qa import Question, checked_questions, references, split_by_article
 from spanbert_lite.loading import load
 from spanbert_lite.metrics import squad
-from spanbert_lite.report import say
+from spanbert_lite.report import say, warn
 from spanbert_lite.storage import make_writable, write_json
 from spanbert_lite.studies.intervals import described, interval, require_seeds
 from spanbert_lite.studies.settings import CrfStudySettings
 from spanbert_lite.tasks.finetune import finetune
+from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.tasks.qa.reader import Reader
+from spanbert_lite.text.hub import model_folder
+from spanbert_lite.text.tokenizer import load_tokenizer
+from spanbert_lite.training.encoders import quiet_transformers
 from spanbert_lite.training.hardware import choose_device, provenance
 from spanbert_lite.training.runs import Run
 
 HEADS = ("start-end", "crf")
+LEAST_LEAD = 5  # EM over always abstaining. Below it, a comparison of heads says nothing
 KINDS = ("right", "too long", "too short", "shifted", "elsewhere", "abstained", "answered anyway")
 Parts = dict[str, list[Question]]
 
@@ -43,6 +49,20 @@ def study_parts(settings: CrfStudySettings) -> Parts:
         return split_by_article(questions, {"train": 0.6, "tune": 0.2, "report": 0.2})
     halves = split_by_article(questions, {"tune": 0.5, "report": 0.5})
     return {"train": checked_questions(settings.train_file), **halves}
+
+
+def without_a_head(settings: CrfStudySettings) -> str:
+    """The model, or a copy of its bare encoder if it is a reader. Both heads must start new."""
+    folder = model_folder(settings.model)
+    readers = (QaModel(folder, head) for head in HEADS)
+    reader = next((reader for reader in readers if reader.had_head), None)
+    if reader is None:
+        return settings.model
+    say("The model is a reader already. Both heads start new, on its encoder.")
+    with quiet_transformers():
+        reader.encoder.save_pretrained(settings.output_dir / "encoder")
+    load_tokenizer(settings.model).save_pretrained(settings.output_dir / "encoder")
+    return str(settings.output_dir / "encoder")
 
 
 def train_one(settings: CrfStudySettings, parts: Parts, head: str, seed: int) -> Run:
@@ -99,6 +119,7 @@ def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
     require_seeds(settings.seeds)
     parts, folder = study_parts(settings), settings.output_dir
     make_writable(folder, "Choose another --output-dir.")
+    settings = replace(settings, model=without_a_head(settings))
     train, report = parts["train"], parts["report"]
     texts = {
         "question": [q.question for q in train],
@@ -137,7 +158,7 @@ def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
             for plain, crf in pairs
         ]
     )
-    result = {
+    result: dict[str, Any] = {
         "format_version": 1,
         "seeds": list(range(settings.seeds)),
         **provenance(choose_device()),
@@ -149,4 +170,10 @@ def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
     write_json(folder / "study.json", result)
     for name, difference in differences.items():
         say(f"CRF - start/end, {name}: {described(difference)}.")
+    for head, own in runs.items():
+        if np.mean([run["exact_match"] for run in own]) < result["always_abstain"] + LEAST_LEAD:
+            warn(
+                f"{head} is not {LEAST_LEAD} EM above always abstaining, so this study cannot rank "
+                "the heads. Start from a stronger --model, such as a SQuAD 1.1 reader."
+            )
     return result

@@ -68,6 +68,7 @@ def solve(notebook):
 # Calls each widget's callback on ordinary and hostile values.
 MOVE_EVERY_CONTROL = """
 SIGNS = ("<img", "<table", "(score ", "No answer", "<mark")
+SHORT = ("question", "query", "claim", "candidates", "entities")
 assert lesson.explorers
 for explorer in lesson.explorers:
     first = explorer.view.value
@@ -85,8 +86,8 @@ for explorer in lesson.explorers:
             control.value = value
             explorer.redraw()  # an observer's errors would only be logged
             assert "<script>" not in explorer.view.value
-            if lesson.number < 20 and name != "question" and str(value).startswith(f"{start} "):
-                view = explorer.view.value  # the core reads any text that is added to its own
+            if name not in SHORT and str(value).startswith(f"{start} "):
+                view = explorer.view.value  # a lesson reads any text that is added to its own
                 assert any(sign in view for sign in SIGNS + ("None was found",)), view
             views.add(explorer.view.value)
         assert views != {first}, name

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import pytest
 
-from spanbert_lite.course.exercises import CORE, ELECTIVES
+from spanbert_lite.course.exercises import CHECK_MODULES
 from tests.course.notebooks import PATHS, checked, defined, read, solutions, tagged
 from tests.course.wrong_answers import WRONG
 
@@ -25,7 +25,7 @@ def test_exercise(notebook, name):
     assert checked(f"{solution}\nlesson.check({name})", notebook).startswith(f"✓ {name}: passed.")
 
 
-@pytest.mark.parametrize(("path", "module"), list(zip(PATHS, CORE + ELECTIVES, strict=True)))
+@pytest.mark.parametrize(("path", "module"), list(zip(PATHS, CHECK_MODULES, strict=True)))
 def test_every_check_has_an_exercise_with_a_hint(path, module):
     notebook, checks = read(path), import_module(f"spanbert_lite.course.checks.{module}").EXERCISES
     assert list(solutions(notebook)) == list(checks) and len(checks) >= 3

@@ -62,28 +62,25 @@ def test_run_all_with_no_exercise_attempted(path, tmp_path):
     assert "processes failed" not in output or sys.platform != "linux"
 
 
-@pytest.mark.lesson
-def test_the_solved_core_uses_only_the_learners_code(tmp_path, no_answers, no_network):
-    """In order, each lesson in a fresh kernel. Then from its first exercise on, once more."""
-    outputs = {}
-    for path in CORE_PATHS:
-        notebook = solve(read(path))
-        count, first = (
-            len(solutions(notebook)),
-            notebook.cells.index(tagged(notebook, "exercise")[0]),
-        )
-        again = [
-            nbformat.v4.new_code_cell(c.source)
-            for c in notebook.cells[first:]
-            if c.cell_type == "code"
-        ]
-        notebook.cells += again
-        cells = [cell for cell in executed(notebook, tmp_path).cells if cell.cell_type == "code"]
-        outputs[path.name[:2]] = output = printed(cells)
-        assert f"{count} of {count} exercises passed" in output, path.name
-        assert "Using the reference" not in output, path.name
+def solved_twice(path, folder):
+    """What the solved lesson prints, when its cells from the first exercise on run once more."""
+    notebook = solve(read(path))
+    count, first = len(solutions(notebook)), notebook.cells.index(tagged(notebook, "exercise")[0])
+    again = [c.source for c in notebook.cells[first:] if c.cell_type == "code"]
+    notebook.cells += map(nbformat.v4.new_code_cell, again)
+    cells = [cell for cell in executed(notebook, folder).cells if cell.cell_type == "code"]
+    assert f"{count} of {count} exercises passed" in printed(cells), path.name
+    if not path.name.startswith("20"):  # it prints timings
         n = len(again)
         assert results(cells[-n:]) == results(cells[-2 * n : -n]), path.name
+    return printed(cells)
+
+
+@pytest.mark.lesson
+def test_the_solved_core_uses_only_the_learners_code(tmp_path, no_answers, no_network):
+    """In order, each lesson in a fresh kernel."""
+    outputs = {path.name[:2]: solved_twice(path, tmp_path) for path in CORE_PATHS}
+    assert [name for name, output in outputs.items() if "Using the reference" in output] == []
     assert "hub cannot be reached" in outputs["09"] and "No SQuAD questions" in outputs["09"]
     for name in (
         "attention_weights",
@@ -100,13 +97,11 @@ def test_the_solved_core_uses_only_the_learners_code(tmp_path, no_answers, no_ne
 
 @pytest.mark.lesson
 @pytest.mark.parametrize("path", PATHS[len(CORE_PATHS) :], ids=lambda path: path.stem)
-def test_a_solved_elective_with_no_network(path, tmp_path, no_network):
-    notebook = solve(read(path))
-    output, count = printed(executed(notebook, tmp_path).cells), len(solutions(notebook))
-    assert f"{count} of {count} exercises passed" in output
-    assert "hub cannot be reached" in output
-    assert re.search("No (Wikipedia text|SQuAD questions|LitBank documents|GAP|Re-DocRED)", output)
-    assert "ready-made" not in output
+def test_a_solved_elective_with_no_network(path, tmp_path, no_answers, no_network):
+    output = solved_twice(path, tmp_path)
+    borrowed = set(re.findall(r"because lesson (2\d) has no answer", output))
+    assert borrowed == ({"26"} if path.name.startswith("27") else set())
+    assert "hub cannot be reached" in output or path.name.startswith("23")  # 23 needs no download
 
 
 @pytest.mark.lesson
@@ -146,11 +141,11 @@ def test_the_saved_notebook_is_fit_to_publish(path):
     assert figures and all(figure.metadata["image/png"]["alt"] for figure in figures)
     text = json.dumps([[o.get("text"), o.get("data", {}).get("text/plain")] for o in outputs])
     assert "at laptop size" in text and "stand-in" not in text and "Using your" not in text
-    assert "CC BY" in text or path.name[:2] in ("03", "08")  # these two use no public data
+    assert "CC BY" in text or path.name[:2] in ("03", "08", "23")  # these use no public data
     assert not re.search(r"(?<![\w~])/\w+/|[A-Z]:\\\\", text), "a path of the machine that ran it"
 
 
-@pytest.mark.parametrize("path", CORE_PATHS, ids=lambda path: path.stem)
+@every_lesson
 def test_each_find_out_prompt_has_a_folded_answer(path):
     text = "\n".join(cell.source for cell in read(path).cells)
     assert text.count("**Find out") == text.count("<summary>What you should find") > 0

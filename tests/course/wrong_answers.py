@@ -350,7 +350,7 @@ WRONG = {
         ("grad_E +=", "grad_E =", "Every chunk adds"),
         ("loss +=", "loss =", "to the total"),
         ("len(y), chunk", "len(y) - chunk, chunk", "last chunk"),
-        (" - F.one_hot(targets[part], len(E))", "", "Subtract 1"),
+        ("-= 1", "-= 0", "Subtract 1"),
         ("(y[part] @ E.T)", "(y @ E.T)[part]", "held at once"),
     ],
     "sorted_batches": [
@@ -365,7 +365,7 @@ WRONG = {
             "    marked, (subject, object_) = [], sorted([subject, object_])",
             "second",
         ),
-        ("[1])", "[1] - 1)", "inclusive"),
+        ("span[1]", "span[1] - 1", "inclusive"),
     ],
     "micro_f1": [
         ("g == p != negative", "g == p", "no hit"),
@@ -373,12 +373,17 @@ WRONG = {
         ("hits == 0", "False", "ZeroDivisionError"),
     ],
     "confusion": [("return counts", "return counts.T", "Rows are gold"), ("+= 1", "= 1", "twice")],
-    "pair_input": [
-        (" - 3", "", "count towards"),
-        ("(len(a) + 2) + [1] * (len(b) + 1)", "(len(a) + 1) + [1] * (len(b) + 2)", "first [SEP]"),
-        ("(a if len(a) > len(b) else b)", "(b or a)", "longer text"),
-        ("a, b = list(a), list(b)", "pass", "copy of the list"),
-        ("len(a) > len(b)", "len(a) >= len(b)", "At a tie"),
+    "RelationClassifier": [
+        ("[:, 0]", "[:, -1]", "position 0"),
+        (".tanh()", "", "tanh"),
+        (".tanh())", ".tanh()).softmax(1)", "no softmax"),
+    ],
+    "AntecedentScorer": [
+        (" / math.sqrt(G)", "", "square root"),
+        ("self.query(g) @ g.T", "g @ self.query(g).T", "query is for span i"),
+        (".log()", "", "logarithm"),
+        (".clamp(min=1)", "", "Clamp"),
+        ("self.nearness(g)", "self.nearness(g).T", "that of span i"),
     ],
     "prune": [
         ("len(kept) < k", "len(kept) < k and _ > 0", "negative score"),
@@ -420,29 +425,32 @@ WRONG = {
         (" if j != i", "", "its own referent"),
         ("[:budget]", "", "budget of 1"),
     ],
-    "copy_log_probs": [
+    "CopyHead": [
         ("log_softmax", "softmax", "logarithms"),
-        ("(v * h)", "h", "by v"),
-        (".log_softmax(0)", "", "scores"),
+        ("(self.v * states)", "states", "by v"),
+        ("log_softmax(2)", "log_softmax(1)", "last axis"),
+        ("mask[:, None, :]", "mask[:, :, None]", "columns"),
+        ("1 / hidden_size", "1.0", "must start"),
     ],
     "copy_loss": [
-        ("logsumexp(0)", "sum()", "not their logarithms"),
-        ("logsumexp(0)", "exp().sum().log()", "logsumexp"),
-        ("-log_p", "log_p", "minus"),
+        ("logsumexp(1)", "exp().sum(1).log()", "logsumexp"),
+        ("return -", "return ", "minus"),
+        ("-10_000", "0", "probability of 1"),
+        (".mean()", ".sum()", "mean over"),
     ],
     "answer_f1": [("max(f1.shape)", "min(f1.shape)", "larger"), (", maximize=True", "", "pairing")],
     "pick_answers": [
         ("(a < d and c < b) or ", "", "overlaps"),
         ("a < d and c < b", "a <= d and c <= b", "exclusive"),
         (" or text[c:d] in text[a:b]", "", "holds a chosen"),
-        ("[:count]", "", "stop at"),
+        ("[:count]", "", "Stop at"),
         ("for c, d in chosen\n", "for c, d in chosen[-1:]\n", "every chosen"),
         ("a < d and c < b", "c <= a < d", "from the left"),
     ],
     "candidate_score": [
         (".mean()", ".sum()", "the sum"),
         (".log_softmax(1)", "", "log-probabilities"),
-        ("range(len(pieces))", ":", "mask k"),
+        ("range(len(tokens))", ":", "mask k"),
     ],
     "pronoun_loss": [
         ("-right + ", "", "Add -s(a)"),
@@ -458,14 +466,19 @@ WRONG = {
         ("len(correct) / len(gold)", "(len(correct) - c) / len(gold)", "unchanged"),
         ("len(predicted) - c", "len(predicted - seen)", "wrong prediction"),
     ],
+    "PairScorer": [
+        ("(1, 2, 0)", "(2, 1, 0)", "first axis"),
+        (" + self.bias", "", "bias"),
+    ],
     "kernel_features": [
         ("2 * sigma", "sigma", "2σ²"),
         (".clamp(min=1e-10)", "", "Clamp"),
-        (".sum(0)", ".mean(0)", "not a mean"),
+        (".sum(-2)", ".mean(-2)", "not a mean"),
+        (".sum(-2)", ".sum(0)", "shape"),
     ],
     "verdict": [
-        ("pi @ node_logits.softmax(1)", "(pi @ node_logits).softmax(0)", "not their logits"),
-        ("node_scores.softmax(0)", "node_scores", "softmax of the scores"),
+        ("node_logits.softmax(2)", "node_logits.softmax(1)", "over its labels"),
+        ("node_scores.softmax(1)", "node_scores", "softmax of the scores"),
     ],
     "hide_title": [
         (", flags=re.IGNORECASE", "", "case"),
@@ -479,7 +492,11 @@ WRONG = {
         ('"\\b', '"', "whole words"),
         ("context)]", "context)][:1]", "every place"),
     ],
-    "span_logits": [("ffn(h) @ h.T", "h @ ffn(h).T", "Rows are"), ("@ h.T", "@ ffn(h).T", "Only")],
+    "Extractor": [
+        ("starts @ states.mT", "states @ starts.mT", "Rows are"),
+        ("@ states.mT", "@ starts.mT", "Only"),
+        ("(ids, mask, segments)", "(ids, mask)", "segments"),
+    ],
     "matrix_loss": [
         ("zeros(1)", "zeros(0)", "needs its 1"),
         ("-logits", "logits", "negated"),
@@ -496,13 +513,11 @@ WRONG = {
         ("range(s, n)", "range(s + 1, n)", "s = e"),
         ("-cell[2]", "cell[2]", "best first"),
         ("> 0", ">= 0", "above 0"),
-        ("> 0", "> 0 and cell[1]", "first piece"),
+        ("> 0", "> 0 and cell[1]", "first token"),
     ],
     "flatten": [("b < s", "b <= s", "inclusive"), ("in kept", "in kept[-1:]", "every cell")],
-    "label_and_rationale": [
-        ("range(first, T)", "range(1, T)", "in the context"),
-        ("range(s, T)", "range(first, T)", "cannot end before"),
-        ("range(s, T)", "range(s + 1, T)", "one piece"),
-        ("matrices[:, 0, 0]", "matrices.amax((1, 2))", "(0, 0) alone"),
+    "relevance_loss": [
+        ("logits[:, 0, 0]", "logits[:, 0, 0].sigmoid()", "sigmoid itself"),
+        ("is_relevant.float()", "(~is_relevant).float()", "high logit"),
     ],
 }

@@ -61,7 +61,7 @@ TEXTS = {
 } | {
     path.name: path.read_text(encoding="utf-8")
     for path in sorted(SAMPLES.iterdir())
-    if path.name not in ("nouns.json", "choices.mctest.ans")
+    if path.name != "choices.mctest.ans"
 }
 ODD = ["", "\n", "\t", '"', ",", "9", "-1", "1e999", "null", "[]", "{}", "true", "(", "<", "²"]
 

@@ -6,12 +6,11 @@ import pytest
 import torch
 
 import spanbert_lite as sl
-from spanbert_lite.course.materials import tag_the_samples
 from spanbert_lite.heads.copy import CopyHead
 from spanbert_lite.pretraining.copying import frequent_noun_hits, head_hits
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.text import tags
-from tests.helpers import LINES, tagged_row, weights, written
+from tests.helpers import LINES, tag_the_samples, tagged_row, weights, written
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,9 +10,11 @@ from safetensors.torch import save_file
 import spanbert_lite as sl
 from spanbert_lite.formats.phrases import places_of
 from spanbert_lite.heads.span_matrix import SpanMatrixHead
+from spanbert_lite.pretraining.pmr import anchors as anchors_module
 from spanbert_lite.pretraining.pmr.anchors import Anchors
 from spanbert_lite.pretraining.pmr.closest import Mentions, Rarity
 from spanbert_lite.pretraining.pmr.data import load_readings
+from spanbert_lite.pretraining.pmr.hints import NUMBER, hinted_query
 from spanbert_lite.pretraining.pmr.model import PmrModel, target_counts
 from spanbert_lite.pretraining.pmr.queries import Context, hide_words
 from spanbert_lite.pretraining.pmr.settings import AnchorSettings
@@ -182,7 +185,7 @@ def test_hiding_words(text, names, hidden):
 
 def test_the_closest_query_shares_rare_words_and_comes_from_another_page():
     def link(article, text):
-        return Context(article, text, places_of(text, "Skerrow")[0])
+        return Context(article, text, places_of(text, "Skerrow")[0], (0, len(text)))
 
     links = [link(1, "The herring fleet of Skerrow sank."), link(2, "Monks left Skerrow in May.")]
     own = ["Skerrow is the town of the north.", "It rains.", "The fleet left Skerrow."]
@@ -209,8 +212,52 @@ def test_it_keeps_its_best_weights(pmr, monkeypatch, tmp_path):
     scores, note = iter([0, 9, 1]), BestWeights.note
     monkeypatch.setattr(BestWeights, "note", lambda self, _: note(self, next(scores)))
     best = sl.pretrain(**pmr | {"preset": None})
-    last = sl.pretrain(**pmr | {"keep": "last", "output_dir": tmp_path / "last"})
+    last = sl.pretrain(**pmr | {"preset": None, "keep": "last", "output_dir": tmp_path / "last"})
     assert best.metrics["best_step"] == 3
     assert best.metrics["span_loss"] == last.history["dev"][1]["span_loss"]
     a, b = weights(best.path), weights(last.path)
     assert not all(a[key].equal(b[key]) for key in a)
+
+
+def test_a_hint_has_words_of_the_links_own_sentence_but_never_the_answer():
+    text = "Fog came. Otters hunt salmon here in salmon season. Rain fell."
+    link, seen = Context(1, text, (22, 28), (10, 51)), set()
+    for seed in range(30):
+        definition, rng = (
+            "The salmon (Salmo) is a large fish that swims.",
+            np.random.default_rng(seed),
+        )
+        query = hinted_query(definition, "Salmon", link, rng)
+        assert query.startswith("what is a large fish")
+        seen |= set(re.findall(r"\w+", query)[5:])
+    assert seen == {"Otters", "hunt", "here", "in", "it", "season"}
+
+
+def test_dates_and_amounts_are_told_apart():
+    text = "On 4 May 1851, two of the 1,200 B-52 crews met; by June 3, 1900 or the 1920s, 3rd-rate."
+    found = [(match[0], bool(match["date"])) for match in NUMBER.finditer(text)]
+    dates = [("June 3, 1900", True), ("1920s", True)]
+    assert found == [("4 May 1851", True), ("two", False), ("1,200", False), *dates]
+
+
+def test_hints_use_links_with_no_definition_and_numbers_only_for_training(tmp_path):
+    text = 'In 1851 the <a href="Gull">gulls</a> left <a href="Ey">Ey</a> for good.'
+    pages = (json.dumps({"title": f"Page {k}", "text": text}) for k in range(4))
+    (tmp_path / "pages.jsonl").write_text("\n".join(pages))
+    examples = list(Anchors([tmp_path / "pages.jsonl"], AnchorSettings(queries="hinted")))
+    assert [e.entity for e in examples] == ["Ey"] * 4 + ["Gull"] * 4 + ["1851"] * 2
+    for e in examples[-2:]:
+        assert e.context[slice(*e.answers[0])] == "1851" not in e.query and not e.is_dev
+    assert not list(Anchors([tmp_path / "pages.jsonl"], AnchorSettings(queries="definition")))
+
+
+def test_the_default_queries_suit_the_size_of_the_corpus(monkeypatch):
+    flags = {"objective": "pmr", "corpus": DUMP, "output_dir": "unused"}
+    default = PretrainSettings.from_keywords(flags)
+    assert (Anchors([DUMP], default).options["queries"], default.epochs) == ("hinted", 1)
+    assert PretrainSettings.from_keywords(flags | {"max_steps": 10**6}).epochs is None
+    for preset in ("paper", "pmr-base"):
+        papers = PretrainSettings.from_keywords(flags | {"preset": preset})
+        assert (papers.queries, papers.negatives, papers.context_sentences) == ("definition", 1, 2)
+    monkeypatch.setattr(anchors_module, "ENOUGH_FOR_DEFINITIONS", 70)
+    assert Anchors([DUMP], default).options["queries"] == "definition"

@@ -17,13 +17,12 @@ import torch
 import transformers
 
 import spanbert_lite as sl
-from spanbert_lite.course.materials import tag_the_samples
 from spanbert_lite.loading import load_task
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.text.vocabulary import train_vocabulary
 from spanbert_lite.training import loop
 from spanbert_lite.training.interrupts import Stopped
-from tests.helpers import ARTICLES, SAMPLES, byte_level
+from tests.helpers import ARTICLES, SAMPLES, byte_level, tag_the_samples
 
 HEADS = {
     "qa": ("questions.jsonl", "start-end crf multi-span matrix"),

@@ -8,8 +8,8 @@ from unittest import mock
 import pytest
 
 import spanbert_lite as sl
-from spanbert_lite.course.materials import tag_the_samples
 from spanbert_lite.training import loop
+from tests.helpers import tag_the_samples
 from tests.stored.make import calls, guesses, losses
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from transformers import BertForQuestionAnswering
 
 from spanbert_lite.cli.main import main
 from spanbert_lite.formats.qa import Question, checked_questions, split_by_article
@@ -55,3 +56,14 @@ def test_the_study_trains_both_heads_on_equal_terms(wordpiece, tmp_path, capsys)
         "lengths.png",
         "epochs.png",
     }
+
+
+def test_a_readers_head_is_left_behind_and_weak_heads_are_not_ranked(wordpiece, tmp_path, capsys):
+    config = tiny_stock("bert", wordpiece, positions=384).config
+    BertForQuestionAnswering(config).save_pretrained(tmp_path / "reader")
+    wordpiece.save_pretrained(tmp_path / "reader")
+    flags = {"model": tmp_path / "reader", "input": QUESTIONS, "output_dir": tmp_path / "study"}
+    main(["crf-study", *as_flags(flags | {"seeds": 2, "epochs": 1})])
+    said = capsys.readouterr().err
+    assert said.count("start-end head new") == said.count("crf head new") == 2
+    assert "cannot rank the heads" in said

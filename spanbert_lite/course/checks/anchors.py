@@ -1,65 +1,69 @@
 """Lesson 26."""
 
-import re
 from typing import Any
 
 import torch
 
+from spanbert_lite.course.checks.modules import (
+    KnownEncoder,
+    expect_output,
+    known_encoder_shapes,
+    linear,
+    linear_shapes,
+    randomised,
+)
 from spanbert_lite.course.exercises import compare, expect, read_only
 from spanbert_lite.formats.phrases import places_of
 from spanbert_lite.heads import span_matrix
 
 
-def hidden(definition: str, title: str) -> str:
-    return re.sub(rf"(\bthe )?(?<!\w){re.escape(title)}(?!\w)", "it", definition, flags=re.I)
-
-
 def hide_title(answer: Any) -> None:
-    cases = [
-        ("Salt is a mineral. Salt is white.", "Salt", "Replace it everywhere."),
-        ("Sea salt is salt.", "Salt", "Ignore the case."),
-        ("The Marrow Sea is cold.", "Marrow Sea", 'A "the" in front goes too.'),
-        ("Ash grows ashore, so wash.", "Ash", "Match whole words only."),
-        ("We breathe air.", "Air", 'The "the" must be a whole word too.'),
-        ("St. Ey is not Sty Ey.", "St. Ey", "A title may hold a dot: use re.escape."),
+    cases = [  # the definition, the title, the result, what one mistake gives, and that mistake
+        ("Ey is Ey.", "Ey", "it is it.", "it is Ey.", "Replace it everywhere."),
+        ("Sea salt is good.", "Salt", "Sea it is good.", "Sea salt is good.", "Ignore the case."),
+        ("The Ey is cold.", "Ey", "it is cold.", "The it is cold.", 'A "the" in front goes too.'),
+        ("Ash is ashen.", "Ash", "it is ashen.", "it is iten.", "Match whole words only."),
+        ("Ash is cash.", "Ash", "it is cash.", "it is cit.", "Match whole words only."),
+        ("We breathe air.", "Air", "We breathe it.", "We breait.", '"the" is a whole word too.'),
+        ("St. Ey or Sty Ey", "St. Ey", "it or Sty Ey", "it or it", "A dot needs re.escape."),
     ]
-    for definition, title, hint in cases:
-        got = answer(definition, title)
+    for definition, title, wanted, wrong, hint in cases:
         call = f"hide_title({definition!r}, {title!r})"
-        compare(got, hidden(definition, title), call, {hint: got} if got is not None else {})
+        compare(answer(definition, title), wanted, call, {hint: wrong})
 
 
 def find_answers(answer: Any) -> None:
-    cases = [
-        ("Cod, or Cod pie", "Cod", "Return every place, as [start, end)."),
-        ("a seal sealed, to unseal a seal", "seal", "Match whole words only."),
-        ("Reading is for reading", "Reading", "The words must be exact, so keep the case."),
-        ("St. Ey or Sty Ey", "St. Ey", "An anchor may hold a dot: use re.escape."),
+    cases = [  # with what one mistake would give, and that mistake
+        ("Cod, or Cod pie", "Cod", [(0, 3)], "Return every place."),
+        ("a seal sealed", "seal", [(2, 6), (7, 11)], "Match whole words only."),
+        ("to unseal a seal", "seal", [(5, 9), (12, 16)], "Match whole words only."),
+        ("Reading is for reading", "Reading", [(0, 7), (15, 22)], "Keep the case."),
+        ("St. Ey or Sty Ey", "St. Ey", [(0, 6), (10, 16)], "A dot needs re.escape."),
     ]
-    for context, anchor, hint in cases:
-        got = answer(context, anchor)
+    for context, anchor, wrong, hint in cases:
         call = f"find_answers({context!r}, {anchor!r})"
-        compare(got, places_of(context, anchor), call, {hint: got} if got is not None else {})
+        compare(answer(context, anchor), places_of(context, anchor), call, {hint: wrong})
 
 
-def all_pairs(h: torch.Tensor, ffn: Any) -> torch.Tensor:
-    return ffn(h) @ h.T
+def extractor(answer: Any) -> None:
+    module = answer(KnownEncoder(9, 4), 4)
+    shapes = linear_shapes("expand", 4, 16) | linear_shapes("contract", 16, 4)
+    weights = randomised(module, known_encoder_shapes(9, 4) | shapes, "a hidden size of 4")
+    ids = torch.tensor([[1, 5, 2, 7, 0], [1, 3, 2, 4, 2]])
+    segments = torch.tensor([[0, 0, 0, 1, 0], [0, 0, 0, 1, 1]])
+    h, without = module.encoder(ids, ids > 0, segments), module.encoder(ids, ids > 0)
 
-
-def span_logits(answer: Any) -> None:
-    h = torch.tensor([[1.0, 0.0], [2.0, -1.0], [0.5, 3.0]])
-
-    def ffn(x: torch.Tensor) -> torch.Tensor:
-        return x.flip(-1) * torch.tensor([2.0, -1.0]) + 1
+    def ffn(x: torch.Tensor, activation: Any = torch.nn.functional.gelu) -> torch.Tensor:
+        return linear(weights, "contract", activation(linear(weights, "expand", x)))
 
     mistakes = {
-        "Rows are starts, and the FFN is for the start.": all_pairs(h, ffn).T,
-        "Only the start goes through the FFN.": ffn(h) @ ffn(h).T,
-        "Put the start through the FFN.": h @ h.T,
-        "Unlike attention, it is not scaled by √H.": all_pairs(h, ffn) / 2**0.5,
-        "Return logits, with no sigmoid.": all_pairs(h, ffn).sigmoid(),
+        "Rows are starts, and the FFN is for the start.": h @ ffn(h).mT,
+        "Only the start goes through the FFN.": ffn(h) @ ffn(h).mT,
+        "Put a GELU between the two layers.": ffn(h, lambda x: x) @ h.mT,
+        "Unlike attention, it is not scaled by √H.": ffn(h) @ h.mT / 2,
+        "Give the encoder the segments.": ffn(without) @ without.mT,
     }
-    compare(answer(h, ffn), all_pairs(h, ffn), "span_logits(h, ffn)", mistakes)
+    expect_output(module, module(ids, ids > 0, segments), ffn(h) @ h.mT, mistakes)
 
 
 def against_zero(logits: torch.Tensor, is_answer: torch.Tensor) -> torch.Tensor:
@@ -88,10 +92,9 @@ def matrix_loss(answer: Any) -> None:
     expect(getattr(got, "requires_grad", False), "Stay in tensors, or there is no gradient.")
 
 
-EXERCISES = {c.__name__: c for c in (hide_title, find_answers, span_logits, matrix_loss)}
-READY_MADE = {
-    "hide_title": hidden,
-    "find_answers": places_of,
-    "span_logits": all_pairs,
-    "matrix_loss": against_zero,
+EXERCISES = {
+    "hide_title": hide_title,
+    "find_answers": find_answers,
+    "Extractor": extractor,
+    "matrix_loss": matrix_loss,
 }

@@ -6,15 +6,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from spanbert_lite.course.checks.modules import (
+    expect_output,
+    randomised,
+)
 from spanbert_lite.course.exercises import (
     FiniteGenerator,
     compare,
     expect,
     expect_repeatable,
     read_only,
+    same,
 )
 from spanbert_lite.heads import copy
-from spanbert_lite.masking.mentions import sample_mentions
 
 
 def _grouped(words: list[str], is_noun: list[bool], least: int) -> dict[str, list[int]]:
@@ -49,11 +53,6 @@ def repeated_nouns(answer: Any) -> None:
         compare(got, nouns_twice(words, is_noun), call, mistakes)
 
 
-def mentions_of(groups: dict[str, list[int]], budget: int, rng: Any) -> dict[int, list[int]]:
-    chosen = sample_mentions([[(i, i) for i in group] for group in groups.values()], budget, rng)
-    return {span[0]: [s for s, _ in referents] for span, referents in chosen}
-
-
 def choose_mentions(answer: Any) -> None:
     groups, hidden = {"sea": [0, 4, 9], "fog": [2, 6], "gull": [3, 7]}, Counter[int]()
     for seed, budget in enumerate([1, 2, 5] * 60 + [0]):
@@ -72,44 +71,57 @@ def choose_mentions(answer: Any) -> None:
     expect_repeatable(lambda rng: answer({k: list(g) for k, g in groups.items()}, 2, rng))
 
 
-def log_probs(h: torch.Tensor, v: torch.Tensor, i: int) -> torch.Tensor:
-    return ((v * h) @ h[i]).log_softmax(0)
+def copy_head(answer: Any) -> None:
+    module = answer(4)
+    starts_right = same(getattr(module, "v", [0.25] * 4), [0.25] * 4)
+    v = randomised(module, {"v": (4,)}, "a hidden size of 4")["v"]
+    expect(starts_right, "Each entry of v must start at 1 / hidden_size.")
+    h, mask = torch.randn(2, 3, 4), torch.tensor([[True, True, True], [True, True, False]])
 
+    def scores(v: Any, hidden: torch.Tensor = ~mask[:, None]) -> torch.Tensor:
+        return ((v * h) @ h.mT).masked_fill(hidden, -10_000)
 
-def copy_log_probs(answer: Any) -> None:
-    h, v = torch.tensor([[1.0, 2.0], [0.5, -1.0], [2.0, 0.0]]), torch.tensor([0.5, -0.25])
     mistakes = {
-        "Those are the scores. Take their log_softmax.": (v * h) @ h[1],
-        "Those are probabilities. Return their logarithms.": log_probs(h, v, 1).exp(),
-        "Weigh each dimension by v.": log_probs(h, torch.ones(2), 1),
-        "Use v once, not on both sides.": log_probs(h, v * v, 1),
+        "Those are the scores. Take their log_softmax.": scores(v),
+        "Those are probabilities. Return their logarithms.": scores(v).softmax(2),
+        "The softmax is over j, the last axis.": scores(v).log_softmax(1),
+        "Weigh each dimension by v.": scores(1).log_softmax(2),
+        "Use v once, and not on both sides.": scores(v * v).log_softmax(2),
+        "Padding cannot be copied.": ((v * h) @ h.mT).log_softmax(2),
+        "Hide the columns of padding, and not its rows.": scores(v, ~mask[..., None]).log_softmax(
+            2
+        ),
     }
-    call = f"copy_log_probs({h.tolist()}, {v.tolist()}, 1)"
-    compare(read_only(answer)(h, v, 1), log_probs(h, v, 1), call, mistakes)
-
-
-def mention_loss(log_p: torch.Tensor, referents: list[int]) -> torch.Tensor:
-    return copy.copy_loss(log_p, torch.zeros(len(log_p)).index_fill(0, torch.tensor(referents), 1))
+    got = module(h, mask)
+    expect(isinstance(got, torch.Tensor), "forward must return a tensor. Is a `return` missing?")
+    limited = {text: value.clamp(min=-50) for text, value in mistakes.items()}  # -inf is fine too
+    expect_output(module, got.clamp(min=-50), scores(v).log_softmax(2).clamp(min=-50), limited)
 
 
 def copy_loss(answer: Any) -> None:
-    for scores in ([1.0, 0.0, 2.0, -1.0], [0.0, 300.0, 1.0, 0.0]):
-        log_p = torch.tensor(scores).log_softmax(0)
-        chosen, got = log_p[[0, 2]], read_only(answer)(log_p, [0, 2])
+    is_referent = torch.tensor([[True, False, True, False], [False, False, False, True]])
+    for first in ([1.0, 0.0, 2.0, -1.0], [0.0, 300.0, 1.0, 0.0]):
+        log_p = torch.tensor([first, [0.5, 0.0, 1.0, 2.0]]).log_softmax(1)
+        each = copy.copy_loss(log_p, is_referent)
         mistakes = {
-            "Add the probabilities, not their logarithms: any one will do.": -chosen.sum(),
-            "Add up all the referents, not the best alone.": -chosen.max(),
-            "The loss is minus the logarithm.": chosen.logsumexp(0),
+            "Add the probabilities, not their logarithms: any one will do.": (
+                -log_p[is_referent].sum() / 2
+            ),
+            "The loss is minus the logarithm.": -each.mean(),
+            "Take the mean over the mentions.": each.sum(),
+            "A log-probability of 0 is a probability of 1. Fill the others with -10,000.": (
+                -(log_p * is_referent).logsumexp(1).mean()
+            ),
             "A tiny probability rounded to 0. Use `logsumexp`.": torch.inf,
         }
-        call = f"copy_loss, for the scores {scores} and the referents [0, 2],"
-        compare(got, mention_loss(log_p, [0, 2]), call, mistakes)
+        compare(read_only(answer)(log_p, is_referent), each.mean(), "copy_loss", mistakes)
+    got = answer(log_p.requires_grad_(), is_referent)
+    expect(getattr(got, "requires_grad", False), "Return a tensor: training needs its gradient.")
 
 
-EXERCISES = {c.__name__: c for c in (repeated_nouns, choose_mentions, copy_log_probs, copy_loss)}
-READY_MADE = {
-    "repeated_nouns": nouns_twice,
-    "choose_mentions": mentions_of,
-    "copy_log_probs": log_probs,
-    "copy_loss": mention_loss,
+EXERCISES = {
+    "repeated_nouns": repeated_nouns,
+    "choose_mentions": choose_mentions,
+    "CopyHead": copy_head,
+    "copy_loss": copy_loss,
 }

@@ -5,6 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from spanbert_lite.course.checks.modules import (
+    expect_output,
+    linear,
+    linear_shapes,
+    randomised,
+)
 from spanbert_lite.course.exercises import compare, expect, read_only
 from spanbert_lite.heads import span_ranking
 from spanbert_lite.metrics import coreference
@@ -46,6 +52,27 @@ def prune(answer: Any) -> None:
         }
         call = f"prune({spans}, {scores}, {k})"
         compare(read_only(answer)(spans, scores, k), wanted, call, mistakes)
+
+
+def antecedent_scorer(answer: Any) -> None:
+    module = answer(9)
+    shapes = linear_shapes("query", 9, 9) | linear_shapes("nearness", 9, 1)
+    weights, g = randomised(module, shapes, "a size of 9"), torch.randn(5, 9)
+    match, slope = linear(weights, "query", g) @ g.T, linear(weights, "nearness", g)
+    distance = (torch.arange(5)[:, None] - torch.arange(5)).clamp(min=1)
+    mistakes = {
+        "Divide the product by the square root of G.": match + slope * distance.log(),
+        "The query is for span i, the row.": match.T / 3 + slope * distance.log(),
+        "The weight of the distance is that of span i, the row.": match / 3
+        + slope.T * distance.log(),
+        "Take the logarithm of the distance.": match / 3 + slope * distance,
+        "The distance is i - j, which is positive for an earlier span.": match / 3,
+    }
+    got = module(g)
+    expect(getattr(got, "shape", None) == (5, 5), "For K spans, forward must return (K, K).")
+    expect(got.isfinite().all(), "Some scores are not finite. Clamp the distance to 1 or more.")
+    earlier = {text: scores.tril(-1) for text, scores in mistakes.items()}
+    expect_output(module, got.tril(-1), (match / 3 + slope * distance.log()).tril(-1), earlier)
 
 
 def span_loss(scores: torch.Tensor, gold: list[int]) -> torch.Tensor:
@@ -93,9 +120,11 @@ def link(answer: Any) -> None:
                 [j or None for j in best]
             ),
         }
-        got = read_only(answer)(best)
         if best is cases[-1]:
-            mistakes = {"Links chain: if 2 picks 1, and 1 picks 0, all are one cluster.": got}
+            chain = "Links chain: if 2 picks 1, and 1 picks 0, all are one cluster."
+            mistakes[chain] = [[0, 1], [3, 5]]
+            mistakes[chain + " Do not return the links."] = [[0, 1], [1, 2], [2, 4], [3, 5]]
+        got = read_only(answer)(best)
         compare(got and sorted(map(sorted, got)), wanted, f"link({best})", mistakes)
 
 
@@ -124,10 +153,10 @@ def b_cubed_recall(answer: Any) -> None:
         compare(answer(key, response), b_cubed_of(key, response), call, mistakes)
 
 
-EXERCISES = {check.__name__: check for check in (prune, antecedent_loss, link, b_cubed_recall)}
-READY_MADE = {
-    "prune": pruned,
-    "antecedent_loss": span_loss,
-    "link": clusters_from,
-    "b_cubed_recall": b_cubed_of,
+EXERCISES = {
+    "prune": prune,
+    "AntecedentScorer": antecedent_scorer,
+    "antecedent_loss": antecedent_loss,
+    "link": link,
+    "b_cubed_recall": b_cubed_recall,
 }

@@ -5,8 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spanbert_lite.course.exercises import compare, read_only
-from spanbert_lite.heads import bilinear, kgat
+from spanbert_lite.course.checks.modules import (
+    expect_output,
+    linear,
+    linear_shapes,
+    randomised,
+)
+from spanbert_lite.course.exercises import compare, expect, read_only
+from spanbert_lite.heads import bilinear
 from spanbert_lite.metrics import docred
 from spanbert_lite.metrics.labels import f1_of
 
@@ -26,6 +32,26 @@ def entity_vector(answer: Any) -> None:
     }
     call = f"entity_vector, for the states {states.tolist()} and the mentions {mentions},"
     compare(read_only(answer)(states, mentions), mean_of_means(states, mentions), call, mistakes)
+    _expect_gradient(answer(states.requires_grad_(), mentions))
+
+
+def _expect_gradient(got: Any) -> None:
+    expect(getattr(got, "requires_grad", False), "Stay in tensors, or there is no gradient.")
+
+
+def pair_scorer(answer: Any) -> None:
+    module = answer(6, 4, 5)
+    shapes = linear_shapes("project", 6, 4) | {"weight": (5, 4, 4), "bias": (5,)}
+    weights = randomised(module, shapes, "a hidden size of 6, a size of 4 and 5 relations")
+    entities = torch.randn(3, 6)
+    x = linear(weights, "project", entities)
+    wanted = torch.einsum("hi,rij,tj->htr", x, weights["weight"], x) + weights["bias"]
+    mistakes = {
+        "The head entity is the first axis, and stands left of the matrix.": wanted.transpose(0, 1),
+        "Add the bias.": wanted - weights["bias"],
+        "Return the logits, with no sigmoid.": wanted.sigmoid(),
+    }
+    expect_output(module, module(entities), wanted, mistakes)
 
 
 def ignoring(gold: set[Any], predicted: set[Any], seen: set[Any]) -> float:
@@ -60,44 +86,51 @@ def ign_f1(answer: Any) -> None:
         compare(answer(gold, predicted, seen), wanted, call.format(*sides), mistakes)
 
 
-def soft_counts(cosines: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
-    return (-0.5 * ((cosines[:, None] - mu) / sigma) ** 2).exp().sum(0).clamp(min=1e-10).log()
+def soft_counts(cosines: Tensor, mu: Tensor, sigma: float) -> Tensor:
+    return (-0.5 * ((cosines[..., None] - mu) / sigma) ** 2).exp().sum(-2).clamp(min=1e-10).log()
 
 
 def kernel_features(answer: Any) -> None:
-    cosines, kernels = torch.tensor([0.9, 0.5, 0.6]), (kgat.MU[[1, 5]], kgat.SIGMA[[1, 5]])
-    for mu, sigma in (kernels, (kgat.MU[[0, 1]], kgat.SIGMA[[0, 1]])):
-        wanted = soft_counts(cosines, mu, sigma)
+    row = torch.tensor([0.9, 0.5, 0.6])
+    for cosines, centres in [(row, [0.9, 0.5]), (row, [-1.0, 0.5]), (torch.rand(2, 4, 3), [0.7])]:
+        mu = torch.tensor(centres)
+        wanted = soft_counts(cosines, mu, 0.1)
         mistakes = {
             "Take the logarithm of each count.": wanted.exp(),
-            "Divide by 2σ², not by σ².": soft_counts(cosines, mu, sigma / 2**0.5),
+            "Divide by 2σ², not by σ².": soft_counts(cosines, mu, 0.1 / 2**0.5),
             "Sum over the tokens: it is a count, not a mean.": wanted - torch.tensor(3).log(),
             "The log of 0 is -inf. Clamp the count first.": wanted.where(wanted > -23, -torch.inf),
+            "The count was not clamped.": (
+                (-50 * (cosines[..., None] - mu) ** 2).exp().sum(-2).log()
+            ),
         }
-        call = f"kernel_features([0.9, 0.5, 0.6], mu={[round(m, 2) for m in mu.tolist()]}, …)"
-        compare(read_only(answer)(cosines, mu, sigma), wanted, call, mistakes)
-
-
-def mixture(node_logits: Tensor, node_scores: Tensor) -> Tensor:
-    return node_scores.softmax(0) @ node_logits.softmax(1)
+        call = f"kernel_features, for cosines of shape {tuple(cosines.shape)} and mu={centres},"
+        compare(read_only(answer)(cosines, mu, 0.1), wanted, call, mistakes)
+    _expect_gradient(answer(row.requires_grad_(), mu, 0.1))
 
 
 def verdict(answer: Any) -> None:
-    logits, scores = torch.tensor([[4.0, 0.0, 0.0], [0.0, 1.0, 0.0]]), torch.tensor([0.0, 1.0])
+    logits, scores = 2 * torch.randn(2, 4, 3), torch.randn(2, 4)
+
+    def mixed(weights: Tensor, values: Tensor) -> Tensor:
+        return (weights[..., None] * values).sum(1)
+
+    pi, node_p = scores.softmax(1), logits.softmax(2)
     mistakes = {
-        "Mix the nodes' probabilities, not their logits.": (scores.softmax(0) @ logits).softmax(0),
-        "Weigh the nodes by π.": logits.softmax(1).mean(0),
-        "π is the softmax of the scores.": scores @ logits.softmax(1),
-        "A node's softmax is over its labels.": scores.softmax(0) @ logits.softmax(0),
+        "Mix the nodes' probabilities, not their logits.": mixed(pi, logits).softmax(1),
+        "Weigh the nodes by π.": node_p.mean(1),
+        "π is the softmax of the scores.": mixed(scores, node_p),
+        "The softmax for π is over the nodes.": mixed(scores.softmax(0), node_p),
+        "A node's softmax is over its labels.": mixed(pi, logits.softmax(1)),
     }
-    call = f"verdict({logits.tolist()}, {scores.tolist()})"
-    compare(read_only(answer)(logits, scores), mixture(logits, scores), call, mistakes)
+    compare(read_only(answer)(logits, scores), mixed(pi, node_p), "verdict", mistakes)
+    _expect_gradient(answer(logits, scores.requires_grad_()))
 
 
-EXERCISES = {c.__name__: c for c in (entity_vector, ign_f1, kernel_features, verdict)}
-READY_MADE = {
-    "entity_vector": mean_of_means,
-    "ign_f1": ignoring,
-    "kernel_features": soft_counts,
-    "verdict": mixture,
+EXERCISES = {
+    "entity_vector": entity_vector,
+    "PairScorer": pair_scorer,
+    "ign_f1": ign_f1,
+    "kernel_features": kernel_features,
+    "verdict": verdict,
 }

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from spanbert_lite.course.exercises import compare, read_only
+from spanbert_lite.course.exercises import compare, expect, read_only
 from spanbert_lite.tasks.ner.task import without_overlaps
 
 Cell = tuple[int, int, float]
@@ -42,12 +42,12 @@ def read_cells(answer: Any) -> None:
     wanted = above_zero(logits)
     mistakes = {
         "A span cannot end before it starts.": [(1, 0, 5.0), *wanted],
-        "A span of one piece has s = e.": [cell for cell in wanted if cell[0] < cell[1]],
+        "A span of one token has s = e.": [cell for cell in wanted if cell[0] < cell[1]],
         "Put the best first.": wanted[::-1],
         "Sort by logit, the best first.": sorted(wanted),
         "A probability of 0.5 is a logit of 0.": wanted[:-1],
         "Keep only what is above 0.": [*wanted, (0, 2, 0.0)],
-        "Here (0, 0) is the first piece, and a span like any other.": wanted[:2] + wanted[3:],
+        "Here (0, 0) is the first token, and a span like any other.": wanted[:2] + wanted[3:],
     }
     compare(read_only(answer)(logits), wanted, f"read_cells({logits.tolist()})", mistakes)
 
@@ -57,47 +57,34 @@ def flat(cells: list[Cell]) -> list[Cell]:
 
 
 def flatten(answer: Any) -> None:
-    cases: list[tuple[list[Cell], str]] = [
-        ([(0, 1, 3), (1, 2, 2)], "Ends are inclusive, so these two share piece 1."),
-        ([(2, 2, 3), (0, 4, 2)], "A span also overlaps one that lies inside it."),
-        ([(0, 1, 3), (1, 3, 2), (3, 4, 1)], "Compare only with the cells that you kept."),
-        ([(0, 0, 3), (2, 2, 2), (0, 1, 1)], "Compare with every cell that you kept."),
+    cases: list[tuple[list[Cell], list[int], str]] = [  # with the cells that one mistake keeps
+        ([(0, 1, 3), (1, 2, 2)], [0, 1], "Ends are inclusive, so these two share token 1."),
+        ([(1, 2, 3), (0, 1, 2)], [0, 1], "Ends are inclusive, so these two share token 1."),
+        ([(2, 2, 3), (0, 4, 2)], [0, 1], "A span also overlaps one that lies inside it."),
+        ([(0, 1, 3), (1, 3, 2), (3, 4, 1)], [0], "Compare only with the cells that you kept."),
+        ([(0, 0, 3), (2, 2, 2), (0, 1, 1)], [0, 1, 2], "Compare with every cell that you kept."),
     ]
-    for cells, hint in cases:
-        got = read_only(answer)(cells)
-        compare(got, flat(cells), f"flatten({cells})", {hint: got} if got is not None else {})
+    for cells, kept, hint in cases:
+        mistakes = {hint: [cells[k] for k in kept]}
+        compare(read_only(answer)(cells), flat(cells), f"flatten({cells})", mistakes)
 
 
-def winner(matrices: torch.Tensor, first: int) -> tuple[int, int, int]:
-    label = int(matrices[:, 0, 0].argmax())
-    cells = [(s, e) for e in range(first, matrices.shape[1]) for s in range(first, e + 1)]
-    return label, *max(cells, key=lambda cell: float(matrices[label][cell]))
+def relevance_loss(answer: Any) -> None:
+    logits, is_relevant = 3 * torch.randn(3, 4, 4), torch.tensor([True, False, False])
 
+    def loss(cells: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.binary_cross_entropy_with_logits(cells, is_relevant.float())
 
-def label_and_rationale(answer: Any) -> None:
-    matrices = torch.full((2, 5, 5), -9.0)
-    cells = {(0, 0, 0): -2, (1, 0, 0): -1, (0, 2, 2): 8, (1, 1, 3): 5, (1, 4, 2): 4, (1, 3, 4): -3}
-    for cell, logit in cells.items():
-        matrices[cell] = logit
     mistakes = {
-        "The label comes from cell (0, 0) alone.": (0, 2, 2),
-        "The rationale comes from the winning label's matrix.": (1, 2, 2),
-        "The rationale lies in the context, from `first` on.": (1, 1, 3),
-        "A span cannot end before it starts.": (1, 4, 2),
-        "Give positions in the whole input.": (1, 1, 2),
-        "`triu` writes zeros, which beat negative logits.": (1, 3, 2),
+        "Take the mean, and not the sum.": 3 * loss(logits[:, 0, 0]),
+        "That loss takes logits, and applies the sigmoid itself.": loss(logits[:, 0, 0].sigmoid()),
+        "A relevant query should get a high logit.": loss(-logits[:, 0, 0]),
     }
-    got = read_only(answer)(matrices, 2)
-    compare(got, winner(matrices, 2), "label_and_rationale(matrices, 2)", mistakes)
-    matrices[1, 2, 2] = 1
-    got = read_only(answer)(matrices, 2)
-    compare(got, (1, 2, 2), "label_and_rationale(matrices, 2)", {"A span may be one piece.": got})
+    compare(
+        read_only(answer)(logits, is_relevant), loss(logits[:, 0, 0]), "relevance_loss", mistakes
+    )
+    got = answer(logits.requires_grad_(), is_relevant)
+    expect(getattr(got, "requires_grad", False), "Stay in tensors, or there is no gradient.")
 
 
-EXERCISES = {c.__name__: c for c in (as_readings, read_cells, flatten, label_and_rationale)}
-READY_MADE = {
-    "as_readings": asked,
-    "read_cells": above_zero,
-    "flatten": flat,
-    "label_and_rationale": winner,
-}
+EXERCISES = {c.__name__: c for c in (as_readings, read_cells, flatten, relevance_loss)}

@@ -3,10 +3,18 @@
 from typing import Any
 
 import numpy as np
+import torch
 
+from spanbert_lite.course.checks.modules import (
+    KnownEncoder,
+    expect_output,
+    known_encoder_shapes,
+    linear,
+    linear_shapes,
+    randomised,
+)
 from spanbert_lite.course.exercises import compare, read_only
 from spanbert_lite.metrics import relations
-from spanbert_lite.text.windows import trimmed_lengths
 
 
 def marked(words: list[str], subject: Any, object: Any) -> list[str]:
@@ -28,8 +36,23 @@ def mark_entities(answer: Any) -> None:
         compare(read_only(answer)(words, s, o), marked(words, s, o), call, mistakes)
 
 
-def _micro_f1(gold: list[str], predicted: list[str], negative: str) -> float:
-    return relations.score(gold, predicted, negative)["f1"] / 100
+def relation_classifier(answer: Any) -> None:
+    module = answer(KnownEncoder(9, 4), 4, 3)
+    shapes = known_encoder_shapes(9, 4) | linear_shapes("pool", 4, 4) | linear_shapes("head", 4, 3)
+    weights = randomised(module, shapes, "a hidden size of 4 and 3 labels")
+    ids = torch.tensor([[1, 5, 7, 2, 0], [1, 3, 8, 4, 2]])
+    states = module.encoder(ids, ids > 0)
+
+    def logits(x: torch.Tensor, activation: Any = torch.tanh) -> torch.Tensor:
+        return linear(weights, "head", activation(linear(weights, "pool", x)))
+
+    mistakes = {
+        "Read [CLS], which is at position 0.": logits(states[:, -1]),
+        "Read [CLS] alone, and not every token.": logits(states),
+        "Put a tanh between the two layers.": logits(states[:, 0], lambda x: x),
+        "Return the logits, with no softmax.": logits(states[:, 0]).softmax(1),
+    }
+    expect_output(module, module(ids, ids > 0), logits(states[:, 0]), mistakes)
 
 
 def micro_f1(answer: Any) -> None:
@@ -65,34 +88,9 @@ def confusion(answer: Any) -> None:
     compare(np.asarray(answer(gold, predicted, labels)).tolist(), wanted.tolist(), call, mistakes)
 
 
-def framed(a: list[str], b: list[str], length: int) -> tuple[list[str], list[int]]:
-    first, second = trimmed_lengths(len(a), len(b), length - 3)
-    tokens = ["[CLS]", *a[:first], "[SEP]", *b[:second], "[SEP]"]
-    return tokens, [0] * (first + 2) + [1] * (second + 1)
-
-
-def pair_input(answer: Any) -> None:
-    for first, second, length in [("ab", "xy", 9), ("abcdef", "xy", 8), ("abc", "uvwxyz", 8)]:
-        a, b = list(first), list(second)
-        tokens, segments = wanted = framed(a, b, length)
-        early = [*segments[1:], 1]
-        mistakes = {
-            "The first [SEP] still belongs to segment 0.": (tokens, early),
-            "[CLS] and both [SEP] count towards the length.": framed(a, b, length + 3),
-            "Trim the longer text, whichever it is.": framed(
-                a, b[: max(0, length - 3 - len(a))], length
-            ),
-        }
-        kept_b, kept_a = trimmed_lengths(len(b), len(a), length - 3)
-        mistakes["At a tie, take the piece from `b`."] = framed(a[:kept_a], b[:kept_b], length)
-        call = f"pair_input({a}, {b}, {length})"
-        compare(read_only(answer)(a, b, length), wanted, call, mistakes)
-
-
-EXERCISES = {check.__name__: check for check in (mark_entities, micro_f1, confusion, pair_input)}
-READY_MADE = {
-    "mark_entities": marked,
-    "micro_f1": _micro_f1,
-    "confusion": count_pairs,
-    "pair_input": framed,
+EXERCISES = {
+    "mark_entities": mark_entities,
+    "RelationClassifier": relation_classifier,
+    "micro_f1": micro_f1,
+    "confusion": confusion,
 }

@@ -37,36 +37,45 @@ def picked(text: str, ranked: list[Span], count: int) -> list[str]:
 
 def pick_answers(answer: Any) -> None:
     text = "Oda Marsh met Ilse; Oda left"
-    cases = [
-        ([(14, 18), (0, 9), (24, 28)], 2, "Keep the ranking's order, and stop at `count`."),
-        ([(0, 9), (4, 13), (14, 18)], 2, "Skip a span that overlaps a chosen one."),
-        ([(0, 9), (20, 23), (14, 18)], 2, "Skip a span whose text is inside a chosen one's."),
-        ([(20, 23), (0, 9), (14, 18)], 2, "Skip a span whose text holds a chosen one's."),
-        ([(4, 13), (0, 9), (14, 18)], 2, "A span may also overlap a chosen one from the left."),
-        ([(0, 9), (14, 18), (20, 23), (10, 18), (24, 28)], 3, "Compare with every chosen span."),
-        ([(14, 18), (18, 19)], 2, "Ends are exclusive, so spans that touch do not overlap."),
+    cases = [  # with what one mistake would give, and that mistake
+        ([(14, 18), (0, 9), (24, 28)], 2, ["Ilse", "Oda Marsh", "left"], "Stop at `count`."),
+        ([(0, 9), (4, 13), (14, 18)], 2, ["Oda Marsh", "Marsh met"], "Skip one that overlaps."),
+        ([(0, 9), (20, 23), (14, 18)], 2, ["Oda Marsh", "Oda"], "Its text is inside a chosen one."),
+        ([(20, 23), (0, 9), (14, 18)], 2, ["Oda", "Oda Marsh"], "Its text holds a chosen one."),
+        ([(4, 13), (0, 9), (14, 18)], 2, ["Marsh met", "Oda Marsh"], "It overlaps from the left."),
+        (
+            [(0, 9), (14, 18), (20, 23), (10, 18), (24, 28)],
+            3,
+            ["Oda Marsh", "Ilse", "Oda"],
+            "Compare with every chosen span.",
+        ),
+        ([(14, 18), (18, 19)], 2, ["Ilse"], "Ends are exclusive, so these spans do not overlap."),
     ]
-    for ranked, count, hint in cases:
-        got = read_only(answer)(text, ranked, count)
-        call = f"pick_answers({text!r}, {ranked}, {count})"
-        compare(got, picked(text, ranked, count), call, {hint: got} if got is not None else {})
+    for ranked, count, wrong, hint in cases:
+        call, got = (
+            f"pick_answers({text!r}, {ranked}, {count})",
+            read_only(answer)(text, ranked, count),
+        )
+        compare(got, picked(text, ranked, count), call, {hint: wrong})
 
 
-def mean_log_p(logits: torch.Tensor, pieces: list[int]) -> torch.Tensor:
-    return -torch.nn.functional.cross_entropy(logits, torch.tensor(pieces))
+def mean_log_p(logits: torch.Tensor, tokens: list[int]) -> torch.Tensor:
+    return -torch.nn.functional.cross_entropy(logits, torch.tensor(tokens))
 
 
 def candidate_score(answer: Any) -> None:
-    logits, pieces = torch.tensor([[1.0, 0.0, 3.0], [2.0, -1.0, 0.5]]), [2, 1]
+    logits, tokens = torch.tensor([[1.0, 0.0, 3.0], [2.0, -1.0, 0.5]]), [2, 1]
     mistakes = {
-        "That is the sum. Take the mean.": 2 * mean_log_p(logits, pieces),
-        "Turn the logits into log-probabilities first.": logits[[0, 1], pieces].mean(),
-        "The softmax is over the vocabulary.": logits.log_softmax(0)[[0, 1], pieces].mean(),
-        "Piece k is read at mask k only.": logits.log_softmax(1)[:, pieces].mean(),
-        "A log-probability is negative: this is no loss.": -mean_log_p(logits, pieces),
+        "That is the sum. Take the mean.": 2 * mean_log_p(logits, tokens),
+        "Turn the logits into log-probabilities first.": logits[[0, 1], tokens].mean(),
+        "The softmax is over the vocabulary.": logits.log_softmax(0)[[0, 1], tokens].mean(),
+        "Token k is read at mask k only.": logits.log_softmax(1)[:, tokens].mean(),
+        "A log-probability is negative: this is no loss.": -mean_log_p(logits, tokens),
     }
-    call = f"candidate_score({logits.tolist()}, {pieces})"
-    compare(read_only(answer)(logits, pieces), mean_log_p(logits, pieces), call, mistakes)
+    call = f"candidate_score({logits.tolist()}, {tokens})"
+    compare(read_only(answer)(logits, tokens), mean_log_p(logits, tokens), call, mistakes)
+    got = answer(logits.requires_grad_(), tokens)
+    expect(getattr(got, "requires_grad", False), "Return a tensor: training needs its gradient.")
 
 
 def hinged(right: torch.Tensor, wrong: torch.Tensor, alpha: float = 10, beta: float = 0.2) -> Any:
@@ -96,9 +105,3 @@ def pronoun_loss(answer: Any) -> None:
 
 
 EXERCISES = {c.__name__: c for c in (answer_f1, pick_answers, candidate_score, pronoun_loss)}
-READY_MADE = {
-    "answer_f1": paired_f1,
-    "pick_answers": picked,
-    "candidate_score": mean_log_p,
-    "pronoun_loss": hinged,
-}

@@ -9,7 +9,6 @@ from torch.overrides import TorchFunctionMode
 
 from spanbert_lite.course.exercises import compare, expect, expect_repeatable, read_only
 from spanbert_lite.training.estimate import training_flops
-from spanbert_lite.training.schedule import by_length
 
 
 def flops_per_token(answer: Any) -> None:
@@ -69,11 +68,6 @@ def chunked_loss(answer: Any) -> None:
     )
 
 
-def batches_by_length(lengths: Any, size: int, rng: np.random.Generator) -> list[np.ndarray]:
-    order = by_length(np.arange(len(lengths)), np.asarray(lengths), size, rng)
-    return np.split(order, range(size, len(order), size))
-
-
 def sorted_batches(answer: Any) -> None:
     lengths = np.random.default_rng(0).permutation(np.arange(100, 126))
 
@@ -114,4 +108,3 @@ def process_loss(answer: Any) -> None:
 
 
 EXERCISES = {c.__name__: c for c in (flops_per_token, chunked_loss, sorted_batches, process_loss)}
-READY_MADE = {"sorted_batches": batches_by_length, "process_loss": scaled_for_averaging}

@@ -14,6 +14,7 @@ from spanbert_lite.formats.files import list_files
 from spanbert_lite.formats.phrases import places_of
 from spanbert_lite.formats.wiki import CUT_SHORT
 from spanbert_lite.pretraining.pmr.closest import Mentions, Rarity
+from spanbert_lite.pretraining.pmr.hints import NUMBER, hinted_query, number_query
 from spanbert_lite.pretraining.pmr.index import load_index
 from spanbert_lite.pretraining.pmr.queries import Context, anonymise, name_of
 from spanbert_lite.pretraining.pmr.settings import AnchorSettings
@@ -23,10 +24,13 @@ from spanbert_lite.text.sentences import split_sentences
 DEV_SHARE, MOST_DEV_ENTITIES = 0.05, 1000
 TRIES = 20  # links drawn for each negative, and for each closest positive
 SAMPLE = 50_000  # sentences that tell how rare a word is
+NUMBERS = 0.25  # with hints, the most sentences that are asked for a number, for each positive
+ENOUGH_FOR_DEFINITIONS = 1_000_000  # links. --queries auto gives hints to a corpus with fewer
 Span = tuple[int, int]
 _ENTITIES = """
-SELECT title, text, COUNT(*) FROM definitions JOIN links ON target = title
-WHERE article IS NOT (SELECT id FROM articles WHERE articles.title = target) GROUP BY title
+SELECT target, COALESCE(text, ''), COUNT(*) FROM links LEFT JOIN definitions ON target = title
+WHERE article IS NOT (SELECT id FROM articles WHERE articles.title = target)
+AND (? OR title IS NOT NULL) GROUP BY target ORDER BY target
 """
 _OWN = "(SELECT id FROM articles WHERE title = ?1)"
 _OWN_SENTENCES = f"SELECT text FROM sentences WHERE article = {_OWN} ORDER BY id"
@@ -59,6 +63,9 @@ class Anchors:
         files, definitions = list_files(corpus), list_files(settings.definitions)
         self.path, self._indexed = load_index(files, definitions, settings.min_page_length)
         self.summary: dict[str, Any] = {}
+        if self.options["queries"] == "auto":
+            is_large = self._indexed["links"] >= ENOUGH_FOR_DEFINITIONS
+            self.options["queries"] = "definition" if is_large else "hinted"
         for path, faults in zip([*definitions, *files], self._indexed.pop("faults"), strict=True):
             for fault, (line, count) in faults.items():
                 skipped = f"skipped {counted(count, 'page')} of broken markup, the first here."
@@ -69,18 +76,18 @@ class Anchors:
         uri = f"{self.path.resolve().as_uri()}?immutable=1"
         with closing(sqlite3.connect(uri, uri=True)) as database:
             self._ask, least = database.execute, self.options["min_anchors"]
-            counts = np.fromiter((count for *_, count in self._ask(_ENTITIES)), int)
+            hinted = self.options["queries"] == "hinted"  # a hint needs no definition
+            counts = np.fromiter((count for *_, count in self._ask(_ENTITIES, [hinted])), int)
             entities = int(np.sum(counts >= least))
             held = min(MOST_DEV_ENTITIES, max(1, round(DEV_SHARE * entities)))
             dev = set(np.random.default_rng(0).permutation(entities)[:held].tolist())
             dropped = Counter(self._indexed["dropped"])
-            dropped["link to its own page, or to none with a definition"] = self._indexed[
-                "links"
-            ] - int(counts.sum())
+            unusable = "link to its own page" + ("" if hinted else ", or to none with a definition")
+            dropped[unusable] = self._indexed["links"] - int(counts.sum())
             dropped["link to an entity below --min-anchors"] = int(counts[counts < least].sum())
             made: Counter[str] = Counter()
             rarity, owed = self._rarity() if self.options["queries"] == "closest" else None, 0.0
-            usable = (row for row in self._ask(_ENTITIES) if row[2] >= least)
+            usable = (row for row in self._ask(_ENTITIES, [hinted]) if row[2] >= least)
             for number, (title, text, count) in enumerate(usable):
                 rng = np.random.default_rng([1, number])
                 positives, query_for = self._positives(title, text, rng, rarity)
@@ -93,11 +100,29 @@ class Anchors:
                     places = {c.span, *places_of(c.text, c.anchor)}
                     answers = tuple(sorted(places)) if k < len(positives) else ()
                     yield Example(title, query_for(c), c.text, answers, c.span, number in dev)
+            for example in self._numbers(round(NUMBERS * made["positives"]) if hinted else 0):
+                made.update(numbers=1)
+                yield example
         found = {"entities": entities, "dev_entities": len(dev), "positives": 0, "negatives": 0}
         self.summary = self._indexed | found | made | {"dropped": dict(+dropped)}
 
+    def _numbers(self, wanted: int) -> Iterator[Example]:
+        """For training only, so that the dev scores are always about links."""
+        last, rng = self._last_sentence(), np.random.default_rng(2)
+        for sentence in rng.choice(last, min(last, TRIES * wanted), replace=False).tolist():
+            query = "SELECT article, text FROM sentences WHERE id = ?"
+            article, text = self._ask(query, (sentence + 1,)).fetchone()
+            if wanted and (matches := list(NUMBER.finditer(text))):
+                match, wanted = matches[rng.integers(len(matches))], wanted - 1
+                c = self._context(article, sentence + 1, *match.span())
+                question = number_query(c, bool(match["date"]), rng)
+                yield Example(c.anchor, question, c.text, (c.span,), c.span, is_dev=False)
+
+    def _last_sentence(self) -> int:
+        return self._ask("SELECT MAX(id) FROM sentences").fetchone()[0] or 0
+
     def _rarity(self) -> Rarity:
-        last = self._ask("SELECT MAX(id) FROM sentences").fetchone()[0] or 0
+        last = self._last_sentence()
         rows = self._ask("SELECT text FROM sentences WHERE id % ? = 0", (last // SAMPLE + 1,))
         return Rarity([text for (text,) in rows])
 
@@ -107,6 +132,11 @@ class Anchors:
         """Around links to the entity, and a function that gives any context its query."""
         links = rng.permutation([link for (link,) in self._ask(_LINKS_TO, (title,))]).tolist()
         most = self.options["anchors_per_entity"]
+        if self.options["queries"] == "hinted":
+            positives = [self._around(link) for link in links[:most]]
+            queries = {c: hinted_query(definition, title, c, rng) for c in positives}
+            # A negative is asked one of the positives' queries.
+            return positives, lambda c: queries.get(c) or str(rng.choice([*queries.values()]))
         if not rarity:
             query = anonymise(definition, title)
             return [self._around(link) for link in links[:most]], lambda _: query
@@ -127,15 +157,19 @@ class Anchors:
         return negatives
 
     def _around(self, link: int) -> Context:
-        """A link's sentence, with those on each side."""
-        query, reach = "SELECT * FROM links WHERE rowid = ?", self.options["context_sentences"]
-        article, sentence, start, end, _ = self._ask(query, (link,)).fetchone()
+        query = "SELECT article, sentence, start, stop FROM links WHERE rowid = ?"
+        return self._context(*self._ask(query, (link,)).fetchone())
+
+    def _context(self, article: int, sentence: int, start: int, end: int) -> Context:
+        """A span's sentence, with those on each side."""
+        reach = self.options["context_sentences"]
         near = self._ask(
             "SELECT id, text FROM sentences WHERE id BETWEEN ? AND ? AND article = ? ORDER BY id",
             (sentence - reach, sentence + reach, article),
         ).fetchall()
         shift = sum(len(text) + 1 for number, text in near if number < sentence)
-        return Context(article, " ".join(text for _, text in near), (start + shift, end + shift))
+        own = shift, shift + len(dict(near)[sentence])
+        return Context(article, " ".join(t for _, t in near), (start + shift, end + shift), own)
 
 
 def report(summary: dict[str, Any]) -> None:
@@ -145,12 +179,14 @@ def report(summary: dict[str, Any]) -> None:
         f"{summary['positives']:,} positives and {summary['negatives']:,} negatives for "
         f"{summary['entities']:,} entities, {summary['dev_entities']:,} of them held out."
     )
+    if summary.get("numbers"):
+        say(f"  and {counted(summary['numbers'], 'positive')} for dates and numbers")
     for why, count in summary["dropped"].items():
         say(f"  dropped {count:>9,}  {why}")
     if summary["entities"] < 2:
         raise InputError(
-            "Fewer than two entities have both a definition and enough links. Add pages, or their "
-            "targets' pages as --definitions, or lower --min-anchors."
+            "Fewer than two entities have enough usable links. Add pages, or their targets' "
+            "pages as --definitions, or lower --min-anchors."
             if summary["links"]
             else "The corpus has no links. Give a MediaWiki XML dump, or run WikiExtractor with "
             "--links."

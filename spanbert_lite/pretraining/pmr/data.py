@@ -15,7 +15,7 @@ from spanbert_lite.text.entries import cached, digest
 from spanbert_lite.text.tokenizer import Frame, TextEncoder, warn_of_unknown
 from spanbert_lite.text.windows import covering_pieces
 
-VERSION = 3
+VERSION = 4
 
 
 class Readings:

@@ -16,7 +16,8 @@ class Context(NamedTuple):
 
     article: int
     text: str
-    span: tuple[int, int]
+    span: tuple[int, int]  # the link, in characters of `text`
+    sentence: tuple[int, int]  # the sentence that holds it
 
     @property
     def anchor(self) -> str:

@@ -7,6 +7,10 @@ from typing import Any, Literal
 from spanbert_lite.report import InputError
 from spanbert_lite.training.settings import flag
 
+Queries = Literal["auto", "hinted", "definition", "closest"]
+# For a run with no preset. The fields below have the paper's values. docs/pmr.md has the reasons.
+DEFAULT_EXAMPLES: dict[str, Any] = {"queries": "auto", "negatives": 0.1, "context_sentences": 1}
+
 
 @dataclass(kw_only=True)
 class AnchorSettings:
@@ -18,8 +22,8 @@ class AnchorSettings:
     """For pmr, the most links to one entity that become examples."""
     negatives: float = 1
     """For pmr, contexts without the answer, for each with it."""
-    queries: Literal["definition", "closest"] = "definition"
-    """For pmr. closest asks with the mention of the entity that is most like the context."""
+    queries: Queries = "definition"
+    """For pmr, how to ask for a link. auto is hinted below a million links, or else definition."""
     context_sentences: int = 2
     """For pmr, the sentences on each side of a link's own."""
     min_page_length: int = 0
