@@ -17,6 +17,7 @@ from spanbert_lite.cli.data import DataSettings, data
 from spanbert_lite.cli.demo import DemoSettings, demo
 from spanbert_lite.cli.prepare import PrepareSettings, prepare
 from spanbert_lite.cli.score import ScoreSettings, score
+from spanbert_lite.pretraining.pmr.settings import DEFAULT_EXAMPLES
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, is_main_process, say
 from spanbert_lite.studies.settings import (
@@ -118,7 +119,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
         if issubclass(settings, TrainingSettings):  # so that --help shows the recipe's defaults
             required = dict.fromkeys(settings.required(), tyro.MISSING)
-            style["default"] = unchecked(**required, **settings.recipe_defaults({}))
+            shown = settings.recipe_defaults({}) | (DEFAULT_EXAMPLES if name == "pretrain" else {})
+            style["default"] = unchecked(**required, **shown)
         values = vars(tyro.cli(unchecked, args=flags, config=config, **style))
         if issubclass(settings, TrainingSettings):
             # Some of its defaults depend on the run, so it gets only the flags that were given.

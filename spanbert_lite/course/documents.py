@@ -104,4 +104,5 @@ def show_facts(
     rows = [["head", "relation", "tail", "probability", "above the threshold"]]
     for (h, t, relation), p in sorted(facts.items(), key=lambda item: -item[1])[:10]:
         rows.append([names[h], relation, names[t], f"{p:.0%}", "yes" if p > threshold else "no"])
-    return Html(table(rows, f"The best {len(rows) - 1} of {len(facts)} possible facts."))
+    note = f"The best {len(rows) - 1} of the {len(facts)} facts that the model finds possible."
+    return Html(table(rows, note if facts else "The model finds no fact at all likely."))

@@ -15,7 +15,9 @@ def bracketed(text: str, *brackets: str) -> tuple[str, list[tuple[int, int]]]:
     for opening, closing in map(list, brackets):
         a, b = text.find(opening), text.find(closing)
         if text.count(opening) != 1 or text.count(closing) != 1 or not text[a + 1 : b].strip():
-            raise InputError(f"Put {opening}these brackets{closing} around one span of the text.")
+            raise InputError(
+                f"Put {opening}these brackets{closing} around exactly one span of the text."
+            )
         start, end = (len(symbols.sub("", text[:place])) for place in (a, b))
         if any(start < other_end and other_start < end for other_start, other_end in spans):
             raise InputError("The marked spans must not overlap.")

@@ -52,8 +52,9 @@ def open_cell(picture: Picture, found: Sequence[tuple[Relation, str]], most: int
     rows = [["sentence", "gold", "predicted"]]
     for example, predicted in found[:most]:
         text = example.text
-        for start, end in sorted([example.subject, example.object], reverse=True):
-            text = f"{text[:start]}[{text[start:end]}]{text[end:]}"
+        marked = sorted([(example.subject, "[]"), (example.object, "{}")], reverse=True)
+        for (start, end), pair in marked:
+            text = f"{text[:start]}{pair[0]}{text[start:end]}{pair[1]}{text[end:]}"
         rows.append([text, str(example.label), predicted])
     shown = f"{len(rows) - 1} of the {len(found)} in the framed cell."
     return Opened(picture, rows, shown if found else "The framed cell is empty.")

@@ -44,7 +44,7 @@ def draw_matrix(
         told.append(f"{name}: the best span is {' '.join(pieces[s : e + 1])}, at {cells[s, e]:.1f}")
     figure.colorbar(image, ax=axes, shrink=0.7, label="logit", extend="both")
     title = "\n".join(textwrap.wrap(drawable(title), 10 + 45 * len(panels), max_lines=2))
-    key = "Grey is no span. ★ is the best cell" + ". Answers are framed" * bool(framed)
+    key = "Grey cells are not used. ★ is the best cell" + ". Answers are framed" * bool(framed)
     if n < whole:
         key += f"\nTokens {first + 1:,} to {first + n:,} of {whole:,} are drawn"
     figure.suptitle(f"{title}\n{key}", size=10.5, parse_math=False)

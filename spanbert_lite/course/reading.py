@@ -47,9 +47,11 @@ def question_windows(
     encoding = tokenizer(passage, return_offsets_mapping=True, **options)
     tokens = encoding["input_ids"]
     if not (asked and tokens):
-        raise InputError("Type a passage and a question.")
+        raise InputError("Type some text in both boxes.")
     if len(asked) > LONGEST_QUESTION:
-        raise InputError(f"The question has {len(asked)} tokens. Use at most {LONGEST_QUESTION}.")
+        raise InputError(
+            f"The question, query or claim has {len(asked)} tokens. Use at most {LONGEST_QUESTION}."
+        )
     front, inputs = [tokenizer.cls_token_id, *asked, tokenizer.sep_token_id], []
     for start, stop in my.make_windows(len(tokens), WINDOW, STRIDE):
         ids = [*front, *tokens[start:stop], tokenizer.sep_token_id]

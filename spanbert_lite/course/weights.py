@@ -59,7 +59,9 @@ def draw_evidence(
     ax.bar_label(bars, [f"{w:.0%}" for w in weights[drawn]], padding=3, color=NEUTRAL[2])
     texts = [_wrapped(f"{k + 1}. {sentences[k]}", 52, 2) for k in drawn]
     ax.set_yticks(rows, texts, parse_math=False, size=9)
-    ax.set(xlabel="weight π, in percent", ylim=(len(drawn) - 0.5, -0.5), xlim=(0, 112))
+    ax.set(
+        xlabel="weight π, in percent", ylim=(len(drawn) - 0.5, -0.5), xlim=(0, 1.15 * left.max())
+    )
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     title = _wrapped(f"Claim: {claim}", 90, 2)
     if len(drawn) < len(weights):

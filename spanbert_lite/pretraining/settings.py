@@ -98,9 +98,9 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
         ]
         | None
     ) = None
-    """Sets the defaults. Those shown are for continuing SpanBERT; other runs have the paper's."""
+    """Sets the defaults. Those shown are for continuing SpanBERT; the docs have the others."""
     corpus: list[Path]
-    """Files or folders of plain text, WikiExtractor output or JSONL; gzip and bzip2 are fine."""
+    """Files or folders of text, WikiExtractor output, JSONL or wiki dumps; gzip or bzip2 too."""
     dev_corpus: list[Path] = field(default_factory=list)
     """Text to measure on. Without it, about 5 percent of the corpus is held out by document."""
     text_field: str = "text"
@@ -143,7 +143,7 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
     new_words: int | None = 0
     """The most words to add to the vocabulary. None adds up to 3,000, where they help."""
     keep: Literal["last", "best", "average"] = "last"
-    """The weights to end with. average mixes the best weights with the starting ones."""
+    """The weights to end with. average mixes the best with the starting ones. pmr has best."""
     head_warmup: float = 0
     """The share of the budget in which only new heads learn, so that they do not upset the rest."""
     dev_blocks: int = 1024

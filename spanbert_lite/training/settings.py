@@ -37,7 +37,7 @@ class TrainingSettings:
     output_dir: Path
     """Where the model, its metrics and its checkpoints go."""
     epochs: float | None = None
-    """Passes over the data. The first budget to run out ends the run; with none, 3 epochs."""
+    """Passes over the data. The first budget to run out ends the run. With none: 3, or pmr's 1."""
     max_steps: int | None = None
     """A budget in updates."""
     min_steps: int | None = None

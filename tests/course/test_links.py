@@ -17,5 +17,5 @@ def test_an_opened_cell_shows_its_first_examples_and_counts_them(count, shown, n
     example = Relation("1", "Rain caused floods", (0, 4), (12, 18), label="Cause")
     picture = draw_confusion(np.array([[3, count], [1, 4]]), ["Cause", "Other"], (0, 1))
     opened = open_cell(picture, [(example, "Other")] * count)
-    assert opened.rows[1:] == [["[Rain] caused [floods]", "Cause", "Other"]] * shown
+    assert opened.rows[1:] == [["[Rain] caused {floods}", "Cause", "Other"]] * shown
     assert opened.note == note

@@ -354,6 +354,7 @@ WRONG = {
         ("(y[part] @ E.T)", "(y @ E.T)[part]", "held at once"),
     ],
     "sorted_batches": [
+        ("return batches", "return list(map(set, batches))", "list or an array"),
         ("np.argsort", "np.sort", "not their lengths"),
         ("rng.shuffle(batches)", "pass", "one order"),
         ("np.argsort(lengths)", "rng.permutation(len(lengths))", "mixes"),
@@ -383,6 +384,11 @@ WRONG = {
         ("self.query(g) @ g.T", "g @ self.query(g).T", "query is for span i"),
         (".log()", "", "logarithm"),
         (".clamp(min=1)", "", "Clamp"),
+        (
+            "return match + self.nearness(g) * distance.log()",
+            "return (match + self.nearness(g) * (order[:, None] - order).log()).tril(-1)",
+            "NaN",
+        ),
         ("self.nearness(g)", "self.nearness(g).T", "that of span i"),
     ],
     "prune": [
@@ -409,8 +415,8 @@ WRONG = {
     ],
     "b_cubed_recall": [
         (" ** 2", "", "squared"),
-        ("len(K) for K in key)", "len(K & R) for K in key for R in response)", "still counts"),
-        ("sum(len(K) for K in key)", "len(key)", "not of clusters"),
+        ("len(C) for C in key)", "len(C & R) for C in key for R in response)", "still counts"),
+        ("sum(len(C) for C in key)", "len(key)", "not of clusters"),
         ("(key, response)", "(response, key)", "precision"),
     ],
     "repeated_nouns": [
@@ -431,6 +437,7 @@ WRONG = {
         ("log_softmax(2)", "log_softmax(1)", "last axis"),
         ("mask[:, None, :]", "mask[:, :, None]", "columns"),
         ("1 / hidden_size", "1.0", "must start"),
+        (".log_softmax(2)", ".softmax(2).log()", "NaN"),
     ],
     "copy_loss": [
         ("logsumexp(1)", "exp().sum(1).log()", "logsumexp"),
@@ -464,6 +471,7 @@ WRONG = {
     ],
     "ign_f1": [
         ("len(correct) / len(gold)", "(len(correct) - c) / len(gold)", "unchanged"),
+        ("len(correct) == c", "len(predicted) == c", "ZeroDivisionError"),
         ("len(predicted) - c", "len(predicted - seen)", "wrong prediction"),
     ],
     "PairScorer": [
@@ -490,6 +498,7 @@ WRONG = {
     "find_answers": [
         ("\\b", "", "whole words"),
         ('"\\b', '"', "whole words"),
+        ("match.span()", "list(match.span())", "tuple"),
         ("context)]", "context)][:1]", "every place"),
     ],
     "Extractor": [

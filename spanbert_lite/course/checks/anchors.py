@@ -12,7 +12,7 @@ from spanbert_lite.course.checks.modules import (
     linear_shapes,
     randomised,
 )
-from spanbert_lite.course.exercises import compare, expect, read_only
+from spanbert_lite.course.exercises import compare, expect, expect_whole_numbers, read_only
 from spanbert_lite.formats.phrases import places_of
 from spanbert_lite.heads import span_matrix
 
@@ -42,7 +42,10 @@ def find_answers(answer: Any) -> None:
     ]
     for context, anchor, wrong, hint in cases:
         call = f"find_answers({context!r}, {anchor!r})"
-        compare(answer(context, anchor), places_of(context, anchor), call, {hint: wrong})
+        got = answer(context, anchor)
+        compare(got, places_of(context, anchor), call, {hint: wrong})
+        expect(all(isinstance(span, tuple) for span in got), "Each (start, end) must be a tuple.")
+        expect_whole_numbers(position for span in got for position in span)
 
 
 def extractor(answer: Any) -> None:

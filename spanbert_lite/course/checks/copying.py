@@ -62,6 +62,7 @@ def choose_mentions(answer: Any) -> None:
         expect(len({*own}) == len(own), "Hide only one occurrence of each noun.")
         expect(len(got) == min(budget, 3), f"A budget of {budget} hid {len(got)} of three nouns.")
         for word, (i, referents) in zip(own, got.items(), strict=True):
+            expect(isinstance(referents, list), "Each mention's referents must be a list.")
             expect(i not in referents, "A mention is not its own referent.")
             expect(sorted([i, *referents]) == groups[word], "Every other occurrence is a referent.")
         hidden.update(list(got) if budget == 1 else [])
@@ -96,6 +97,8 @@ def copy_head(answer: Any) -> None:
     expect(isinstance(got, torch.Tensor), "forward must return a tensor. Is a `return` missing?")
     limited = {text: value.clamp(min=-50) for text, value in mistakes.items()}  # -inf is fine too
     expect_output(module, got.clamp(min=-50), scores(v).log_softmax(2).clamp(min=-50), limited)
+    is_safe = module(30 * h, mask)[0].isfinite().all()
+    expect(is_safe, "A tiny probability rounded to 0 before its logarithm. Use `log_softmax`.")
 
 
 def copy_loss(answer: Any) -> None:

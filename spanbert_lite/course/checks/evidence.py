@@ -59,7 +59,7 @@ def ignoring(gold: set[Any], predicted: set[Any], seen: set[Any]) -> float:
 
 
 def ign_f1(answer: Any) -> None:
-    for sides in [("abcdefg", "abcdxyz", "aefx"), ("ab", "a", "a"), ("ab", "", "")]:
+    for sides in [("abcdefg", "abcdxyz", "aefx"), ("ab", "a", "a"), ("ab", "", ""), ("a", "b", "")]:
         gold, predicted, seen = map(set, sides)
         right, new = len(gold & predicted), len(gold & predicted - seen)
         mistakes = {

@@ -24,7 +24,7 @@ def marked(words: list[str], subject: Any, object: Any) -> list[str]:
 
 
 def mark_entities(answer: Any) -> None:
-    words = ["thick", "fog", "caused", "the", "wreck"]
+    words = ["the", "fog", "caused", "the", "wreck"]
     for s, o in [((0, 1), (3, 4)), ((4, 4), (1, 1)), ((1, 1), (2, 2))]:
         mistakes = {
             "<S> goes round the subject, even when it comes second.": marked(words, o, s),
@@ -40,6 +40,7 @@ def relation_classifier(answer: Any) -> None:
     module = answer(KnownEncoder(9, 4), 4, 3)
     shapes = known_encoder_shapes(9, 4) | linear_shapes("pool", 4, 4) | linear_shapes("head", 4, 3)
     weights = randomised(module, shapes, "a hidden size of 4 and 3 labels")
+    module.eval()  # in case it has dropout
     ids = torch.tensor([[1, 5, 7, 2, 0], [1, 3, 8, 4, 2]])
     states = module.encoder(ids, ids > 0)
 
@@ -49,6 +50,7 @@ def relation_classifier(answer: Any) -> None:
     mistakes = {
         "Read [CLS], which is at position 0.": logits(states[:, -1]),
         "Read [CLS] alone, and not every token.": logits(states),
+        "Read [CLS], and not the mean of the tokens.": logits(states.mean(1)),
         "Put a tanh between the two layers.": logits(states[:, 0], lambda x: x),
         "Return the logits, with no softmax.": logits(states[:, 0]).softmax(1),
     }
@@ -62,7 +64,8 @@ def micro_f1(answer: Any) -> None:
         right = sum(map(str.__eq__, *sides))
         found = sum(label != "-" for label in gold + predicted)
         mistakes = {
-            "That is accuracy. The negative label earns nothing.": figures["accuracy"] / 100,
+            "That equals the accuracy. A right `negative` must earn nothing.": figures["accuracy"]
+            / 100,
             "A right negative is no hit: count only right relations.": 2 * right / (found or 1),
             "Give a share from 0 to 1.": figures["f1"],
             "Use the harmonic mean.": (figures["precision"] + figures["recall"]) / 200,

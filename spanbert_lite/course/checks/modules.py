@@ -52,8 +52,8 @@ def randomised(module: Any, shapes: Shapes, sizes: str) -> Weights:
         )
         expect(
             own[key].shape == shape,
-            f"With {sizes}, {key} has shape {tuple(own[key].shape)}, but should have {shape}. "
-            "(A Linear stores its weight as outputs × inputs.)",
+            f"With {sizes}, {key} has shape {tuple(own[key].shape)}, but should have {shape}."
+            + (" (A Linear stores its weight as outputs × inputs.)" if len(shape) == 2 else ""),
         )
     extra = sorted(own.keys() - shapes.keys())
     expect(not extra, f"It has weights that the exercise does not ask for: {extra}.")
@@ -83,6 +83,8 @@ def expect_output(
     module.zero_grad()
     (got * torch.randn_like(got)).sum().backward()
     cut_off = [key for key, p in module.named_parameters() if p.grad is None and key not in unused]
+    is_finite = all(p.grad is None or p.grad.isfinite().all() for p in module.parameters())
+    expect(is_finite, "Its gradient is NaN. Is there a log of 0 or less, even in an unused cell?")
     expect(not cut_off, f"No gradient reaches {', '.join(cut_off)}, so it could never be trained.")
 
 

@@ -74,6 +74,8 @@ def sorted_batches(answer: Any) -> None:
     def draw(rng: np.random.Generator) -> list[list[int]]:
         batches = answer(lengths.copy(), 4, rng)
         expect(batches is not None, "It gave None, as `rng.shuffle` does. Return the list itself.")
+        are_lists = all(isinstance(batch, list | np.ndarray) for batch in batches)
+        expect(are_lists, "Each batch must be a list or an array, so that it can index `lengths`.")
         return [list(map(int, batch)) for batch in batches]
 
     expect_repeatable(draw)

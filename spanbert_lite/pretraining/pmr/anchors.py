@@ -104,7 +104,8 @@ class Anchors:
                 made.update(numbers=1)
                 yield example
         found = {"entities": entities, "dev_entities": len(dev), "positives": 0, "negatives": 0}
-        self.summary = self._indexed | found | made | {"dropped": dict(+dropped)}
+        made_with = {"queries": self.options["queries"]}
+        self.summary = self._indexed | found | made | made_with | {"dropped": dict(+dropped)}
 
     def _numbers(self, wanted: int) -> Iterator[Example]:
         """For training only, so that the dev scores are always about links."""
@@ -179,8 +180,11 @@ def report(summary: dict[str, Any]) -> None:
         f"{summary['positives']:,} positives and {summary['negatives']:,} negatives for "
         f"{summary['entities']:,} entities, {summary['dev_entities']:,} of them held out."
     )
-    if summary.get("numbers"):
-        say(f"  and {counted(summary['numbers'], 'positive')} for dates and numbers")
+    if summary.get("queries") == "hinted":
+        say(
+            "The queries are hinted: they have shuffled words from around each link. "
+            f"{summary.get('numbers', 0):,} more positives ask for a date or a number."
+        )
     for why, count in summary["dropped"].items():
         say(f"  dropped {count:>9,}  {why}")
     if summary["entities"] < 2:
