@@ -40,7 +40,7 @@ def measured(head: str, train: list[Any], test: list[Any], **flags: Any) -> dict
         "most_shared_words": sum(overlap) / len(test),
         "lead": bootstrap([a - b for a, b in zip(right, overlap, strict=True)], dialogues),
     }
-    print(head, flags, figures, flush=True)
+    print(head, flags["model"], figures, flush=True)
     return figures
 
 

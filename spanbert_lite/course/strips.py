@@ -107,7 +107,7 @@ def draw_mentions(
         boxes[i].below = f"{name}?"
         for j in others:
             boxes[j].fill, boxes[j].edge, boxes[j].below = "white", COPY, name
-    key = "Amber: masked. The mention marked A? may copy from any green-edged piece marked A."
+    key = "Amber: masked. The mention marked A? may copy from any green-edged token marked A."
     return _draw({title: boxes}, key, "A text with its hidden mentions and their referents")
 
 
@@ -126,7 +126,7 @@ def draw_copying(pieces: Sequence[str], i: int, rows: Mapping[str, Any]) -> Pict
         best = int(np.argmax(shares))
         source = "itself" if best == i else f"“{drawable(pieces[best])}”"
         drawn[f"{title}: {shares[best]:.0%} on {source}"] = boxes
-    key = f"The mask hides “{drawable(pieces[i])}”. The greener a piece, the likelier it is copied."
+    key = f"The mask hides “{drawable(pieces[i])}”. Greener tokens are more likely sources."
     return _draw(drawn, key, "Where a hidden mention copies from")
 
 
