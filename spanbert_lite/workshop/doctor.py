@@ -80,12 +80,12 @@ def training() -> Iterator[Finding]:
         reason = (
             done.stderr.strip().rpartition("\n")[2] or f"it crashed with code {done.returncode}"
         )
-        cure = "Run: pip install --force-reinstall torch transformers"
+        advice = "Run: pip install --force-reinstall torch transformers"
         if re.search("DLL|WinError", reason):
-            cure = "Install the Visual C++ Redistributable: aka.ms/vs/17/release/vc_redist.x64.exe"
+            advice = "Install the Visual C++ Redistributable: aka.ms/vs/17/release/vc_redist.x64.exe"
         elif "no kernel image" in done.stderr:
-            cure = _other_build()
-        yield "FAIL", f"PyTorch cannot train here ({reason}). {cure}"
+            advice = _other_build()
+        yield "FAIL", f"PyTorch cannot train here ({reason}). {advice}"
         return
     gflops, _, gpu = done.stdout.strip().rpartition("\n")[2].partition(" ")
     yield "ok", f"A training step runs on {gpu or 'the CPU'}"

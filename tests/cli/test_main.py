@@ -42,7 +42,7 @@ def test_the_wheel_runs_the_demo_with_no_checkout_data_or_hub(tmp_path):
     subprocess.run(build, capture_output=True, check=True)
     site = tmp_path / "site"
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
-    assert (site / "spanbert_lite/_bundled/notebooks/00_tour.ipynb").is_file()
+    assert (site / "spanbert_lite/_bundled/notebooks/01_tour.ipynb").is_file()
     done = subprocess.run(
         [sys.executable, "-m", "spanbert_lite", "demo", "--minutes", "0.03"],
         cwd=site,  # which puts the unpacked wheel first on the path

@@ -35,8 +35,8 @@ def split_by_document(answer: Any) -> None:
         for seed in (0, 1)
         for names in (documents, renamed)
     ]
-    cure = "The order of a set changes each time that Python starts, and so would your split."
-    expect(deals[::2] == deals[1::2], f"{cure} Sort it before you shuffle.")
+    reason = "The order of a set changes each time that Python starts, and so would your split."
+    expect(deals[::2] == deals[1::2], f"{reason} Sort it before you shuffle.")
 
 
 def _lead(documents: Any) -> float:
