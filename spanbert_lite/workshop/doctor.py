@@ -82,7 +82,9 @@ def training() -> Iterator[Finding]:
         )
         advice = "Run: pip install --force-reinstall torch transformers"
         if re.search("DLL|WinError", reason):
-            advice = "Install the Visual C++ Redistributable: aka.ms/vs/17/release/vc_redist.x64.exe"
+            advice = (
+                "Install the Visual C++ Redistributable: aka.ms/vs/17/release/vc_redist.x64.exe"
+            )
         elif "no kernel image" in done.stderr:
             advice = _other_build()
         yield "FAIL", f"PyTorch cannot train here ({reason}). {advice}"

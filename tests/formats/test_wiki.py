@@ -133,6 +133,7 @@ def test_what_is_kept_and_dropped_is_counted(tmp_path, capsys):
         tmp_path, json.dumps({"title": "Boat", "text": 'A boat floats by <a href="Ey">Ey</a>.'})
     )
     flags = ["--corpus", written(tmp_path, dump(pages)), "--definitions", defined]
+    flags += ["--queries", "definition", "--negatives", 1]
     summary, said = command(capsys, "anchors", *flags, "--output", tmp_path / "out", errors=True)
     assert "line 8: skipped 1 page of broken markup" in said
     assert (summary["links"], summary["entities"], summary["positives"]) == (6, 2, 3)
