@@ -27,6 +27,6 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed-%: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
-	$(BIN)/python -I spanbert_lite/workshop/torch_build.py
+	$(BIN)/python -I spanbert_lite/course/workshop/torch_build.py
 	$(BIN)/python -m pip install -c constraints.txt -e ".$(if $(filter base,$*),,[$*])"
 	@touch $@

@@ -14,12 +14,12 @@ from typing import Any
 
 import spanbert_lite as sl
 from spanbert_lite.course.biomedical import sample, write_text_of_sets
-from spanbert_lite.formats.catalogue import fetch
+from spanbert_lite.course.catalogue import fetch
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.storage import read_json, write_json
 from spanbert_lite.studies.adapt_data import write_corpus
 from spanbert_lite.studies.stages import stage
-from spanbert_lite.training.hardware import choose_device, provenance
+from spanbert_lite.training.devices import choose_device, provenance
 
 TASKS = ("bc5cdr", "bionlp09", "craft")
 SEEDS = 3

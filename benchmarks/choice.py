@@ -20,7 +20,7 @@ from spanbert_lite.storage import write_json
 from spanbert_lite.studies.baselines import most_shared_words
 from spanbert_lite.studies.intervals import bootstrap
 from spanbert_lite.tasks.inference import infer
-from spanbert_lite.training.hardware import provenance
+from spanbert_lite.training.devices import provenance
 
 NLI = "cross-encoder/nli-MiniLM2-L6-H768"
 FITTED, TRAINING, TEST = 32, 400, 400

@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 
 import spanbert_lite as sl
-from spanbert_lite.formats.catalogue import fetch
+from spanbert_lite.course.catalogue import fetch
 from spanbert_lite.pretraining.copying import frequent_noun_hits, head_hits, hidden_mentions
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.job import PretrainingJob
 from spanbert_lite.pretraining.settings import TINY_MODEL, PretrainSettings
 from spanbert_lite.storage import write_json
 from spanbert_lite.studies.intervals import bootstrap
-from spanbert_lite.training.hardware import choose_device, choose_precision, provenance
+from spanbert_lite.training.devices import choose_device, choose_precision, provenance
 
 
 def main(record: str, minutes: str = "10") -> None:

@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 
 import spanbert_lite as sl
+from spanbert_lite.course.catalogue import fetch
 from spanbert_lite.course.materials import teaching_facts
-from spanbert_lite.formats.catalogue import fetch
 from spanbert_lite.metrics import docred
 from spanbert_lite.storage import write_json
 from spanbert_lite.studies.baselines import facts_by_type

@@ -24,19 +24,19 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import get_linear_schedule_with_warmup
 
 import spanbert_lite as sl
+from spanbert_lite.course.catalogue import data_folder, fetch
 from spanbert_lite.course.lesson import READER
 from spanbert_lite.course.materials import teaching_entities
-from spanbert_lite.formats.catalogue import data_folder, fetch
-from spanbert_lite.formats.qa import checked_questions, split_by_article
 from spanbert_lite.loading import load_task, new_task
 from spanbert_lite.metrics import entities as entity_metrics
+from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.report import briefly
 from spanbert_lite.storage import write_json
 from spanbert_lite.studies.intervals import interval
 from spanbert_lite.tasks.inference import infer
-from spanbert_lite.text.hub import model_folder
-from spanbert_lite.training.hardware import provenance
+from spanbert_lite.tasks.qa.data import checked_questions, split_by_article
+from spanbert_lite.training.devices import provenance
 
 QUESTIONS = {"train": 1200, "validation": 400, "test": 1000}
 LONGEST_PASSAGE = 100  # words. Short passages make the runs cheaper

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_lite.storage import bundled, read_json, write_json
-from spanbert_lite.training.hardware import provenance
+from spanbert_lite.training.devices import provenance
 
 SEEDS = range(101, 106)
 

@@ -28,7 +28,7 @@ from spanbert_lite.studies import linking_language as language
 from spanbert_lite.studies.intervals import interval
 from spanbert_lite.studies.shortcut import new_model
 from spanbert_lite.text.tags import BEGIN
-from spanbert_lite.training.hardware import provenance
+from spanbert_lite.training.devices import provenance
 
 ROWS = {  # the share of the masks that goes to repeated nouns, and the weight of copying
     "mlm": (0.0, 0.0),

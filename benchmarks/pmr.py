@@ -17,16 +17,16 @@ from typing import Any
 import numpy as np
 
 import spanbert_lite as sl
-from spanbert_lite.formats.catalogue import data_folder
-from spanbert_lite.formats.qa import split_by_article
+from spanbert_lite.course.catalogue import data_folder
 from spanbert_lite.loading import load_task
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.storage import bundled, write_json
 from spanbert_lite.studies.intervals import bootstrap, interval
 from spanbert_lite.tasks.arguments import with_labels
 from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.qa.data import split_by_article
 from spanbert_lite.tasks.registry import task_class
-from spanbert_lite.training.hardware import provenance
+from spanbert_lite.training.devices import provenance
 
 DATA, LABELS = data_folder(), bundled("data", "labels")
 TEST_QUESTIONS, TEST_PARTS, VALIDATION = 1500, 10, 100

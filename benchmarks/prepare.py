@@ -15,7 +15,7 @@ from process import measure_command
 
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.storage import write_json
-from spanbert_lite.training.hardware import provenance
+from spanbert_lite.training.devices import provenance
 
 
 def write_corpus(source: Path, target: Path, words: int) -> None:

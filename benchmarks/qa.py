@@ -21,13 +21,13 @@ import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import spanbert_lite as sl
-from spanbert_lite.formats.qa import Question, checked_questions
+from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.storage import write_json
+from spanbert_lite.tasks.qa.data import Question, checked_questions
 from spanbert_lite.tasks.qa.settings import QaSettings
 from spanbert_lite.tasks.qa.task import QaTask
-from spanbert_lite.text.hub import model_folder
-from spanbert_lite.training.hardware import provenance
+from spanbert_lite.training.devices import provenance
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 READER = "distilbert/distilbert-base-cased-distilled-squad"

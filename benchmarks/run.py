@@ -21,8 +21,8 @@ import torch
 import tyro
 from sides import SIDES, Case, collator_of, serve, tokenizer_and_rows
 
+from spanbert_lite.training.devices import provenance
 from spanbert_lite.training.estimate import matmul_rate
-from spanbert_lite.training.hardware import provenance
 
 CASES = {
     "tiny": Case("tiny", 32, 128, steps=3),

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 from transformers import BertForMaskedLM, BertTokenizer, DataCollatorForLanguageModeling
 
 import spanbert_lite as sl
-from spanbert_lite.training.encoders import SIZES, bert_config
+from spanbert_lite.models.encoders import SIZES, bert_config
 from spanbert_lite.training.estimate import training_flops
 from spanbert_lite.training.kernels import compile_layers, speed_up
 

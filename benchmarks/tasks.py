@@ -20,21 +20,21 @@ from process import measure_command
 
 import spanbert_lite as sl
 from spanbert_lite.course import materials
-from spanbert_lite.formats.catalogue import data_folder, fetch
-from spanbert_lite.formats.claims import checked_claims
-from spanbert_lite.formats.pronouns import checked_pronouns, occurrences
-from spanbert_lite.formats.qa import split_by_article
-from spanbert_lite.formats.texts import checked_texts
+from spanbert_lite.course.catalogue import data_folder, fetch
 from spanbert_lite.loading import load_task
 from spanbert_lite.metrics import coreference
 from spanbert_lite.storage import write_json
 from spanbert_lite.studies.baselines import commonest_name, facts_by_type, link_equal_text
 from spanbert_lite.studies.intervals import bootstrap
+from spanbert_lite.tasks.classify.data import checked_texts
 from spanbert_lite.tasks.cls import Label
 from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.pronoun.data import checked_pronouns, occurrences
+from spanbert_lite.tasks.qa.data import split_by_article
 from spanbert_lite.tasks.qa.decoding import Candidates
+from spanbert_lite.tasks.verify.data import checked_claims
 from spanbert_lite.tasks.verify.verifier import Verdict
-from spanbert_lite.training.hardware import choose_device, provenance
+from spanbert_lite.training.devices import choose_device, provenance
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -6,21 +6,20 @@ from typing import Any, Literal
 
 import torch
 
+from spanbert_lite.models.encoders import read_config, require_embeddings
+from spanbert_lite.models.families import tokenizer_for
+from spanbert_lite.models.hub import model_folder
+from spanbert_lite.pmr.model import has_extractor
 from spanbert_lite.pretraining.fill import SpanFiller
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
-from spanbert_lite.pretraining.pmr.model import has_extractor
 from spanbert_lite.pretraining.saving import load_model
-from spanbert_lite.pretraining.weights import tokenizer_for
 from spanbert_lite.report import InputError
 from spanbert_lite.storage import read_json
 from spanbert_lite.tasks.arguments import with_labels
 from spanbert_lite.tasks.registry import MATRIX_TASKS, default_options, task_class
 from spanbert_lite.tasks.task import Task
-from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tokenizer import load_tokenizer
-from spanbert_lite.training.encoders import read_config
-from spanbert_lite.training.hardware import choose_device, choose_precision
-from spanbert_lite.training.inputs import require_embeddings
+from spanbert_lite.training.devices import choose_device, choose_precision
 from spanbert_lite.training.runs import Run, read_manifest, warn_if_superseded
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}

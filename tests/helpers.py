@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from spanbert_lite.cli.main import main
-from spanbert_lite.formats.documents import checked_documents
 from spanbert_lite.storage import bundled
+from spanbert_lite.tasks.coref.data import checked_documents
 from spanbert_lite.text.tags import piece_tags
 from spanbert_lite.text.tokenizer import Frame, TextEncoder
 from spanbert_lite.training import loop
@@ -209,7 +209,7 @@ def stopped_then_resumed(train, monkeypatch, **settings):
 
 def tag_the_samples(tokenizer):
     """Put the nouns that spaCy found in the sample articles in the cache, so no test needs it."""
-    from spanbert_lite.text.cache import load_corpus
+    from spanbert_lite.text.corpus import load_corpus
     from spanbert_lite.text.tags import with_tags
 
     files = [ROOT / "data" / "samples" / "articles.txt"]

@@ -8,13 +8,12 @@ from typing import Any, Literal
 
 from spanbert_lite.cli.outputs import claim_output, write_output
 from spanbert_lite.cli.plain_text import found_in, is_plain_text, text_files
-from spanbert_lite.formats.files import list_files
-from spanbert_lite.formats.recognise import task_of
-from spanbert_lite.formats.spreadsheets import as_csv, is_spreadsheet, with_guards
-from spanbert_lite.formats.texts import COLUMN_SETTINGS
+from spanbert_lite.formats.files import as_csv, is_spreadsheet, list_files, with_guards
 from spanbert_lite.report import InputError
+from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS
 from spanbert_lite.tasks.classify.settings import ColumnSettings
 from spanbert_lite.tasks.examples import to_score
+from spanbert_lite.tasks.recognise import task_of
 from spanbert_lite.tasks.registry import MATRIX_TASKS
 from spanbert_lite.training.settings import Device, Precision, flag
 
@@ -78,8 +77,8 @@ class PredictSettings(ApplySettings):
 
 def _task(settings: ApplySettings) -> Any:
     from spanbert_lite.loading import load_task, tasks_on_offer
+    from spanbert_lite.models.encoders import max_positions
     from spanbert_lite.tasks.arguments import with_labels
-    from spanbert_lite.training.inputs import max_positions
 
     for name, least in {"batch_size": 0, "max_evidence": 0, "max_seq_length": 15}.items():
         if (value := getattr(settings, name)) is not None and value <= least:

@@ -9,20 +9,20 @@ from typing import Any, Literal
 
 from tyro.conf import Positional
 
-from spanbert_lite.formats.choices import read_choices
-from spanbert_lite.formats.claims import read_claims
-from spanbert_lite.formats.docred import read_articles
-from spanbert_lite.formats.documents import read_documents
-from spanbert_lite.formats.entities import is_nested, read_sentences
-from spanbert_lite.formats.pronouns import NEITHER, read_pronouns
-from spanbert_lite.formats.qa import read_questions
-from spanbert_lite.formats.recognise import task_of
-from spanbert_lite.formats.relations import read_relations
-from spanbert_lite.formats.texts import are_numbers, read_texts, require_numbers
-from spanbert_lite.formats.twins import with_one_spelling
+from spanbert_lite.formats.labels import with_one_spelling
 from spanbert_lite.report import InputError, counted, say, shown, warn
 from spanbert_lite.storage import is_stream, write_text
+from spanbert_lite.tasks.choice.data import read_choices
+from spanbert_lite.tasks.classify.data import are_numbers, read_texts, require_numbers
 from spanbert_lite.tasks.classify.settings import ColumnSettings
+from spanbert_lite.tasks.coref.data import read_documents
+from spanbert_lite.tasks.doc_relation.data import read_articles
+from spanbert_lite.tasks.ner.data import is_nested, read_sentences
+from spanbert_lite.tasks.pronoun.data import NEITHER, read_pronouns
+from spanbert_lite.tasks.qa.data import read_questions
+from spanbert_lite.tasks.recognise import task_of
+from spanbert_lite.tasks.relation.data import read_relations
+from spanbert_lite.tasks.verify.data import read_claims
 
 
 @dataclass

@@ -8,16 +8,17 @@ from typing import Any
 import tyro
 
 import spanbert_lite
-from spanbert_lite.cli.anchors import AnchorsSettings, anchors
+from spanbert_lite.cli import authors as run_authors_command
 from spanbert_lite.cli.apply import EvaluateSettings, PredictSettings, evaluate, predict
-from spanbert_lite.cli.authors.flags import GlueFlags, MrqaFlags, SquadFlags, TacredFlags
-from spanbert_lite.cli.authors.run import run as run_authors_command
+from spanbert_lite.cli.authors import GlueFlags, MrqaFlags, SquadFlags, TacredFlags
 from spanbert_lite.cli.check import CheckSettings, check
-from spanbert_lite.cli.data import DataSettings, data
-from spanbert_lite.cli.demo import DemoSettings, demo
-from spanbert_lite.cli.prepare import PrepareSettings, prepare
+from spanbert_lite.cli.prepare import AnchorsSettings, PrepareSettings, anchors, prepare
 from spanbert_lite.cli.score import ScoreSettings, score
-from spanbert_lite.pretraining.pmr.settings import DEFAULT_EXAMPLES
+from spanbert_lite.course.demo import DemoSettings, demo
+from spanbert_lite.course.workshop.data import DataSettings, data
+from spanbert_lite.course.workshop.doctor import DoctorSettings, doctor
+from spanbert_lite.course.workshop.lab import LabSettings, lab
+from spanbert_lite.pmr.settings import DEFAULT_EXAMPLES
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, is_main_process, say
 from spanbert_lite.studies.settings import (
@@ -29,8 +30,6 @@ from spanbert_lite.studies.settings import (
 )
 from spanbert_lite.tasks.registry import TASKS, task_settings
 from spanbert_lite.training.settings import TrainingSettings, flag
-from spanbert_lite.workshop.doctor import DoctorSettings, doctor
-from spanbert_lite.workshop.lab import LabSettings, lab
 
 
 def _train(function: str, *task: str) -> Callable[[Any], None]:

@@ -9,8 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from spanbert_lite.report import InputError, say, shown
-from spanbert_lite.storage import cache_folder, is_stream, make_writable, write_lines, write_text
-from spanbert_lite.text.entries import digest
+from spanbert_lite.storage import (
+    cache_folder,
+    digest,
+    is_stream,
+    make_writable,
+    write_lines,
+    write_text,
+)
 
 
 def claim_output(path: Path, command: str, inputs: Iterable[Path], overwrite: bool) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_lite.formats.files import list_files, read_lines
-from spanbert_lite.formats.recognise import task_of
 from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.tasks.recognise import task_of
 
 
 def _is_prose(path: Path) -> bool:

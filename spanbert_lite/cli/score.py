@@ -8,22 +8,14 @@ from typing import Any, Literal
 
 from tyro.conf import Positional
 
-from spanbert_lite.formats.choices import checked_choices
-from spanbert_lite.formats.claims import checked_claims
-from spanbert_lite.formats.docred import checked_articles, read_predicted_facts
-from spanbert_lite.formats.documents import checked_documents
-from spanbert_lite.formats.entities import checked_sentences
-from spanbert_lite.formats.fever import read_verdicts
-from spanbert_lite.formats.label_lists import read_label_list, report_extra
-from spanbert_lite.formats.pronouns import checked_pronouns, read_gap_predictions
-from spanbert_lite.formats.qa import Question, checked_questions, read_predictions, references
-from spanbert_lite.formats.relations import (
-    checked_relations,
-    negative_label,
-    require_known_negative,
+from spanbert_lite.formats.labels import (
+    labels_of,
+    read_label_list,
+    report_extra,
+    spelled_like,
+    spellings,
+    with_one_spelling,
 )
-from spanbert_lite.formats.texts import are_numbers, as_number, checked_texts, require_numbers
-from spanbert_lite.formats.twins import labels_of, spelled_like, spellings, with_one_spelling
 from spanbert_lite.metrics import (
     coreference,
     docred,
@@ -36,7 +28,20 @@ from spanbert_lite.metrics import (
     squad,
 )
 from spanbert_lite.report import InputError, counted, say, shown, warn
+from spanbert_lite.tasks.choice.data import checked_choices
+from spanbert_lite.tasks.classify.data import are_numbers, as_number, checked_texts, require_numbers
 from spanbert_lite.tasks.classify.settings import ColumnSettings
+from spanbert_lite.tasks.coref.data import checked_documents
+from spanbert_lite.tasks.doc_relation.data import checked_articles, read_predicted_facts
+from spanbert_lite.tasks.ner.data import checked_sentences
+from spanbert_lite.tasks.pronoun.data import checked_pronouns, read_gap_predictions
+from spanbert_lite.tasks.qa.data import Question, checked_questions, read_predictions, references
+from spanbert_lite.tasks.relation.data import (
+    checked_relations,
+    negative_label,
+    require_known_negative,
+)
+from spanbert_lite.tasks.verify.data import checked_claims, read_verdicts
 
 Figures = dict[str, float]
 Metric = Literal[

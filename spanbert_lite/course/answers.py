@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.patches import Patch
 
-from spanbert_lite.display.picture import (
+from spanbert_lite.display.plots import (
     GREY,
     MASKED,
     NEUTRAL,
@@ -18,7 +18,7 @@ from spanbert_lite.display.picture import (
     new_figure,
 )
 from spanbert_lite.masking.spans import Span
-from spanbert_lite.text.windows import Window
+from spanbert_lite.text.spans import Window
 
 _FORBIDDEN = -1000  # a move with a lower score is not drawn
 _WINDOW = "#c5d9d5"

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.catalogue import fetch
-from spanbert_lite.formats.entities import Sentence, read_sentences
+from spanbert_lite.course.catalogue import fetch
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import bundled, write_lines
+from spanbert_lite.tasks.ner.data import Sentence, read_sentences
 from spanbert_lite.text.sentences import split_sentences
 
 CORPUS_SETS = ("bc5cdr", "anatem", "bc2gm")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from spanbert_lite.display.picture import (
+from spanbert_lite.display.plots import (
     GREY,
     MASKED,
     MLM,

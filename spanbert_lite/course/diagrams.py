@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import FancyBboxPatch
 
-from spanbert_lite.display.picture import GREY, MASKED, NEUTRAL, PALE, Picture, drawable, new_figure
+from spanbert_lite.display.plots import GREY, MASKED, NEUTRAL, PALE, Picture, drawable, new_figure
 
 _MOST_TOKENS = 24
 

@@ -9,10 +9,9 @@ from torch import Tensor
 from spanbert_lite.course.mine import my
 from spanbert_lite.course.tagging import in_parts, word_batch
 from spanbert_lite.display.html import Html, table
-from spanbert_lite.formats.documents import Document
-from spanbert_lite.formats.phrases import places_of
 from spanbert_lite.report import InputError
-from spanbert_lite.text.segmentation import words_of
+from spanbert_lite.tasks.coref.data import Document
+from spanbert_lite.text.words import places_of, words_of
 
 WIDEST = 8  # words in a candidate mention
 MOST_WORDS = 5000  # of a text that a learner types

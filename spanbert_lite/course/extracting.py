@@ -11,8 +11,8 @@ from torch import Tensor
 
 from spanbert_lite.course.mine import my
 from spanbert_lite.course.reading import padded_inputs, question_windows
-from spanbert_lite.pretraining.pmr.anchors import Anchors, Example
-from spanbert_lite.pretraining.pmr.settings import DEFAULT_EXAMPLES, AnchorSettings
+from spanbert_lite.pmr.anchors import Anchors, Example
+from spanbert_lite.pmr.settings import DEFAULT_EXAMPLES, AnchorSettings
 from spanbert_lite.report import InputError
 
 WIDEST = 10  # tokens in a span

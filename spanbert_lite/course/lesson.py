@@ -30,16 +30,16 @@ from spanbert_lite.course.materials import (
 from spanbert_lite.course.mine import my, references
 from spanbert_lite.course.vocabulary import Vocabulary
 from spanbert_lite.course.widgets import Explorer
-from spanbert_lite.formats.qa import Question
+from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.settings import BASE_MODEL, TINY_MODEL, PretrainSettings
 from spanbert_lite.pretraining.spanbert import pretrain
 from spanbert_lite.report import InputError, briefly, progress_stream, say
 from spanbert_lite.storage import bundled, read_versioned, workspace
 from spanbert_lite.tasks.finetune import finetune
-from spanbert_lite.text.hub import model_folder
+from spanbert_lite.tasks.qa.data import Question
 from spanbert_lite.text.tokenizer import load_tokenizer
-from spanbert_lite.training.hardware import choose_device
+from spanbert_lite.training.devices import choose_device
 
 READER = "distilbert/distilbert-base-cased-distilled-squad"
 DRIVE = Path("/content/drive")

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.patches import Rectangle
 
 from spanbert_lite.display.html import Html, coloured_clusters, table
-from spanbert_lite.display.picture import GREY, NEUTRAL, SBO, Picture, drawable, new_figure
-from spanbert_lite.formats.relations import Relation
+from spanbert_lite.display.plots import GREY, NEUTRAL, SBO, Picture, drawable, new_figure
+from spanbert_lite.tasks.relation.data import Relation
 
 Span = tuple[int, int]
 

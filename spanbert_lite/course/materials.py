@@ -10,17 +10,22 @@ from pathlib import Path
 
 import numpy as np
 
-from spanbert_lite.formats.catalogue import catalogue, fetch
-from spanbert_lite.formats.descriptions import read_descriptions
-from spanbert_lite.formats.docred import Article, read_articles
-from spanbert_lite.formats.documents import Document, checked_documents
-from spanbert_lite.formats.entities import Sentence, checked_sentences
-from spanbert_lite.formats.pronouns import NEITHER, Pronoun, checked_pronouns
-from spanbert_lite.formats.qa import Question, checked_questions, read_questions, split_by_article
-from spanbert_lite.formats.relations import Relation, checked_relations
+from spanbert_lite.course.catalogue import catalogue, fetch
+from spanbert_lite.formats.labels import read_descriptions
+from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import bundled, read_json, workspace
-from spanbert_lite.text.hub import model_folder
+from spanbert_lite.tasks.coref.data import Document, checked_documents
+from spanbert_lite.tasks.doc_relation.data import Article, read_articles
+from spanbert_lite.tasks.ner.data import Sentence, checked_sentences
+from spanbert_lite.tasks.pronoun.data import NEITHER, Pronoun, checked_pronouns
+from spanbert_lite.tasks.qa.data import (
+    Question,
+    checked_questions,
+    read_questions,
+    split_by_article,
+)
+from spanbert_lite.tasks.relation.data import Relation, checked_relations
 
 
 def teaching_corpus(names: list[str], download: bool = True) -> list[Path]:

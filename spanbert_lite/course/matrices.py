@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.patches import Rectangle
 
 from spanbert_lite.course.extracting import NO_SPAN
-from spanbert_lite.display.picture import SBO, Picture, drawable, new_figure
+from spanbert_lite.display.plots import SBO, Picture, drawable, new_figure
 
 MOST_TOKENS = 24
 

@@ -8,8 +8,8 @@ from torch import Tensor
 from transformers import AutoModelForMaskedLM, AutoModelForQuestionAnswering
 
 from spanbert_lite.course.mine import my
-from spanbert_lite.text.hub import model_folder
-from spanbert_lite.training.encoders import load_stock_model
+from spanbert_lite.models.encoders import load_stock_model
+from spanbert_lite.models.hub import model_folder
 
 # A pattern of transformers' names (BERT's, then DistilBERT's), and the name in the lessons.
 _NAMES = {

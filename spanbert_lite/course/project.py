@@ -12,14 +12,13 @@ from spanbert_lite.course.biomedical import teaching_sets
 from spanbert_lite.course.materials import teaching_questions
 from spanbert_lite.course.tagging import dictionary_entities
 from spanbert_lite.display.html import Html, labelled_spans, paragraph, table
-from spanbert_lite.display.picture import GREY, NEUTRAL, Picture, drawable, new_figure
-from spanbert_lite.formats import qa
-from spanbert_lite.formats.entities import read_sentences
-from spanbert_lite.formats.qa import Question
+from spanbert_lite.display.plots import GREY, NEUTRAL, Picture, drawable, new_figure
 from spanbert_lite.report import InputError, counted, say
-from spanbert_lite.storage import write_text
+from spanbert_lite.storage import digest, write_text
 from spanbert_lite.studies.baselines import commonest_name
-from spanbert_lite.text.entries import digest
+from spanbert_lite.tasks.ner.data import read_sentences
+from spanbert_lite.tasks.qa import data as qa
+from spanbert_lite.tasks.qa.data import Question
 
 Span = tuple[int, int, str]  # [start, end) in characters, and a type
 NAME_RULE_F1 = 0.07  # on SQuAD. With a larger share of unanswerable questions, silence beats it

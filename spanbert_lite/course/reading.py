@@ -10,8 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from spanbert_lite.course.mine import my
 from spanbert_lite.display.html import Html, highlighted, paragraph
-from spanbert_lite.formats.qa import Question
 from spanbert_lite.report import InputError
+from spanbert_lite.tasks.qa.data import Question
 
 WINDOW, STRIDE = 256, 128  # tokens of the passage
 LONGEST_QUESTION, LONGEST_ANSWER = 128, 30

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.patches import Rectangle
 
-from spanbert_lite.display.picture import (
+from spanbert_lite.display.plots import (
     COPY,
     GREY,
     MASKED,

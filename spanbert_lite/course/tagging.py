@@ -9,11 +9,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from spanbert_lite.course.mine import my
 from spanbert_lite.display.html import Html, labelled_spans
-from spanbert_lite.formats.entities import Sentence
 from spanbert_lite.report import InputError
 from spanbert_lite.studies.baselines import known_entities
+from spanbert_lite.tasks.ner.data import Sentence
 from spanbert_lite.tasks.ner.task import without_overlaps
-from spanbert_lite.text.segmentation import words_of
+from spanbert_lite.text.words import words_of
 
 Entity = tuple[int, int, str]  # the first word, the last word, and a type
 LONGEST = 510  # tokens

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import Rectangle
 
-from spanbert_lite.display.picture import NEUTRAL, SBO, Picture, drawable, new_figure
+from spanbert_lite.display.plots import NEUTRAL, SBO, Picture, drawable, new_figure
 
 _LABEL_LOOKS = [("#2a7f72", ""), ("#d55e00", "///"), ("#c9ced3", "")]
 MOST_SENTENCES = 8

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from spanbert_lite.display.html import paragraph
-from spanbert_lite.display.picture import Picture
+from spanbert_lite.display.plots import Picture
 from spanbert_lite.report import InputError
 
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, dropwhile
 from pathlib import Path
 
-from spanbert_lite.formats.files import SURROGATE, Line, list_files, read_lines
-from spanbert_lite.formats.json_text import parse_json_lines
+from spanbert_lite.formats.files import SURROGATE, Line, list_files, parse_json_lines, read_lines
 from spanbert_lite.report import InputError, counted, say, warn
 
 _DOC_START = re.compile(r"\s*<doc[\s>]")

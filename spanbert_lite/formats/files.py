@@ -1,10 +1,17 @@
-"""The one text-file opener. Compression and encoding are recognised from content."""
+"""The one text-file opener. Compression and encoding are recognised from content.
+
+The one JSON parser for users' files. Whatever is wrong, it raises `BadJsonError`.
+
+Output that may be opened in a spreadsheet, which runs any cell that starts like a formula.
+"""
 
 import bz2
 import codecs
+import csv
 import glob
 import gzip
 import io
+import json
 import os
 import re
 import sys
@@ -183,3 +190,81 @@ def _open_text(path: Path, stack: ExitStack) -> io.TextIOWrapper:
             return stack.enter_context(io.TextIOWrapper(raw, encoding, newline=""))
     # Bad bytes come through as surrogates, so that the caller can name their line.
     return stack.enter_context(io.TextIOWrapper(raw, "utf-8", errors="surrogateescape", newline=""))
+
+
+DEEPEST = 100  # SQuAD has 9 levels
+
+
+class BadJsonError(ValueError):
+    def __init__(self, reason: str, line: int | None = None):
+        super().__init__(reason)
+        self.line = line
+
+
+def parse_json(text: str, **options: Any) -> Any:
+    """A tab or a line end may stand unescaped in a string."""
+    too_deep = BadJsonError(f"it is nested more than {DEEPEST} levels deep")
+    try:
+        value = json.loads(text, strict=False, **options)
+    except json.JSONDecodeError as error:
+        raise BadJsonError(error.msg, error.lineno) from None
+    except ValueError:
+        raise BadJsonError("a number has thousands of digits") from None
+    except RecursionError:
+        raise too_deep from None
+    if text.count("[") + text.count("{") <= DEEPEST:
+        return value
+    level = [[value]]
+    for _ in range(DEEPEST + 1):
+        inner = (v for item in level for v in (item.values() if type(item) is dict else item))
+        if not (level := [item for item in inner if type(item) in (dict, list, tuple)]):
+            return value
+    raise too_deep
+
+
+def parse_json_lines(path: Path, lines: Iterable[Line]) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in lines:
+        if not line.strip():
+            continue
+        try:
+            record = parse_json(line)
+        except BadJsonError as error:
+            raise InputError(
+                f"is not a whole JSON object ({error}). "
+                "JSONL has one object on each line: mend or remove this one.",
+                path,
+                number,
+            ) from None
+        if not isinstance(record, dict):
+            raise InputError("is not a JSON object. Put one {...} on each line.", path, number)
+        yield number, record
+
+
+_FORMULA = re.compile(r"""['"\s]*[-=+@]""")  # it drops the quotation marks first
+_NUMBER = re.compile(r"[-+]?\d*\.?\d+(e[-+]?\d+)?")
+
+
+def is_spreadsheet(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv")
+
+
+def guarded(cell: str) -> str:
+    """An apostrophe keeps it text."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if guarded(cell[1:]) == cell != cell[1:] else cell
+
+
+def with_guards(table: str) -> str:
+    """For lines of tab-separated cells."""
+    return re.sub(r"[^\t\n]+", lambda cell: guarded(cell[0]), table)
+
+
+def as_csv(table: str) -> str:
+    """Every cell is quoted, since some spreadsheets divide cells at a semicolon."""
+    text = io.StringIO()
+    rows = (line.split("\t") if line else [] for line in table.split("\n")[:-1])
+    csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
+    return text.getvalue()

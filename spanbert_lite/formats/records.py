@@ -12,13 +12,14 @@ from spanbert_lite.formats.files import (
     CHARACTERS_PER_GB,
     LINES_PER_GB,
     SURROGATE,
+    BadJsonError,
     Line,
     memory_gb,
+    parse_json,
     read_lines,
     too_large,
 )
 from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
-from spanbert_lite.formats.json_text import BadJsonError, parse_json
 from spanbert_lite.formats.tables import column_name, read_table
 from spanbert_lite.report import IN_MEMORY, InputError, located
 

@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from spanbert_lite.formats.files import Line, read_lines
+from spanbert_lite.formats.files import Line, parse_json, read_lines
 from spanbert_lite.formats.findings import Finding, Findings
-from spanbert_lite.formats.json_text import parse_json
 from spanbert_lite.report import InputError
 
 

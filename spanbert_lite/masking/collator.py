@@ -19,8 +19,7 @@ from spanbert_lite.masking.mentions import (
 )
 from spanbert_lite.masking.spans import Sampler, Span, mask_budget, sample_mixed, sample_spans
 from spanbert_lite.report import InputError
-from spanbert_lite.text.padding import pad_rows
-from spanbert_lite.text.tokenizer import structural_ids
+from spanbert_lite.text.tokenizer import pad_rows, structural_ids
 from spanbert_lite.text.words import WordStarts
 
 IGNORE = -100  # the label that PyTorch's cross-entropy skips

@@ -8,9 +8,16 @@ from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import counted, say, warn
-from spanbert_lite.text.blocks import Split, hold_out, pack_blocks, without_copies
-from spanbert_lite.text.cache import Corpus, load_corpus
-from spanbert_lite.text.pairs import RANDOM, make_pairs
+from spanbert_lite.text.corpus import (
+    RANDOM,
+    Corpus,
+    Split,
+    hold_out,
+    load_corpus,
+    make_pairs,
+    pack_blocks,
+    without_copies,
+)
 from spanbert_lite.text.tags import PIPES, with_tags
 from spanbert_lite.text.tokenizer import Frame
 from spanbert_lite.text.words import WordStarts

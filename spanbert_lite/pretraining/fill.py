@@ -12,11 +12,11 @@ from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.display.html import highlighted, table
 from spanbert_lite.formats.files import SURROGATE
+from spanbert_lite.models.encoders import max_positions
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.report import InputError
+from spanbert_lite.text.spans import covering_pieces
 from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids
-from spanbert_lite.text.windows import covering_pieces
-from spanbert_lite.training.inputs import max_positions
 
 Guesses = list[tuple[str, float]]  # pieces and their probabilities, the likeliest first
 

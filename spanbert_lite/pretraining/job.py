@@ -23,9 +23,9 @@ from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import say, warn
 from spanbert_lite.text.tokenizer import structural_ids
 from spanbert_lite.training.best import BestWeights
+from spanbert_lite.training.devices import total
 from spanbert_lite.training.job import Batch, decay_groups
 from spanbert_lite.training.loop import dev_losses
-from spanbert_lite.training.processes import total
 from spanbert_lite.training.progress import Progress, describe
 
 _TRAIN_STREAM, _DEV_STREAM = 1, 2  # keep these generators apart from all others

@@ -15,10 +15,10 @@ from spanbert_lite.heads.sampled_softmax import SampledLoss, VocabularySampler
 from spanbert_lite.heads.sbo import SboHead
 from spanbert_lite.heads.vocabulary_loss import plain_vocabulary_loss, vocabulary_loss
 from spanbert_lite.masking.collator import IGNORE
+from spanbert_lite.models.encoders import segment_inputs
+from spanbert_lite.models.families import adopt_mlm_head
 from spanbert_lite.pretraining import saving
-from spanbert_lite.pretraining.weights import adopt_mlm_head
 from spanbert_lite.report import InputError
-from spanbert_lite.training.inputs import segment_inputs
 
 
 class SpanBertForPreTraining(PreTrainedModel):

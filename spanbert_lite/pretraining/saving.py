@@ -6,24 +6,24 @@ from typing import Any
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraining
 
-from spanbert_lite.pretraining.weights import (
+from spanbert_lite.models.cards import inherited_licence, lineage, write_model_card
+from spanbert_lite.models.encoders import from_folder, load_stock_model
+from spanbert_lite.models.families import (
     BERT_NSP_KEYS,
     authors_file,
     load_authors_model,
     stored_weights,
 )
+from spanbert_lite.models.folder import read_heads
+from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, say, shown
-from spanbert_lite.text.hub import model_folder
-from spanbert_lite.training.cards import inherited_licence, lineage, write_model_card
 from spanbert_lite.training.checkpoints import save_tensors
-from spanbert_lite.training.encoders import from_folder, load_stock_model
 from spanbert_lite.training.runs import (
     HEADS_FILE,
     read_manifest,
     warn_if_superseded,
     write_manifest,
 )
-from spanbert_lite.training.weights import read_heads
 
 
 def load_model(

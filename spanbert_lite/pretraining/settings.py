@@ -4,7 +4,7 @@ from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from spanbert_lite.pretraining.pmr.settings import DEFAULT_EXAMPLES, AnchorSettings
+from spanbert_lite.pmr.settings import DEFAULT_EXAMPLES, AnchorSettings
 from spanbert_lite.report import InputError
 from spanbert_lite.training.settings import BUDGETS, MatrixLoss, TrainingSettings, flag
 

@@ -13,22 +13,21 @@ from transformers import BertForMaskedLM, PreTrainedTokenizerBase
 
 from spanbert_lite.formats.corpus import corpus_files
 from spanbert_lite.masking.spans import Sampler
+from spanbert_lite.models.encoders import SIZES, bert_config, max_positions, weights_digest
+from spanbert_lite.models.families import tokenizer_for
+from spanbert_lite.pmr.pretrain import pretrain_reader
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.job import PretrainingJob
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.new_words import add_words, can_have_new_words, choose_words
-from spanbert_lite.pretraining.pmr.pretrain import pretrain_reader
 from spanbert_lite.pretraining.settings import PretrainSettings
-from spanbert_lite.pretraining.weights import tokenizer_for
 from spanbert_lite.report import InputError, briefly, counted, say, warn
-from spanbert_lite.text.cache import load_corpus
-from spanbert_lite.text.entries import digest
+from spanbert_lite.storage import digest
+from spanbert_lite.text.corpus import load_corpus
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.text.vocabulary import train_vocabulary
 from spanbert_lite.training.backups import back_up
 from spanbert_lite.training.checkpoints import recovery_advice
-from spanbert_lite.training.encoders import SIZES, bert_config, weights_digest
-from spanbert_lite.training.inputs import max_positions
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.runs import Run, finish_run
 from spanbert_lite.training.start import begin, settings_for, starting_point

@@ -10,10 +10,12 @@ import numpy as np
 
 from spanbert_lite.formats.corpus import corpus_files
 from spanbert_lite.loading import load_task
+from spanbert_lite.models.encoders import load_encoder, weights_digest
+from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.pretraining.spanbert import pretrain, require_outside_corpus
 from spanbert_lite.report import InputError, briefly, say, shown
-from spanbert_lite.storage import make_writable, scratch_folder, write_text
+from spanbert_lite.storage import digest, make_writable, scratch_folder, write_text
 from spanbert_lite.studies.adapt_data import read_examples, write_corpus
 from spanbert_lite.studies.comparison import FILES, FORMAT_VERSION, Comparison
 from spanbert_lite.studies.finetuning import Finetuning
@@ -21,12 +23,9 @@ from spanbert_lite.studies.intervals import require_seeds
 from spanbert_lite.studies.plan import read_adapt_plan
 from spanbert_lite.studies.settings import AdaptSettings
 from spanbert_lite.studies.stages import Figures, explained, recipe_of, stage
-from spanbert_lite.text.entries import digest
-from spanbert_lite.text.hub import model_folder
 from spanbert_lite.training.backups import copy_run
 from spanbert_lite.training.checkpoints import remove_abandoned
-from spanbert_lite.training.encoders import load_encoder, weights_digest
-from spanbert_lite.training.hardware import choose_device, provenance
+from spanbert_lite.training.devices import choose_device, provenance
 from spanbert_lite.training.runs import RUN_FILES, Run
 from spanbert_lite.training.start import settings_for
 

@@ -13,7 +13,7 @@ from spanbert_lite.storage import write_lines
 from spanbert_lite.studies.settings import AdaptSettings
 from spanbert_lite.tasks.examples import folded, without_copies
 from spanbert_lite.tasks.registry import task_class
-from spanbert_lite.text.overlap import SentenceRemover
+from spanbert_lite.text.sentences import SentenceRemover
 
 DEV_SHARE, MOST_DEV_EXAMPLES = 0.2, 1000
 RECORD_CHARACTERS = 2**20  # a longer document is cut between lines, to bound the memory

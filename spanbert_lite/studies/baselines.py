@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.formats import bio
-from spanbert_lite.formats.choices import Choice
-from spanbert_lite.formats.docred import Article, Triple
-from spanbert_lite.formats.documents import Mention
-from spanbert_lite.formats.entities import Sentence
-from spanbert_lite.formats.pronouns import Pronoun, occurrences
-from spanbert_lite.text.segmentation import words_of
+from spanbert_lite.tasks.choice.data import Choice
+from spanbert_lite.tasks.coref.data import Mention
+from spanbert_lite.tasks.doc_relation.data import Article, Triple
+from spanbert_lite.tasks.ner.data import Sentence
+from spanbert_lite.tasks.pronoun.data import Pronoun, occurrences
+from spanbert_lite.text.words import words_of
 
 
 def commonest_label(examples: Iterable[Any]) -> str:

@@ -11,13 +11,14 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from spanbert_lite.formats.corpus import corpus_files
+from spanbert_lite.models.encoders import max_positions, weights_digest
+from spanbert_lite.models.families import tokenizer_for
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.saving import load_model
 from spanbert_lite.pretraining.spanbert import pretrain
-from spanbert_lite.pretraining.weights import tokenizer_for
 from spanbert_lite.report import InputError, briefly, say, shown, warn
-from spanbert_lite.storage import make_writable
+from spanbert_lite.storage import digest, make_writable
 from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison
 from spanbert_lite.studies.finetuning import Finetuning
 from spanbert_lite.studies.intervals import require_seeds
@@ -26,11 +27,8 @@ from spanbert_lite.studies.plan import START, Plan, checked, read_plan
 from spanbert_lite.studies.settings import CompareSettings
 from spanbert_lite.studies.stages import Figures, explained, recipe_of, stage
 from spanbert_lite.tasks.registry import task_class
-from spanbert_lite.text.entries import digest
 from spanbert_lite.text.tags import PIPES
-from spanbert_lite.training.encoders import weights_digest
-from spanbert_lite.training.hardware import choose_device, provenance
-from spanbert_lite.training.inputs import max_positions
+from spanbert_lite.training.devices import choose_device, provenance
 from spanbert_lite.training.progress import describe
 
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.display.html import table
-from spanbert_lite.display.picture import Picture
-from spanbert_lite.display.plots import interval_plot
+from spanbert_lite.display.plots import Picture, interval_plot
 from spanbert_lite.report import InputError
 from spanbert_lite.storage import read_versioned, write_text
 from spanbert_lite.studies.intervals import described, interval

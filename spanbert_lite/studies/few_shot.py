@@ -10,23 +10,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from spanbert_lite.formats.descriptions import read_descriptions
+from spanbert_lite.formats.labels import read_descriptions, with_one_spelling
 from spanbert_lite.formats.records import is_file
-from spanbert_lite.formats.texts import COLUMN_SETTINGS
-from spanbert_lite.formats.twins import with_one_spelling
 from spanbert_lite.loading import load_task, new_task, placement
+from spanbert_lite.models.encoders import weights_digest
+from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, briefly, say
-from spanbert_lite.storage import make_writable, remove_folder, write_text
+from spanbert_lite.storage import digest, make_writable, remove_folder, write_text
 from spanbert_lite.studies.settings import FewShotSettings
 from spanbert_lite.studies.stages import Figures, stage
+from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS
 from spanbert_lite.tasks.earlier import learned_before
 from spanbert_lite.tasks.examples import examples_digest, folded, to_score
 from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.registry import task_class, task_settings
-from spanbert_lite.text.entries import digest
-from spanbert_lite.text.hub import model_folder
-from spanbert_lite.training.encoders import weights_digest
 
 FORMAT_VERSION = 1
 FIRST_SPLIT = 42

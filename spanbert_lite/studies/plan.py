@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_lite.formats.files import read_lines
-from spanbert_lite.formats.texts import COLUMN_SETTINGS
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, warn
 from spanbert_lite.storage import bundled
 from spanbert_lite.studies.settings import AdaptSettings, CompareSettings
+from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS
 from spanbert_lite.tasks.registry import TASKS, task_settings
 from spanbert_lite.training.settings import BUDGETS
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from transformers import BertConfig, BertForMaskedLM
 
+from spanbert_lite.models.encoders import from_folder, quiet_transformers
 from spanbert_lite.pretraining.spanbert import pretrain
 from spanbert_lite.report import briefly, say, shown
 from spanbert_lite.storage import make_writable, scratch_folder, write_lines
@@ -22,8 +23,7 @@ from spanbert_lite.studies.intervals import require_seeds
 from spanbert_lite.studies.settings import ShortcutSettings
 from spanbert_lite.studies.shortcut_language import Language, language_tokenizer
 from spanbert_lite.studies.stages import Figures, explained, stage
-from spanbert_lite.training.encoders import from_folder, quiet_transformers
-from spanbert_lite.training.hardware import provenance
+from spanbert_lite.training.devices import provenance
 from spanbert_lite.training.progress import describe
 
 OBJECTIVES: dict[str, dict[str, Any]] = {

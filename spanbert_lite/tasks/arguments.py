@@ -6,8 +6,8 @@ from numbers import Integral
 from typing import Any
 
 from spanbert_lite.formats.files import SURROGATE
-from spanbert_lite.formats.phrases import places_of
 from spanbert_lite.report import InputError
+from spanbert_lite.text.words import places_of
 
 
 def strings(name: str, given: Any) -> list[str]:

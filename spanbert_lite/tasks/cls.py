@@ -13,14 +13,13 @@ from torch.nn import functional
 from transformers import AutoModelForSequenceClassification
 
 from spanbert_lite.display.html import table
-from spanbert_lite.pretraining.weights import stored_weights
+from spanbert_lite.models.encoders import load_stock_model, read_config, segment_inputs
+from spanbert_lite.models.families import stored_weights
+from spanbert_lite.models.folder import load_first_labels, save_stock_model
 from spanbert_lite.report import InputError, counted, warn
 from spanbert_lite.storage import read_json
 from spanbert_lite.tasks.task import Feature, Task
-from spanbert_lite.training.encoders import load_stock_model, read_config
-from spanbert_lite.training.inputs import segment_inputs
 from spanbert_lite.training.runs import read_manifest
-from spanbert_lite.training.weights import load_first_labels, save_stock_model
 
 
 @dataclass(frozen=True)

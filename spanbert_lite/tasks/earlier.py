@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_lite.formats.records import is_file
-from spanbert_lite.formats.texts import COLUMN_SETTINGS, read_texts
 from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS, read_texts
 from spanbert_lite.training.runs import read_manifest
 from spanbert_lite.training.settings import flag
 from spanbert_lite.training.start import manifest_to_resume

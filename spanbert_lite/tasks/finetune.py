@@ -5,10 +5,14 @@ from typing import Any
 
 from accelerate import Accelerator
 
-from spanbert_lite.formats.descriptions import read_descriptions
-from spanbert_lite.pretraining.pmr.model import has_extractor
-from spanbert_lite.pretraining.weights import tokenizer_for
+from spanbert_lite.formats.labels import read_descriptions
+from spanbert_lite.models.cards import inherited_licence, lineage
+from spanbert_lite.models.encoders import max_positions, read_config, require_embeddings
+from spanbert_lite.models.families import tokenizer_for
+from spanbert_lite.models.hub import model_folder
+from spanbert_lite.pmr.model import has_extractor
 from spanbert_lite.report import say, shown, warn
+from spanbert_lite.storage import digest
 from spanbert_lite.tasks.earlier import (
     learned_before,
     settings_before,
@@ -19,13 +23,8 @@ from spanbert_lite.tasks.examples import examples_digest, to_score
 from spanbert_lite.tasks.job import FinetuningJob
 from spanbert_lite.tasks.registry import MATRIX_TASKS, task_class, task_settings
 from spanbert_lite.tasks.task import Task
-from spanbert_lite.text.entries import digest
-from spanbert_lite.text.hub import model_folder
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.backups import back_up
-from spanbert_lite.training.cards import inherited_licence, lineage
-from spanbert_lite.training.encoders import read_config
-from spanbert_lite.training.inputs import max_positions, require_embeddings
 from spanbert_lite.training.loop import train
 from spanbert_lite.training.progress import describe
 from spanbert_lite.training.runs import Run, finish_run, read_manifest

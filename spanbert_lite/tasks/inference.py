@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from spanbert_lite.report import is_main_process, progress_stream
 from spanbert_lite.tasks.task import Feature, Task
-from spanbert_lite.training.memory import explaining_memory
+from spanbert_lite.training.devices import explaining_memory
 
 POOL = 2**19  # tokens sorted together: enough for little padding, few enough to hold
 

@@ -10,16 +10,16 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 from torch import Tensor
 
+from spanbert_lite.models.cards import write_model_card
+from spanbert_lite.models.encoders import weights_digest
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.settings import FinetuneSettings
 from spanbert_lite.tasks.task import Task
 from spanbert_lite.training.best import BestWeights, copy_of, move_between
-from spanbert_lite.training.cards import write_model_card
-from spanbert_lite.training.encoders import weights_digest
+from spanbert_lite.training.devices import total
 from spanbert_lite.training.job import Batch, sum_of_means
 from spanbert_lite.training.loop import mean_losses
-from spanbert_lite.training.processes import total
 from spanbert_lite.training.runs import write_manifest
 
 _LOWER_IS_BETTER = ("_loss", "_error")

@@ -10,11 +10,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from spanbert_lite.formats.twins import labels_of, with_one_spelling
+from spanbert_lite.formats.labels import labels_of, with_one_spelling
+from spanbert_lite.models.encoders import max_positions
 from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.text.spans import pair_windows
 from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids, warn_of_unknown
-from spanbert_lite.text.windows import pair_windows
-from spanbert_lite.training.inputs import max_positions
 from spanbert_lite.training.job import Batch, decay_groups, padded_batch
 from spanbert_lite.training.runs import read_manifest
 

@@ -1,7 +1,17 @@
-"""Cut a line into sentences. A wrong cut only moves the edge of a block; no text is lost."""
+"""Cut a line into sentences. A wrong cut only moves the edge of a block; no text is lost.
+
+Remove given sentences, such as a test set's, from pre-training text.
+
+Case, spacing and punctuation are ignored, because a labelled file often has its words split
+(`did n't .`) where the corpus does not (`didn't.`).
+"""
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from unicodedata import category, normalize
 
 _END = re.compile(r"""[.!?]["'”’)\]]* (?=["'“‘(\[]*(\w))|[。！？][」』”）]* ?""")
 _ABBREVIATION = re.compile(
@@ -34,3 +44,58 @@ def _bounded(line: str, start: int, end: int) -> Iterator[str]:
         if sentence := line[start:stop].strip():
             yield sentence
         start = stop
+
+
+# Not \w, which would drop the vowel signs of Hindi and Thai, and emoji.
+_MARKS = re.escape("".join(c for c in map(chr, range(2**16)) if category(c).startswith("P")))
+_WORD = re.compile(rf"[^\s{_MARKS}]+")
+_PUNCTUATION = re.compile(rf"[ {_MARKS}]+")
+# A sentence with fewer letters, such as "See above.", is also an innocent part of other sentences.
+# So it is removed only where it is a whole sentence.
+SHORT = 20
+
+
+def letters(text: str) -> str:
+    return "".join(_WORD.findall(text.casefold()))
+
+
+class SentenceRemover:
+    def __init__(self, texts: Iterable[str]):
+        sentences = (own for text in texts for own in split_sentences(normalize("NFC", text)))
+        self._sentences = set(map(letters, sentences)) - {""}
+        self._lengths: dict[str, set[int]] = defaultdict(set)  # by a sentence's first letters
+        for sentence in self._sentences:
+            if len(sentence) >= SHORT:
+                self._lengths[sentence[:SHORT]].add(len(sentence))
+        self.removed = 0
+
+    def __call__(self, text: str) -> str:
+        """`text` without the sentences. A sentence may run over several of its lines."""
+        lines = self._without_long_sentences(normalize("NFC", text)).splitlines()
+        return "\n".join(filter(None, map(self._without_short_sentences, lines)))
+
+    def _without_long_sentences(self, text: str) -> str:
+        words = list(_WORD.finditer(text))
+        spellings = [letters(word[0]) for word in words]
+        stream = "".join(spellings)
+        ends = list(accumulate(map(len, spellings)))  # where each word ends in the stream
+        kept, position = [], 0
+        for word, spelling, end in zip(words, spellings, ends, strict=True):
+            start = end - len(spelling)
+            for length in sorted(self._lengths.get(stream[start : start + SHORT], ())):
+                sentence = stream[start : start + length]
+                if len(sentence) == length and sentence in self._sentences:
+                    kept.append(text[position : word.start()])
+                    last_word = words[bisect_left(ends, start + length)]
+                    closing = _PUNCTUATION.match(text, last_word.end())
+                    position = max(position, closing.end() if closing else last_word.end())
+                    self.removed += 1
+        return "".join([*kept, text[position:]])
+
+    def _without_short_sentences(self, line: str) -> str:
+        sentences = list(split_sentences(line))
+        kept = [sentence for sentence in sentences if letters(sentence) not in self._sentences]
+        if len(kept) == len(sentences):
+            return line
+        self.removed += len(sentences) - len(kept)
+        return " ".join(kept)

@@ -10,9 +10,8 @@ import numpy as np
 from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.report import InputError
-from spanbert_lite.storage import read_versioned, write_json
-from spanbert_lite.text.cache import Corpus, corpus_sentences, pieces_bar
-from spanbert_lite.text.entries import cached
+from spanbert_lite.storage import cached, read_versioned, write_json
+from spanbert_lite.text.corpus import Corpus, corpus_sentences, pieces_bar
 from spanbert_lite.text.tokenizer import TextEncoder
 
 FORMAT_VERSION = 1

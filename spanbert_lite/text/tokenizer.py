@@ -1,4 +1,7 @@
-"""Load a tokenizer safely, and use it on text that may hold anything."""
+"""Load a tokenizer safely, and use it on text that may hold anything.
+
+Rows of unequal length to one array.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +11,10 @@ import numpy as np
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer, BertTokenizer, PreTrainedTokenizerBase
 
+from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, warn
 from spanbert_lite.storage import read_json
-from spanbert_lite.text.hub import model_folder
-from spanbert_lite.text.segmentation import after_marks
+from spanbert_lite.text.words import after_marks
 
 
 def load_tokenizer(model: str | Path) -> PreTrainedTokenizerBase:
@@ -148,3 +151,17 @@ class Frame:
         types = np.zeros_like(ids)
         types[len(ids) - len(b) - len(self.after) :] = self.second_type
         return {"input_ids": ids, "token_type_ids": types}
+
+
+def pad_rows(rows: Sequence[Any], value: int, length: int = 0) -> np.ndarray:
+    """Of whole numbers, unless the rows are of float32. `length` is the least for the last axis.
+
+    A row may itself be a matrix, and then both of its axes are padded.
+    """
+    kind = np.float32 if getattr(rows[0], "dtype", None) == np.float32 else np.int64
+    shapes = [row.shape if isinstance(row, np.ndarray) else (len(row),) for row in rows]
+    *outer, last = map(max, zip(*shapes, strict=True))
+    padded = np.full((len(rows), *outer, max(length, last)), value, kind)
+    for b, row in enumerate(rows):
+        padded[b][tuple(map(slice, shapes[b]))] = row
+    return padded

@@ -11,8 +11,7 @@ from transformers import BertTokenizer, PreTrainedTokenizerBase
 
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.report import say
-from spanbert_lite.storage import read_versioned, write_json
-from spanbert_lite.text.entries import cached, digest
+from spanbert_lite.storage import cached, digest, read_versioned, write_json
 
 FORMAT_VERSION = 1  # raise it whenever the same text would give another vocabulary
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]

@@ -11,8 +11,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from spanbert_lite.report import say
+from spanbert_lite.training.devices import set_dropout
 from spanbert_lite.training.job import Batch, Job
-from spanbert_lite.training.memory import set_dropout
 from spanbert_lite.training.runs import Run
 from spanbert_lite.training.schedule import Schedule
 from spanbert_lite.training.settings import TrainingSettings

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from spanbert_lite.models.cards import CARD
 from spanbert_lite.report import InputError
 from spanbert_lite.storage import make_writable
-from spanbert_lite.training.cards import CARD
 from spanbert_lite.training.checkpoints import MANIFEST, list_checkpoints, step_folders
 from spanbert_lite.training.runs import RUN_FILES
 from spanbert_lite.training.settings import TrainingSettings

@@ -10,7 +10,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
-from spanbert_lite.text.padding import pad_rows
+from spanbert_lite.text.tokenizer import pad_rows
 
 
 @dataclass

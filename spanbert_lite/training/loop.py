@@ -15,12 +15,17 @@ from accelerate import Accelerator
 from spanbert_lite.report import InputError, say
 from spanbert_lite.training import backups
 from spanbert_lite.training.checkpoints import load_checkpoint, recovery_advice, save_checkpoint
+from spanbert_lite.training.devices import (
+    explaining_memory,
+    set_dropout,
+    total,
+    training_cure,
+    wait_for_everyone,
+)
 from spanbert_lite.training.feeding import Update, feed
 from spanbert_lite.training.interrupts import Stopped, deferred_interrupt
 from spanbert_lite.training.job import Batch, Job
 from spanbert_lite.training.kernels import compile_layers
-from spanbert_lite.training.memory import explaining_memory, set_dropout, training_cure
-from spanbert_lite.training.processes import total, wait_for_everyone
 from spanbert_lite.training.progress import Progress, describe, progress_bar
 from spanbert_lite.training.schedule import Schedule
 from spanbert_lite.training.settings import TrainingSettings

@@ -10,6 +10,7 @@ from typing import Any
 
 from spanbert_lite import __version__
 from spanbert_lite.display.plots import loss_plot
+from spanbert_lite.models.cards import CARD, SECOND_CARD, is_users_text
 from spanbert_lite.report import InputError, is_main_process, say, shown, warn
 from spanbert_lite.storage import (
     explaining_failure,
@@ -18,7 +19,6 @@ from spanbert_lite.storage import (
     scratch_folder,
     write_json,
 )
-from spanbert_lite.training.cards import CARD, SECOND_CARD, is_users_text
 from spanbert_lite.training.checkpoints import (
     MANIFEST,
     list_checkpoints,

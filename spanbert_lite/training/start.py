@@ -17,13 +17,18 @@ from spanbert_lite.training.checkpoints import (
     remove_abandoned,
     remove_checkpoints,
 )
+from spanbert_lite.training.devices import (
+    checkpoint_gradients,
+    explaining_memory,
+    own_accelerator,
+    require_agreement,
+    require_shared,
+    training_cure,
+)
 from spanbert_lite.training.estimate import dry_run
 from spanbert_lite.training.folders import claim, locked
-from spanbert_lite.training.hardware import own_accelerator
 from spanbert_lite.training.job import Job
 from spanbert_lite.training.kernels import speed_up
-from spanbert_lite.training.memory import checkpoint_gradients, explaining_memory, training_cure
-from spanbert_lite.training.processes import require_agreement, require_shared
 from spanbert_lite.training.runs import Run, read_manifest
 from spanbert_lite.training.settings import TrainingSettings, flag
 

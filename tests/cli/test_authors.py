@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import spanbert_lite as sl
-from spanbert_lite.cli.authors import run as authors
-from spanbert_lite.cli.authors.flags import TacredFlags
+from spanbert_lite.cli import authors
+from spanbert_lite.cli.authors import TacredFlags
 from tests.helpers import QUESTIONS, SAMPLES, command, glue_file, tiny_stock
 
 TRAIN = "--do_train --do_eval --train_batch_size 32 --eval_batch_size 32 --learning_rate 2e-5"

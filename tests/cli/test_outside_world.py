@@ -9,9 +9,9 @@ from huggingface_hub.errors import GatedRepoError
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from spanbert_lite.formats.catalogue import catalogue
-from spanbert_lite.text import hub
-from spanbert_lite.workshop import doctor, torch_build
+from spanbert_lite.course.catalogue import catalogue
+from spanbert_lite.course.workshop import doctor, torch_build
+from spanbert_lite.models import hub
 from tests.helpers import QUESTIONS, SAMPLES, as_flags
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"

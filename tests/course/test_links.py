@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from spanbert_lite.course.links import draw_confusion, open_cell
-from spanbert_lite.formats.relations import Relation
+from spanbert_lite.tasks.relation.data import Relation
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from spanbert_lite.course.project import (
     run_name,
     usable_questions,
 )
-from spanbert_lite.formats.qa import Question
+from spanbert_lite.tasks.qa.data import Question
 
 ROWS = "Who?,Oda rowed.,Oda\n,Oda rowed.,Oda\nWhy?,Oda rowed.,fog\nWhen?,Oda rowed.,\n"
 

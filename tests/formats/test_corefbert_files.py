@@ -4,10 +4,9 @@ import random
 import pytest
 
 from spanbert_lite import InputError
-from spanbert_lite.formats.claims import checked_claims, read_claims
-from spanbert_lite.formats.docred import read_articles
-from spanbert_lite.formats.fever import read_verdicts
-from spanbert_lite.formats.pronouns import checked_pronouns, read_pronouns
+from spanbert_lite.tasks.doc_relation.data import read_articles
+from spanbert_lite.tasks.pronoun.data import checked_pronouns, read_pronouns
+from spanbert_lite.tasks.verify.data import checked_claims, read_claims, read_verdicts
 from tests.helpers import SAMPLES, command, written
 
 FILES = {

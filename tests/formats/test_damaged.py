@@ -11,21 +11,19 @@ import pytest
 from spanbert_lite import InputError
 from spanbert_lite.cli.check import CheckSettings, check
 from spanbert_lite.formats import files
-from spanbert_lite.formats.choices import read_choices
-from spanbert_lite.formats.claims import read_claims
 from spanbert_lite.formats.corpus import read_corpus
-from spanbert_lite.formats.descriptions import read_descriptions
-from spanbert_lite.formats.docred import read_articles, read_predicted_facts
-from spanbert_lite.formats.documents import read_documents
-from spanbert_lite.formats.entities import read_sentences
-from spanbert_lite.formats.fever import page_sentences, read_verdicts
-from spanbert_lite.formats.json_text import DEEPEST, BadJsonError, parse_json
-from spanbert_lite.formats.label_lists import read_label_list
-from spanbert_lite.formats.pronouns import read_gap_predictions, read_pronouns
-from spanbert_lite.formats.qa import read_predictions, read_questions
-from spanbert_lite.formats.relations import read_relations
-from spanbert_lite.formats.texts import read_texts
-from spanbert_lite.formats.wiki import read_pages
+from spanbert_lite.formats.files import DEEPEST, BadJsonError, parse_json
+from spanbert_lite.formats.labels import read_descriptions, read_label_list
+from spanbert_lite.formats.wikitext import read_pages
+from spanbert_lite.tasks.choice.data import read_choices
+from spanbert_lite.tasks.classify.data import read_texts
+from spanbert_lite.tasks.coref.data import read_documents
+from spanbert_lite.tasks.doc_relation.data import read_articles, read_predicted_facts
+from spanbert_lite.tasks.ner.data import read_sentences
+from spanbert_lite.tasks.pronoun.data import read_gap_predictions, read_pronouns
+from spanbert_lite.tasks.qa.data import read_predictions, read_questions
+from spanbert_lite.tasks.relation.data import read_relations
+from spanbert_lite.tasks.verify.data import page_sentences, read_claims, read_verdicts
 from tests.helpers import GLUE, SAMPLES
 
 READERS = {  # by a pattern for the names of their samples

@@ -7,11 +7,11 @@ from seqeval.metrics import f1_score, precision_score, recall_score
 
 import spanbert_lite as sl
 from spanbert_lite.formats.bio import spans_of_tags, tag_columns
-from spanbert_lite.formats.choices import checked_choices, read_choices
-from spanbert_lite.formats.descriptions import read_descriptions
-from spanbert_lite.formats.entities import checked_sentences, read_sentences
-from spanbert_lite.formats.recognise import task_of
-from spanbert_lite.text.segmentation import words_of
+from spanbert_lite.formats.labels import read_descriptions
+from spanbert_lite.tasks.choice.data import checked_choices, read_choices
+from spanbert_lite.tasks.ner.data import checked_sentences, read_sentences
+from spanbert_lite.tasks.recognise import task_of
+from spanbert_lite.text.words import words_of
 from tests.helpers import SAMPLES, command, written
 
 

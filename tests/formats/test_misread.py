@@ -6,11 +6,11 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.formats import files, records
-from spanbert_lite.formats.choices import checked_choices
-from spanbert_lite.formats.claims import checked_claims
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.formats.files import list_files
-from spanbert_lite.formats.texts import checked_texts
+from spanbert_lite.tasks.choice.data import checked_choices
+from spanbert_lite.tasks.classify.data import checked_texts
+from spanbert_lite.tasks.verify.data import checked_claims
 from tests.helpers import command, written
 
 

@@ -7,7 +7,7 @@ import torch
 import spanbert_lite as sl
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.settings import PretrainSettings
-from spanbert_lite.text.cache import load_corpus
+from spanbert_lite.text.corpus import load_corpus
 from spanbert_lite.text.tokenizer import structural_ids
 from tests.helpers import LINES
 

@@ -14,8 +14,8 @@ from transformers import (
 )
 
 import spanbert_lite as sl
-from spanbert_lite.training.cards import lineage
-from spanbert_lite.training.encoders import bert_config
+from spanbert_lite.models.cards import lineage
+from spanbert_lite.models.encoders import bert_config
 from tests.helpers import FAMILIES, LINES, gradients, weights
 
 

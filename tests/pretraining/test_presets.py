@@ -53,6 +53,6 @@ def test_prepare_leaves_pretrain_nothing_to_tokenise(quick, tmp_path, monkeypatc
     for flags, _ in recipes:
         main(["prepare", *as_flags({"corpus": quick["corpus"], **flags})])
         assert json.loads(capsys.readouterr().out)["corpus"]["documents"] == 20
-    monkeypatch.delattr("spanbert_lite.text.entries.atomic_folder")
+    monkeypatch.delattr("spanbert_lite.storage.atomic_folder")
     for _, changes in recipes:
         assert sl.pretrain(**quick | changes, overwrite=True).metrics["steps"] == 6

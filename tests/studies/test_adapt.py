@@ -6,16 +6,16 @@ from scipy import stats
 
 import spanbert_lite as sl
 from spanbert_lite.formats.corpus import read_corpus
-from spanbert_lite.formats.entities import checked_sentences
-from spanbert_lite.formats.qa import checked_questions
-from spanbert_lite.formats.texts import Text
 from spanbert_lite.studies import adapt as module
 from spanbert_lite.studies import finetuning
 from spanbert_lite.studies.adapt_data import hold_out, read_examples
 from spanbert_lite.studies.intervals import interval
 from spanbert_lite.studies.settings import AdaptSettings
+from spanbert_lite.tasks.classify.data import Text
+from spanbert_lite.tasks.ner.data import checked_sentences
+from spanbert_lite.tasks.qa.data import checked_questions
 from spanbert_lite.tasks.registry import task_class
-from spanbert_lite.text.overlap import letters
+from spanbert_lite.text.sentences import letters
 from spanbert_lite.training import loop
 from spanbert_lite.training.interrupts import Stopped
 from tests.helpers import ARTICLES, QUESTIONS, SAMPLES, command, weights

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import spanbert_lite as sl
-from spanbert_lite.formats.entities import checked_sentences
 from spanbert_lite.loading import load_task
 from spanbert_lite.tasks import settings
+from spanbert_lite.tasks.ner.data import checked_sentences
 from tests.helpers import ARTICLES, SAMPLES, command, qa_row, stopped_then_resumed, written
 
 ENTITIES = SAMPLES / "entities.conll"

@@ -8,9 +8,9 @@ import transformers
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from spanbert_lite.formats.entities import checked_sentences
-from spanbert_lite.formats.qa import checked_questions
 from spanbert_lite.loading import new_task
+from spanbert_lite.tasks.ner.data import checked_sentences
+from spanbert_lite.tasks.qa.data import checked_questions
 from tests.helpers import (
     QUESTIONS,
     SAMPLES,

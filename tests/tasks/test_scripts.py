@@ -8,8 +8,8 @@ import transformers
 from transformers import AutoTokenizer, BertTokenizer
 
 import spanbert_lite as sl
-from spanbert_lite.formats.entities import checked_sentences
-from spanbert_lite.formats.qa import read_questions
+from spanbert_lite.tasks.ner.data import checked_sentences
+from spanbert_lite.tasks.qa.data import read_questions
 from tests.helpers import SAMPLES, command, qa_row, tiny_stock, written
 
 FIT = {"max_steps": 50, "learning_rate": 1e-2, "dropout": "never"}

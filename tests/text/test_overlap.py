@@ -1,6 +1,6 @@
 import pytest
 
-from spanbert_lite.text.overlap import SentenceRemover, letters
+from spanbert_lite.text.sentences import SentenceRemover, letters
 
 SCORED = ["The ferry did n't leave the café at dawn .", "See above .", "渡 轮 在 黎 明 离 开 。"]
 

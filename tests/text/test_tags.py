@@ -9,7 +9,7 @@ from spanbert_lite.cli.main import main
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.text import tags as module
-from spanbert_lite.text.cache import load_corpus
+from spanbert_lite.text.corpus import load_corpus
 from spanbert_lite.text.tags import BEGIN, INSIDE, OUTSIDE, piece_tags, with_tags
 from tests.helpers import ARTICLES
 

@@ -9,7 +9,8 @@ from accelerate import Accelerator
 import spanbert_lite as sl
 from spanbert_lite.pretraining.job import PretrainingJob
 from spanbert_lite.storage import read_json
-from spanbert_lite.training import checkpoints, hardware, loop
+from spanbert_lite.training import checkpoints, loop
+from spanbert_lite.training import devices as hardware
 from spanbert_lite.training.checkpoints import list_checkpoints
 from tests.helpers import LINES, tiny_stock, weights
 

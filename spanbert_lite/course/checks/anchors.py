@@ -13,8 +13,8 @@ from spanbert_lite.course.checks.modules import (
     randomised,
 )
 from spanbert_lite.course.exercises import compare, expect, expect_whole_numbers, read_only
-from spanbert_lite.formats.phrases import places_of
 from spanbert_lite.heads import span_matrix
+from spanbert_lite.text.words import places_of
 
 
 def hide_title(answer: Any) -> None:

@@ -22,7 +22,7 @@ from spanbert_lite.course.checks.pretraining import LOOP_HINTS, expect_weight, t
 from spanbert_lite.course.checks.primer import squared_error, toy_batches
 from spanbert_lite.course.exercises import compare, expect, expect_whole_numbers, read_only
 from spanbert_lite.masking.spans import Span
-from spanbert_lite.text.windows import Window, cut_windows
+from spanbert_lite.text.spans import Window, cut_windows
 
 
 def Reader(answer: Any) -> None:

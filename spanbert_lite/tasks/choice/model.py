@@ -9,9 +9,8 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoModelForMultipleChoice
 
 from spanbert_lite.heads.start_end import IMPOSSIBLE
-from spanbert_lite.training.encoders import load_stock_model, read_config
-from spanbert_lite.training.inputs import segment_inputs
-from spanbert_lite.training.weights import save_stock_model
+from spanbert_lite.models.encoders import load_stock_model, read_config, segment_inputs
+from spanbert_lite.models.folder import save_stock_model
 
 
 class ChoiceModel(nn.Module):

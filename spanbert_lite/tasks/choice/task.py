@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.choices import Choice, checked_choices
-from spanbert_lite.formats.label_lists import label_list
-from spanbert_lite.pretraining.pmr.model import context_pieces
+from spanbert_lite.formats.labels import label_list
+from spanbert_lite.pmr.model import context_pieces
 from spanbert_lite.report import InputError
 from spanbert_lite.studies.baselines import most_shared_words
 from spanbert_lite.tasks.arguments import one_string, strings
+from spanbert_lite.tasks.choice.data import Choice, checked_choices
 from spanbert_lite.tasks.choice.model import ChoiceModel
 from spanbert_lite.tasks.cls import Label, ranked
 from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.matrix.task import Rationale
 from spanbert_lite.tasks.task import Baseline, Feature, Task
-from spanbert_lite.text.padding import pad_rows
+from spanbert_lite.text.tokenizer import pad_rows
 
 
 @dataclass(frozen=True)

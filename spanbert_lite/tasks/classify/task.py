@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.label_lists import GLUE_HEADER, label_list
-from spanbert_lite.formats.texts import (
+from spanbert_lite.formats.labels import GLUE_HEADER, label_list
+from spanbert_lite.metrics.labels import GLUE_METRICS, score_classes, score_numbers
+from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.studies.baselines import commonest_label, commonest_rule
+from spanbert_lite.tasks.arguments import strings, with_labels
+from spanbert_lite.tasks.classify.data import (
     Text,
     are_numbers,
     checked_texts,
     require_clear_target,
     require_numbers,
 )
-from spanbert_lite.metrics.labels import GLUE_METRICS, score_classes, score_numbers
-from spanbert_lite.report import InputError, counted, say, warn
-from spanbert_lite.studies.baselines import commonest_label, commonest_rule
-from spanbert_lite.tasks.arguments import strings, with_labels
 from spanbert_lite.tasks.cls import ClsTask, Label
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.task import Baseline, Feature

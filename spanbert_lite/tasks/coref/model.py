@@ -9,9 +9,9 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from spanbert_lite.heads.span_ranking import Ranking, SpanRanker, antecedent_loss
+from spanbert_lite.models.encoders import load_encoder
+from spanbert_lite.models.folder import load_head, read_heads, save_encoder_and_head
 from spanbert_lite.tasks.coref.settings import SPAN_WIDTH
-from spanbert_lite.training.encoders import load_encoder
-from spanbert_lite.training.weights import load_head, read_heads, save_encoder_and_head
 
 SEGMENTS_AT_ONCE = 8
 PREFIX = "span_ranking."

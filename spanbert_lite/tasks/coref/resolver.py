@@ -10,12 +10,12 @@ import numpy as np
 import regex
 
 from spanbert_lite.display.html import coloured_clusters
-from spanbert_lite.formats.documents import Document
 from spanbert_lite.tasks.arguments import strings
+from spanbert_lite.tasks.coref.data import Document
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.task import Task
-from spanbert_lite.text.segmentation import LETTER, WORD
 from spanbert_lite.text.sentences import split_sentences
+from spanbert_lite.text.words import LETTER, WORD
 
 Span = tuple[int, int]
 

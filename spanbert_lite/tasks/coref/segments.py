@@ -7,9 +7,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from spanbert_lite.formats.documents import Document
-from spanbert_lite.text.segmentation import is_unspaced, words_of
+from spanbert_lite.tasks.coref.data import Document
 from spanbert_lite.text.tokenizer import Frame
+from spanbert_lite.text.words import is_unspaced, words_of
 
 
 @dataclass

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.documents import Document, as_conll, checked_documents
 from spanbert_lite.heads.span_ranking import GENRES, link
 from spanbert_lite.metrics import coreference
 from spanbert_lite.metrics.coreference import without_singletons
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import capitalised_runs, link_equal_text
+from spanbert_lite.tasks.coref.data import Document, as_conll, checked_documents
 from spanbert_lite.tasks.coref.model import CorefModel
 from spanbert_lite.tasks.coref.resolver import Resolution, Resolver
 from spanbert_lite.tasks.coref.segments import Segmented, by_character, candidate_spans, segmented

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spanbert_lite.display.html import table
-from spanbert_lite.formats.docred import Article, Entity
-from spanbert_lite.formats.phrases import places_of
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.arguments import character_span, is_span, one_string
+from spanbert_lite.tasks.doc_relation.data import Article, Entity
 from spanbert_lite.tasks.inference import infer
+from spanbert_lite.text.words import places_of
 
 
 @dataclass(frozen=True)

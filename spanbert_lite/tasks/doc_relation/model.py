@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spanbert_lite.heads.bilinear import BilinearHead, entity_states
-from spanbert_lite.training.encoders import load_encoder
-from spanbert_lite.training.inputs import encode_rows
-from spanbert_lite.training.weights import load_head, save_encoder_and_head
+from spanbert_lite.models.encoders import encode_rows, load_encoder
+from spanbert_lite.models.folder import load_head, save_encoder_and_head
 
 PAIRS_AT_ONCE = 1800  # also the most that training draws from one document
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.docred import Article, checked_articles
 from spanbert_lite.metrics import docred
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import facts_by_type
+from spanbert_lite.tasks.doc_relation.data import Article, checked_articles
 from spanbert_lite.tasks.doc_relation.extractor import Fact, FactExtractor
 from spanbert_lite.tasks.doc_relation.model import PAIRS_AT_ONCE, DocRelationModel
 from spanbert_lite.tasks.task import Baseline, Feature, Task
-from spanbert_lite.text.padding import pad_rows
-from spanbert_lite.text.windows import covering_pieces, cut_windows
+from spanbert_lite.text.spans import covering_pieces, cut_windows
+from spanbert_lite.text.tokenizer import pad_rows
 
 Scored = tuple[np.ndarray, np.ndarray]  # candidate facts (K, 3) as head, tail, label; scores (K,)
 

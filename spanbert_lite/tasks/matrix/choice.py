@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from spanbert_lite.formats.choices import Choice
-from spanbert_lite.pretraining.pmr.model import context_pieces, reading
+from spanbert_lite.pmr.model import context_pieces, reading
+from spanbert_lite.tasks.choice.data import Choice
 from spanbert_lite.tasks.choice.task import ChoiceTask, Option
 from spanbert_lite.tasks.cls import ranked
 from spanbert_lite.tasks.matrix.task import MatrixTask, judged

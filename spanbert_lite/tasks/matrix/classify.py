@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.display.html import paragraph
-from spanbert_lite.formats.texts import Text
-from spanbert_lite.pretraining.pmr.model import context_pieces, reading
+from spanbert_lite.pmr.model import context_pieces, reading
 from spanbert_lite.report import InputError
+from spanbert_lite.tasks.classify.data import Text
 from spanbert_lite.tasks.classify.task import ClassifyTask
 from spanbert_lite.tasks.cls import Label, ranked
 from spanbert_lite.tasks.matrix.task import DescribedTask, Rationale, judged

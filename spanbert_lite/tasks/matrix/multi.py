@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanbert_lite.formats.recognise import task_of
 from spanbert_lite.formats.records import is_file
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.matrix.task import MatrixTask
+from spanbert_lite.tasks.recognise import task_of
 from spanbert_lite.tasks.registry import MATRIX_TASKS, default_options, task_class
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Baseline, Feature, Task

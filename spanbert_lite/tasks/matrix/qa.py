@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.qa import Question
-from spanbert_lite.pretraining.pmr.model import UNKNOWN, context_pieces
+from spanbert_lite.pmr.model import UNKNOWN, context_pieces
 from spanbert_lite.tasks.matrix.task import MatrixTask
+from spanbert_lite.tasks.qa.data import Question
 from spanbert_lite.tasks.qa.decoding import Candidates, best_in_bands
 from spanbert_lite.tasks.qa.several import distinct_spans
 from spanbert_lite.tasks.qa.task import CANDIDATES, QaTask

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.descriptions import read_descriptions
+from spanbert_lite.formats.labels import read_descriptions
 from spanbert_lite.formats.records import is_file
-from spanbert_lite.pretraining.pmr.model import PmrModel, Span, target_counts
+from spanbert_lite.pmr.model import PmrModel, Span, target_counts
 from spanbert_lite.report import InputError, say, warn
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Feature, Task

@@ -9,15 +9,15 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoModelForTokenClassification
 
 from spanbert_lite.heads.crf import Crf
-from spanbert_lite.pretraining.weights import stored_weights
-from spanbert_lite.training.checkpoints import save_tensors
-from spanbert_lite.training.encoders import load_stock_model, read_config
-from spanbert_lite.training.runs import HEADS_FILE
-from spanbert_lite.training.weights import (
+from spanbert_lite.models.encoders import load_stock_model, read_config
+from spanbert_lite.models.families import stored_weights
+from spanbert_lite.models.folder import (
     load_first_labels,
     load_head,
     save_stock_model,
 )
+from spanbert_lite.training.checkpoints import save_tensors
+from spanbert_lite.training.runs import HEADS_FILE
 
 
 class TagModel(nn.Module):

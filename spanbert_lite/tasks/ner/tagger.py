@@ -6,11 +6,11 @@ from numbers import Real
 from typing import Any
 
 from spanbert_lite.display.html import labelled_spans
-from spanbert_lite.formats.entities import Sentence
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.arguments import strings, with_labels
 from spanbert_lite.tasks.inference import infer
-from spanbert_lite.text.segmentation import units_of
+from spanbert_lite.tasks.ner.data import Sentence
+from spanbert_lite.text.words import units_of
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.formats.bio import TAG, spans_of_tags
-from spanbert_lite.formats.entities import Sentence
+from spanbert_lite.models.encoders import read_config
 from spanbert_lite.report import warn
+from spanbert_lite.tasks.ner.data import Sentence
 from spanbert_lite.tasks.ner.model import TagModel
 from spanbert_lite.tasks.ner.task import Found, NerTask, without_overlaps
 from spanbert_lite.tasks.task import Feature
-from spanbert_lite.text.windows import covering_pieces, cut_windows, most_context
-from spanbert_lite.training.encoders import read_config
+from spanbert_lite.text.spans import covering_pieces, cut_windows, most_context
 
 
 class TaggingTask(NerTask):

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spanbert_lite.formats.bio import Mention
-from spanbert_lite.formats.entities import Sentence, as_predictions, checked_sentences, is_nested
 from spanbert_lite.metrics import entities
-from spanbert_lite.pretraining.pmr.model import Span, context_pieces
+from spanbert_lite.pmr.model import Span, context_pieces
 from spanbert_lite.report import InputError, say, warn
 from spanbert_lite.studies.baselines import known_entities
+from spanbert_lite.tasks.ner.data import Sentence, as_predictions, checked_sentences, is_nested
 from spanbert_lite.tasks.ner.tagger import Tagger
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Baseline, Task
-from spanbert_lite.text.segmentation import spaced, with_whole_korean_words
-from spanbert_lite.text.windows import covering_pieces
+from spanbert_lite.text.spans import covering_pieces
+from spanbert_lite.text.words import spaced, with_whole_korean_words
 
 WINDOW = 192
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from spanbert_lite.models.encoders import encode_rows
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.saving import load_model
 from spanbert_lite.report import InputError
-from spanbert_lite.training.inputs import encode_rows
 
 
 def pronoun_loss(s: Tensor, present: Tensor, label: Tensor, alpha: float, beta: float) -> Tensor:

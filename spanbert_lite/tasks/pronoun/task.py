@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from spanbert_lite.display.html import table
-from spanbert_lite.formats.label_lists import label_list
-from spanbert_lite.formats.pronouns import NEITHER, Pronoun, checked_pronouns
+from spanbert_lite.formats.labels import label_list
 from spanbert_lite.metrics.pronouns import score_gap, score_winograd
 from spanbert_lite.pretraining.saving import save_model
 from spanbert_lite.report import InputError, counted, say, warn
@@ -18,10 +17,11 @@ from spanbert_lite.studies.baselines import nearest_candidate
 from spanbert_lite.tasks.arguments import character_span, one_string, strings
 from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.pronoun.data import NEITHER, Pronoun, checked_pronouns
 from spanbert_lite.tasks.pronoun.model import PronounModel
 from spanbert_lite.tasks.pronoun.wording import in_place
 from spanbert_lite.tasks.task import Baseline, Feature, Task
-from spanbert_lite.text.padding import pad_rows
+from spanbert_lite.text.tokenizer import pad_rows
 
 
 class PronounTask(Task):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from spanbert_lite.text.windows import Window, most_context
+from spanbert_lite.text.spans import Window, most_context
 
 Offsets = Sequence[tuple[int, int]]
 

@@ -10,9 +10,8 @@ from transformers import AutoModelForQuestionAnswering
 from spanbert_lite.heads.crf import B, I, OneAnswerCrf
 from spanbert_lite.heads.multi_span import MultiSpanHead, multi_span_loss
 from spanbert_lite.heads.start_end import start_end_loss, start_end_scores
-from spanbert_lite.training.encoders import load_stock_model
-from spanbert_lite.training.inputs import segment_inputs
-from spanbert_lite.training.weights import load_head, save_encoder_and_head, save_stock_model
+from spanbert_lite.models.encoders import load_stock_model, segment_inputs
+from spanbert_lite.models.folder import load_head, save_encoder_and_head, save_stock_model
 
 
 class CrfHead(nn.Module):

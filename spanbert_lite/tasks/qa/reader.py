@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.display.html import highlighted, paragraph
-from spanbert_lite.formats.qa import Question
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.arguments import strings
 from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.qa.data import Question
 from spanbert_lite.tasks.qa.decoding import Candidates
 from spanbert_lite.tasks.task import Task
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from spanbert_lite.heads.crf import B, I
 from spanbert_lite.tasks.qa.decoding import Offsets
-from spanbert_lite.text.windows import Window
+from spanbert_lite.text.spans import Window
 
 Scored = tuple[int, int, float]  # [start, end) in characters, and a score
 

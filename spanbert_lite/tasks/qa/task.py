@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.qa import Question, checked_questions, look_like_alternatives, references
 from spanbert_lite.metrics import quoref, squad
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.studies.baselines import commonest_name
+from spanbert_lite.tasks.qa.data import (
+    Question,
+    checked_questions,
+    look_like_alternatives,
+    references,
+)
 from spanbert_lite.tasks.qa.decoding import Candidates, best_spans
 from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.tasks.qa.reader import Reader
@@ -19,7 +24,7 @@ from spanbert_lite.tasks.qa.settings import WINDOW
 from spanbert_lite.tasks.qa.several import answer_count, distinct_spans, tagged_spans
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Baseline, Feature, Task
-from spanbert_lite.text.windows import covering_pieces, cut_windows
+from spanbert_lite.text.spans import covering_pieces, cut_windows
 
 NO_ANSWER, UNLABELLED = (0, 0), (-1, -1)
 DOC_STRIDE = 128

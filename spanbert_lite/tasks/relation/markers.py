@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenizers import AddedToken
 
-from spanbert_lite.formats.relations import Relation
+from spanbert_lite.tasks.relation.data import Relation
 
 if TYPE_CHECKING:  # the command line imports this module before it needs transformers
     from spanbert_lite.text.tokenizer import TextEncoder

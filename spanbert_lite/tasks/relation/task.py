@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.formats.findings import UnreadableError
-from spanbert_lite.formats.label_lists import label_list
-from spanbert_lite.formats.relations import (
-    Relation,
-    Span,
-    checked_relations,
-    negative_label,
-    require_known_negative,
-)
+from spanbert_lite.formats.labels import label_list
 from spanbert_lite.metrics import relations
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import commonest_label, commonest_rule
 from spanbert_lite.tasks.arguments import character_span, strings
 from spanbert_lite.tasks.cls import ClsTask, Label
 from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.relation.data import (
+    Relation,
+    Span,
+    checked_relations,
+    negative_label,
+    require_known_negative,
+)
 from spanbert_lite.tasks.relation.markers import assign_markers, mark, marker_ids, type_markers
 from spanbert_lite.tasks.task import Baseline, Feature
 from spanbert_lite.training.runs import read_manifest

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from spanbert_lite.heads.kgat import Kgat
-from spanbert_lite.training.encoders import load_encoder
-from spanbert_lite.training.inputs import encode_rows
-from spanbert_lite.training.weights import load_head, save_encoder_and_head
+from spanbert_lite.models.encoders import encode_rows, load_encoder
+from spanbert_lite.models.folder import load_head, save_encoder_and_head
 
 CLAIM, EVIDENCE = 1, 2
 

@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.claims import Claim, checked_claims, with_sentences
-from spanbert_lite.formats.fever import page_title
 from spanbert_lite.metrics import fever
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.studies.baselines import commonest_label, commonest_rule
 from spanbert_lite.tasks.cls import ClsTask
 from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.task import Baseline, Feature
+from spanbert_lite.tasks.verify.data import Claim, checked_claims, page_title, with_sentences
 from spanbert_lite.tasks.verify.model import CLAIM, EVIDENCE, KgatModel
 from spanbert_lite.tasks.verify.verifier import Verdict, Verifier
-from spanbert_lite.text.padding import pad_rows
-from spanbert_lite.text.windows import trimmed_lengths
+from spanbert_lite.text.spans import trimmed_lengths
+from spanbert_lite.text.tokenizer import pad_rows
 
 
 class VerifyTask(ClsTask):

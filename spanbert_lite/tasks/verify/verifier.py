@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spanbert_lite.display.html import table
-from spanbert_lite.formats.claims import Claim, Evidence
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.arguments import one_string
 from spanbert_lite.tasks.cls import Label
 from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.verify.data import Claim, Evidence
 
 
 @dataclass(frozen=True)

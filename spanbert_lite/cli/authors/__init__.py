@@ -1,1 +1,0 @@
-"""The commands of the SpanBERT authors, translated to our settings."""

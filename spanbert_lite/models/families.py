@@ -1,0 +1,145 @@
+"""Where the heads' weights lie in other people's checkpoints."""
+
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from transformers import BertForMaskedLM
+from transformers.activations import get_activation
+
+from spanbert_lite.heads.mlm import MlmHead
+from spanbert_lite.models.encoders import bert_config, require_encoder
+from spanbert_lite.models.hub import model_folder
+from spanbert_lite.report import InputError
+from spanbert_lite.text.tokenizer import has_vocabulary, load_tokenizer
+
+BERT_NSP_KEYS = {
+    f"nsp.{ours}.{kind}": f"{theirs}.{kind}"
+    for ours, theirs in [("pooler", "bert.pooler.dense"), ("classifier", "cls.seq_relationship")]
+    for kind in ("weight", "bias")
+}
+AUTHORS_TOKENIZER = "google-bert/bert-base-cased"
+_AUTHORS_SBO = "cls.pair_target_predictions."
+
+
+def adopt_mlm_head(stock: Any) -> tuple[MlmHead, dict[str, str]]:
+    """Our MLM head on a transformers model's own layers, and their keys in that family.
+
+    Families name these layers differently, but each has one Linear and one LayerNorm between its
+    encoder and its decoder. A trial input proves that we have put them together rightly.
+    """
+    decoder = stock.get_output_embeddings()
+    skipped = {decoder, *stock.base_model.modules()}
+    layers = [
+        module
+        for name, module in stock.named_modules()
+        if module not in skipped and "seq_relationship" not in name
+    ]
+    dense = [layer for layer in layers if isinstance(layer, nn.Linear)]
+    norm = [layer for layer in layers if isinstance(layer, nn.LayerNorm)]
+    if len(dense) == len(norm) == 1 and getattr(decoder, "bias", None) is not None:
+        config = stock.config
+        name = getattr(config, "hidden_act", None) or getattr(config, "activation", "gelu")
+        head = MlmHead(dense[0], get_activation(name), norm[0], decoder.bias)
+        trial = torch.arange(4, 8)[None]
+        with torch.no_grad():
+            theirs = stock.eval()(trial)[0]
+            y = head(stock.base_model(trial)[0])
+            ours = y @ stock.get_input_embeddings().weight.T + head.bias
+        if torch.allclose(ours, theirs, atol=1e-3):
+            keys = {parameter: key for key, parameter in stock.named_parameters()}
+            return head, {f"mlm.{name}": keys[p] for name, p in head.named_parameters()}
+    raise InputError(
+        f"This {stock.config.model_type} model has no BERT-style MLM head with tied embeddings, "
+        "or its weights are not finite. Use a BERT, RoBERTa, DistilBERT or ALBERT model."
+    )
+
+
+def authors_file(path: Path) -> Path | None:
+    """The state dict in the authors' with-head download, if `path` is that file or its folder."""
+    if path.is_file():
+        return path
+    is_theirs = (path / "model.pt").is_file() and not (path / "model.safetensors").exists()
+    return path / "model.pt" if is_theirs else None
+
+
+def load_authors_model(file: Path) -> tuple[BertForMaskedLM, set[str], dict[str, Tensor]]:
+    """The model, the keys that its file lacks, and the SBO head's weights under our keys."""
+    try:
+        stored = torch.load(file, map_location="cpu", weights_only=True)
+        state = {_renamed(key): tensor.float() for key, tensor in stored.items()}
+        vocab_size, hidden_size = state["bert.embeddings.word_embeddings.weight"].shape
+        config = bert_config(  # the file comes without one, but its shapes tell it
+            layers=sum(key.endswith("attention.self.query.weight") for key in state),
+            hidden_size=hidden_size,
+            vocab_size=vocab_size,
+            intermediate_size=len(state["bert.encoder.layer.0.intermediate.dense.weight"]),
+            max_position_embeddings=len(state["bert.embeddings.position_embeddings.weight"]),
+            type_vocab_size=len(state["bert.embeddings.token_type_embeddings.weight"]),
+        )
+        stock = BertForMaskedLM(config)
+        missing = set(stock.load_state_dict(state, strict=False).missing_keys)
+    except Exception as error:  # unpickling raises many kinds
+        raise InputError(
+            f"is not the authors' model.pt, a flat dict of tensors ({type(error).__name__}). "
+            "Unpack their archive and name that file, or name a Hugging Face model's folder.",
+            file,
+        ) from None
+    require_encoder(stock, missing, file)
+    sbo = {
+        "sbo." + key.removeprefix(_AUTHORS_SBO).removeprefix("mlp_layer_norm."): tensor
+        for key, tensor in state.items()
+        if key.startswith(_AUTHORS_SBO) and not key.endswith("decoder.weight")  # that is E again
+    }
+    return stock, missing, sbo
+
+
+def stored_weights(folder: Path, prefix: str) -> dict[str, Tensor]:
+    """The weights of a head that transformers would pass over, less their prefix."""
+    found: dict[str, Tensor] = {}
+    safe = sorted(folder.glob("model*.safetensors"))
+    for file in safe or sorted(folder.glob("pytorch_model*.bin")):
+        try:
+            mapped = zipfile.is_zipfile(file)  # then only what we take is read
+            state = (
+                load_file(file) if safe else torch.load(file, "cpu", weights_only=True, mmap=mapped)
+            )
+            found |= {k[len(prefix) :]: t.float() for k, t in state.items() if k.startswith(prefix)}
+        except Exception as error:  # unpickling raises many kinds
+            raise InputError(
+                f"cannot be loaded ({type(error).__name__}). Restore it.", file
+            ) from None
+    return found
+
+
+def _renamed(key: str) -> str:
+    key = key.removeprefix("decoder.")  # the leading one only
+    return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", key))
+
+
+def tokenizer_for(model: str | Path, vocab_size: int, named: str | Path | None = None) -> Any:
+    """The tokenizer that goes with a model. The authors' model.pt comes without one."""
+    folder = model_folder(model)
+    if file := authors_file(folder):
+        folder = file.parent
+    has_own = has_vocabulary(folder)
+    own = folder if file else model
+    source = named or (AUTHORS_TOKENIZER if file and not has_own else own)
+    tokenizer = load_tokenizer(source)
+    if named and has_own and tokenizer.get_vocab() != load_tokenizer(own).get_vocab():
+        raise InputError(
+            "is not the vocabulary that the model was trained with, so its ids would mean other "
+            "tokens. Leave out --tokenizer.",
+            named,
+        )
+    if not 0.95 * vocab_size <= len(tokenizer) <= vocab_size:  # some models pad their matrix
+        raise InputError(
+            f"has {len(tokenizer):,} pieces, but the model embeds {vocab_size:,}. "
+            "Name the model's own tokenizer with --tokenizer.",
+            source,
+        )
+    return tokenizer

@@ -1,0 +1,120 @@
+"""An encoder with PMR's extractor. Pre-training and every task use this one model."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from spanbert_lite.heads import span_matrix
+from spanbert_lite.models.encoders import load_encoder, segment_inputs
+from spanbert_lite.models.families import stored_weights
+from spanbert_lite.models.folder import load_head, save_encoder_and_head
+from spanbert_lite.report import InputError
+from spanbert_lite.text.tokenizer import Frame, TextEncoder
+from spanbert_lite.training.runs import read_manifest
+
+PREFIX = "span_transfer."  # the extractor's name in the released checkpoints
+UNKNOWN = -1
+Span = tuple[int, int]
+
+
+class PmrModel(nn.Module):
+    def __init__(self, folder: Path, loss: Literal["softmax", "bce"], max_answer_length: int = 30):
+        super().__init__()
+        self.encoder, self.loss, self.width = load_encoder(folder), loss, max_answer_length
+        config = self.encoder.config
+        inner_size = getattr(config, "projection_intermediate_hidden_size", 1024)
+        self.extractor = span_matrix.SpanMatrixHead(config.hidden_size, inner_size)
+        self.had_head = load_head(self.extractor, PREFIX, folder)
+        if not read_manifest(folder) and (released := stored_weights(folder, PREFIX)):
+            try:
+                self.extractor.load_state_dict(released)
+            except RuntimeError:
+                raise InputError("has an extractor that its config does not fit.", folder) from None
+            self.had_head = True
+
+    def logits(self, input_ids: Tensor, attention_mask: Tensor, context: Tensor) -> Tensor:
+        """(B, T, T)"""
+        positions = torch.arange(input_ids.shape[1], device=input_ids.device)
+        segments = segment_inputs(self.encoder, (positions >= context[:, :1]) * attention_mask)
+        return self.extractor(self.encoder(input_ids, attention_mask=attention_mask, **segments)[0])
+
+    def forward(
+        self,
+        input_ids: Tensor,  # (B, T): [CLS] query [SEP] context [SEP]
+        attention_mask: Tensor,  # (B, T)
+        context: Tensor,  # (B, 2): its [start, end) in the input
+        answers: Tensor,  # (B, 2·S): each one's s, e, then zeros; UNKNOWN if spans are not trained
+        relevant: Tensor,  # (B, 1): 1 if the context answers the query, 0 if not, or UNKNOWN
+    ) -> dict[str, Any]:
+        logits, T = self.logits(input_ids, attention_mask, context), input_ids.shape[1]
+        positions = torch.arange(T, device=input_ids.device)
+        in_context = (positions >= context[:, :1]) & (positions < context[:, 1:])  # (B, T)
+        extracts, judges = answers[:, :1] != UNKNOWN, relevant != UNKNOWN  # (B, 1)
+        gold = span_matrix.gold_cells(answers.clamp(min=0).unflatten(1, (-1, 2)), T)
+        enabled, span_loss = in_context & extracts, span_matrix.softmax_loss
+        if self.loss == "bce":  # as in the authors' code, (0, 0) is then one cell among the rest
+            enabled, span_loss = (
+                enabled | (positions == 0) & extracts & judges,
+                span_matrix.bce_loss,
+            )
+            gold[:, 0, 0], judges = relevant[:, 0] > 0, judges & ~extracts
+        relevance = logits[:, 0, :1]  # (B, 1)
+        judged = binary_cross_entropy_with_logits(
+            relevance, (relevant > 0).float(), reduction="none"
+        )
+        sums: dict[str, Any] = {
+            "span": span_loss(logits, span_matrix.valid_cells(enabled), gold).sum(),
+            "relevance": judged.where(judges, 0).sum(),
+        }
+        if not torch.is_grad_enabled():
+            scores = logits.where(span_matrix.valid_cells(in_context), -torch.inf)
+            sums["outputs"] = span_matrix.diagonal_band(scores, self.width), relevance[:, 0]
+        return sums
+
+    def save(self, folder: Path) -> None:
+        vars(self.encoder.config).pop("auto_map", None)
+        save_encoder_and_head(self.encoder, self.extractor, PREFIX, folder)
+
+
+def has_extractor(folder: Path) -> bool:
+    if manifest := read_manifest(folder):
+        return "matrix" in manifest.get("heads", [])
+    return bool(stored_weights(folder, PREFIX))
+
+
+def context_pieces(encoder: TextEncoder, context: str) -> tuple[np.ndarray, list[Span]]:
+    """Ids and offsets. The first word gets a space too, which matters to RoBERTa's vocabulary."""
+    ids, offsets = encoder.with_offsets(f" {context}" if context else "")
+    return ids, [(max(start - 1, 0), max(end - 1, 0)) for start, end in offsets]
+
+
+def reading(
+    frame: Frame,
+    query: np.ndarray,
+    context: np.ndarray,
+    answers: Iterable[Span] | None = None,  # inclusive, in the context's pieces
+    relevant: bool | None = None,
+) -> dict[str, np.ndarray]:
+    """One row of the model's inputs. What is None is not trained on."""
+    before = len(frame.before) + len(query) + len(frame.between)
+    ends = [UNKNOWN] * 2 if answers is None else [before + k for span in answers for k in span]
+    return {
+        "input_ids": frame.pair(query, context)["input_ids"],
+        "context": np.array([before, before + len(context)]),
+        "answers": np.array(ends or [0, 0]),
+        "relevant": np.array([UNKNOWN if relevant is None else int(relevant)]),
+    }
+
+
+def target_counts(row: dict[str, np.ndarray], loss: str) -> dict[str, int]:
+    """What each loss term is averaged over: inputs, or for bce valid cells."""
+    extracts, judges = (int(row[name][0] != UNKNOWN) for name in ("answers", "relevant"))
+    if loss == "softmax" or not extracts:
+        return {"span": extracts, "relevance": judges}
+    enabled = int(row["context"][1] - row["context"][0]) + judges
+    return {"span": enabled * (enabled + 1) // 2, "relevance": 0}
