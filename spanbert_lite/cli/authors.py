@@ -241,7 +241,7 @@ def translated(flags: AuthorsFlags, has_gpu: bool) -> dict[str, Any]:
     }
 
 
-def run(flags: AuthorsFlags) -> None:
+def run_authors_command(flags: AuthorsFlags) -> None:
     if not (flags.do_train or flags.do_eval):
         raise InputError("There is nothing to do. Add --do_train, --do_eval or both.")
     for name in _AT_LEAST_ONE:

@@ -8,9 +8,14 @@ from typing import Any
 import tyro
 
 import spanbert_lite
-from spanbert_lite.cli import authors as run_authors_command
 from spanbert_lite.cli.apply import EvaluateSettings, PredictSettings, evaluate, predict
-from spanbert_lite.cli.authors import GlueFlags, MrqaFlags, SquadFlags, TacredFlags
+from spanbert_lite.cli.authors import (
+    GlueFlags,
+    MrqaFlags,
+    SquadFlags,
+    TacredFlags,
+    run_authors_command,
+)
 from spanbert_lite.cli.check import CheckSettings, check
 from spanbert_lite.cli.prepare import AnchorsSettings, PrepareSettings, anchors, prepare
 from spanbert_lite.cli.score import ScoreSettings, score
