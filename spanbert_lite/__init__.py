@@ -1,8 +1,10 @@
 """Span-based language models, small enough to read.
 
-Shapes use one legend everywhere: B batch, T tokens, H hidden size, E embedding size,
-V vocabulary, M masked positions. A *piece* is a subword token. A span of pieces (s, e) is
-inclusive, as in the papers; a span that a user sees is [start, end) in characters.
+To read the code, start at masking/spans.py. It lists the eight files that explain one update.
+
+Shapes use one legend everywhere: B batch, T tokens, H hidden size, E embedding size, V vocabulary,
+M masked positions. A span of tokens (s, e) includes both ends, as in the papers. A span that a user
+sees is [start, end) in characters, as in a Python slice.
 """
 
 from importlib import import_module
@@ -14,7 +16,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "Comparison": "studies.comparison",
     "InputError": "report",
-    "Run": "training.runs",
+    "Run": "training.run",
     "SpanBertForPreTraining": "pretraining.model",
     "SpanMaskingCollator": "masking.collator",
     "adapt": "studies.adapt",
@@ -23,7 +25,7 @@ _EXPORTS = {
     "finetune": "tasks.finetune",
     "load": "loading",
     "load_tokenizer": "text.tokenizer",
-    "pretrain": "pretraining.spanbert",
+    "pretrain": "pretraining.pretrain",
 }
 __all__ = list(_EXPORTS)
 

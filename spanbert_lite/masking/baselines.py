@@ -7,13 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from spanbert_lite.masking.spans import Span, mask_budget
+from spanbert_lite.masking.spans import mask_budget
+from spanbert_lite.text.spans import TokenSpan
 from spanbert_lite.text.tags import INSIDE, OUTSIDE
 
 
 def sample_pieces(
     word_starts: np.ndarray, rng: np.random.Generator, rate: float = 0.15
-) -> list[Span]:
+) -> list[TokenSpan]:
     """BERT's masking: uniform pieces, without replacement."""
     n = len(word_starts)
     chosen = rng.choice(n, size=mask_budget(n, rate), replace=False)
@@ -22,10 +23,10 @@ def sample_pieces(
 
 def sample_words(
     word_starts: np.ndarray, rng: np.random.Generator, rate: float = 0.15
-) -> list[Span]:
+) -> list[TokenSpan]:
     """Uniform words with all their pieces. After the first, one that does not fit is skipped."""
     words, left = _cut_at(word_starts), mask_budget(len(word_starts), rate)
-    spans: list[Span] = []
+    spans: list[TokenSpan] = []
     for word in rng.permutation(len(words)).tolist():
         if left <= 0:
             break
@@ -38,7 +39,7 @@ def sample_words(
 
 def sample_tagged(
     word_starts: np.ndarray, rng: np.random.Generator, rate: float = 0.15, *, tags: np.ndarray
-) -> list[Span]:
+) -> list[TokenSpan]:
     """Each draw is a tagged entity or noun phrase half the time, and otherwise a word.
 
     After the first, a draw that does not fit, or meets a masked piece, is skipped.
@@ -49,7 +50,7 @@ def sample_tagged(
     rng.shuffle(phrases)
     rng.shuffle(words)
     masked, left = np.zeros(n, bool), mask_budget(n, rate)
-    spans: list[Span] = []
+    spans: list[TokenSpan] = []
     while left > 0 and words:
         s, e = (phrases if phrases and rng.random() < 0.5 else words).pop()
         if not spans or (e - s < left and not masked[s : e + 1].any()):
@@ -59,7 +60,7 @@ def sample_tagged(
     return sorted(spans)
 
 
-def _cut_at(starts: np.ndarray) -> list[Span]:
+def _cut_at(starts: np.ndarray) -> list[TokenSpan]:
     """The spans that tile a block, with a new one wherever `starts` is True."""
     edges = [0, *(1 + np.flatnonzero(starts[1:])).tolist(), len(starts)]
     return [(s, stop - 1) for s, stop in pairwise(edges) if s < stop]

@@ -1,5 +1,6 @@
-"""Turn rows of piece ids into a masked, padded batch with each head's targets."""
+"""Turn rows of token ids into one masked, padded batch, with what the heads need to predict."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -10,19 +11,15 @@ from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.masking.baselines import sample_pieces, sample_tagged, sample_words
 from spanbert_lite.masking.corruption import corrupt_spans, unigram_sampler
-from spanbert_lite.masking.mentions import (
-    Mention,
-    copy_targets,
-    noun_groups,
-    sample_around,
-    sample_mentions,
-)
-from spanbert_lite.masking.spans import Sampler, Span, mask_budget, sample_mixed, sample_spans
+from spanbert_lite.masking.mentions import Mention, copy_targets, noun_groups, sample_with_mentions
+from spanbert_lite.masking.spans import Sampler, merge_spans, sample_mixed, sample_spans
 from spanbert_lite.report import InputError
-from spanbert_lite.text.tokenizer import pad_rows, structural_ids
+from spanbert_lite.text.spans import TokenSpan
+from spanbert_lite.text.tokenizer import structural_ids
 from spanbert_lite.text.words import WordStarts
 
 IGNORE = -100  # the label that PyTorch's cross-entropy skips
+
 SAMPLERS: dict[str, Any] = {
     "span": sample_spans,
     "span-whole-words": partial(sample_spans, whole_words=True),
@@ -35,27 +32,33 @@ SAMPLERS: dict[str, Any] = {
 
 
 class SpanMaskingCollator:
-    """Masks examples that need hold only `input_ids`, special tokens included.
+    """Masks a list of examples. Each needs only `input_ids`, with its special tokens.
 
-    Returns tensors:
-        input_ids, attention_mask  (B, T)     the corrupted text, padded on the right
-        labels                     (B, T)     the original id where masked, -100 elsewhere
-        masked_positions           (B, M)     each masked piece's position i, padded with -1
-        boundaries                 (B, M, 2)  its span's (s - 1, e + 1); -1 if it has no SBO target
-        mentions, referents                   with a `mention_share`: see `copy_targets`
+    The result is a dict of tensors. M is the largest number of masked tokens in one row.
+
+        input_ids         (B, T)     the corrupted text, padded on the right
+        attention_mask    (B, T)     1 for a token, and 0 for padding
+        labels            (B, T)     the original id at a masked position, and -100 elsewhere
+        masked_positions  (B, M)     the position i of each masked token, padded with -1
+        boundaries        (B, M, 2)  the positions (s - 1, e + 1) beside that token's span (s, e),
+                                     or -1 if the span has no text on one side
+
+    For `[CLS] designed by [MASK] [MASK] in 1851 [SEP]`, masked_positions is [3, 4], and boundaries
+    is [[2, 5], [2, 5]]: both tokens have the boundaries "by" and "in".
 
     Args:
-        masking: a name in SAMPLERS, or your own `sampler(word_starts, rng)`. For entity and
-            noun-phrase, each example also needs `tags`: see text/tags.py.
-        mask_rate: the share of pieces that a named sampler hides.
-        unigram_counts: (V,) corpus counts to draw random replacements from. Without them the
-            batch's own pieces stand in for the corpus.
-        seed: makes a row's masks depend on its ids alone, as for dev text. Without it they are
-            drawn afresh from torch's generator, which `Trainer` seeds in each worker.
-        pad_to_multiple_of: rounds T up, so that the hardware meets fewer shapes.
-        mention_share: the share of those pieces that goes first to repeated nouns, as in
-            CorefBERT. Each example then needs `nouns`, which are tags like those above.
-        per_piece: draws 80/10/10 for each piece, not for each span.
+        masking: A name in SAMPLERS, or your own `sampler(word_starts, rng)`. For entity and
+            noun-phrase, each example also needs `tags` (see text/tags.py).
+        mask_rate: The share of the tokens that a named sampler hides.
+        unigram_counts: (V,) How often each token occurs in the corpus. Random replacements are
+            drawn from these counts. Without them, they are drawn from the batch's own tokens.
+        seed: With a seed, a row's masks depend only on its ids, which suits validation text.
+            Without one, each call draws new masks from PyTorch's random generator.
+        pad_to_multiple_of: Round T up to a multiple of this, so that there are fewer shapes.
+        mention_share: For CorefBERT, the share of the budget that goes first to repeated nouns.
+            Each example then needs `nouns`, and the result also has `mentions` and `referents`
+            (see masking/mentions.py).
+        per_piece: Apply the 80/10/10 rule to each token alone, and not to each span.
     """
 
     def __init__(
@@ -83,122 +86,130 @@ class SpanMaskingCollator:
         self.tokenizer, self.masking, self.mask_rate = tokenizer, masking, mask_rate
         self.mention_share, self.per_piece = mention_share, per_piece
         self.seed, self.pad_to_multiple_of = seed, pad_to_multiple_of
-        self._tagged = not callable(masking) and SAMPLERS[masking] is sample_tagged
-        self._draw_pieces = None if unigram_counts is None else unigram_sampler(unigram_counts)
-        self._word_starts = WordStarts(tokenizer)
+        self._pad_id, self._mask_id = tokenizer.pad_token_id, tokenizer.mask_token_id
+        self._draw_tokens = None if unigram_counts is None else unigram_sampler(unigram_counts)
+        self._word_starts = WordStarts(tokenizer)  # from token ids to True at each word's start
         self._is_text = np.ones_like(self._word_starts.opens)  # (V,)
-        self._is_text[structural_ids(tokenizer)] = False
+        self._is_text[structural_ids(tokenizer)] = False  # [CLS], [SEP] and [PAD] are not text
+        self._tag_names = []  # what each example must have beside its input_ids
+        if not callable(masking) and SAMPLERS[masking] is sample_tagged:
+            self._tag_names.append("tags")
+        if mention_share:
+            self._tag_names.append("nouns")
 
     def __call__(
         self, examples: Sequence[Any], rngs: Sequence[np.random.Generator] | None = None
     ) -> dict[str, torch.Tensor]:
-        """`rngs` gives each row a generator of its own, which makes its masks reproducible."""
-        rows = [row if isinstance(row, Mapping) else {"input_ids": row} for row in examples]
-        if not rows or any(isinstance(row.get("input_ids"), str | None) for row in rows):
-            raise InputError("Each example needs input_ids. Tokenise it first: tokenizer(text).")
-        needed = ["tags"] * self._tagged + ["nouns"] * bool(self.mention_share)
-        if lacking := [name for name in needed if any(name not in row for row in rows)]:
-            cure = "sl.pretrain makes them."
-            raise InputError(f"This masking needs {lacking[0]} in each example. {cure}")
-        pad_id, mask_id = self.tokenizer.pad_token_id, self.tokenizer.mask_token_id
-        longest = max(len(row["input_ids"]) for row in rows)
-        T = longest + -longest % self.pad_to_multiple_of
-        original = pad_rows([row["input_ids"] for row in rows], pad_id, T)  # (B, T)
-        is_text, word_starts = self._is_text[original], self._word_starts(original)  # (B, T)
-        draw_pieces = self._draw_pieces or unigram_sampler(np.bincount(original[is_text]))
-        rngs = rngs or self._rngs(rows)
+        """`rngs` gives each row its own random generator, which makes its masks reproducible."""
+        rows = self._checked_rows(examples)
+        rngs = rngs or self._default_rngs(rows)
 
-        input_ids, masked = original.copy(), np.zeros_like(is_text)
+        # 1. Pad the rows to one length.
+        longest = max(len(row["input_ids"]) for row in rows)
+        T = self.pad_to_multiple_of * math.ceil(longest / self.pad_to_multiple_of)
+        original = _padded([row["input_ids"] for row in rows], (T,), self._pad_id)  # (B, T)
+        is_text, word_starts = self._is_text[original], self._word_starts(original)  # both (B, T)
+        draw_tokens = self._draw_tokens or unigram_sampler(np.bincount(original[is_text]))
+
+        # 2. Choose and corrupt spans in each segment, which is a run of text between special
+        #    tokens. SpanBERT has one segment in a row, and BERT has two.
+        input_ids, labels = original.copy(), np.full_like(original, IGNORE)
+        positions: list[list[int]] = [[] for _ in rows]
+        boundaries: list[list[tuple[int, int]]] = [[] for _ in rows]
         mentions: list[list[Mention]] = [[] for _ in rows]
         for b, start, stop in _segments(is_text):
-            text, rng = (b, slice(start, stop)), rngs[b]
-            tags = {name: np.asarray(rows[b][name][start:stop]) for name in needed}
-            word_starts[b, start] = True
-            spans, chosen = self._choose(original[text], word_starts[text], tags, rng)
-            mentions[b] += [mention.moved(start) for mention in chosen]
+            ids, starts = original[b, start:stop], word_starts[b, start:stop]
+            starts[0] = True
+            tags = {name: np.asarray(rows[b][name][start:stop]) for name in self._tag_names}
+            spans, chosen_mentions = self._choose(ids, starts, tags, rngs[b])
+            mentions[b] += [mention.moved(start) for mention in chosen_mentions]
             if self.per_piece:
                 spans = [(i, i) for s, e in spans for i in range(s, e + 1)]
-            input_ids[text] = corrupt_spans(original[text], spans, mask_id, draw_pieces, rng)
-            for s, e in spans:
-                masked[b, start + s : start + e + 1] = True
+            input_ids[b, start:stop] = corrupt_spans(ids, spans, self._mask_id, draw_tokens, rngs[b])
 
-        positions, boundaries = _targets(masked, is_text)
+            # 3. Note the position and the boundaries of each hidden token. A special token is never
+            #    a boundary, so SBO skips a span that touches either end of its segment.
+            for s, e in merge_spans(spans):
+                has_boundaries = s > 0 and e < len(ids) - 1
+                s, e = start + s, start + e  # positions in the row, no longer in the segment
+                for i in range(s, e + 1):
+                    positions[b].append(i)
+                    boundaries[b].append((s - 1, e + 1) if has_boundaries else (-1, -1))
+            labels[b, positions[b]] = original[b, positions[b]]
+
+        M = max(1, *map(len, positions))
         batch = {
             "input_ids": input_ids,
-            "attention_mask": original != pad_id,
-            "labels": np.where(masked, original, IGNORE),
-            "masked_positions": positions,
-            "boundaries": boundaries,
+            "attention_mask": original != self._pad_id,
+            "labels": labels,
+            "masked_positions": _padded(positions, (M,), -1),
+            "boundaries": _padded(boundaries, (M, 2), -1),
         }
         if self.mention_share:
             batch["mentions"], batch["referents"] = copy_targets(mentions, T)
         if "token_type_ids" in rows[0]:
-            batch["token_type_ids"] = pad_rows([row["token_type_ids"] for row in rows], 0, T)
+            batch["token_type_ids"] = _padded([row["token_type_ids"] for row in rows], (T,), 0)
         return {name: torch.from_numpy(value.astype(np.int64)) for name, value in batch.items()}
-
-    def noun_groups(self, ids: np.ndarray, nouns: np.ndarray) -> list[list[Span]]:
-        return noun_groups([self._word_starts.spelling[piece] for piece in ids.tolist()], nouns)
 
     def _choose(
         self, ids: np.ndarray, word_starts: np.ndarray, tags: dict[str, np.ndarray], rng: Any
-    ) -> tuple[list[Span], list[Mention]]:
-        """The spans to hide in one segment, and the mentions among them."""
+    ) -> tuple[list[TokenSpan], list[Mention]]:
+        """The spans to hide in one segment, and for CorefBERT the mentions among them."""
 
-        def sample(where: Any, rate: float) -> list[Span]:
-            starts = word_starts[where]
+        def sample(allowed: np.ndarray, rate: float) -> list[TokenSpan]:
+            """Run the sampler on the tokens at the `allowed` positions."""
             if callable(self.masking):
-                return _checked(self.masking(starts, rng), len(starts))
-            more = {"tags": tags["tags"][where]} if self._tagged else {}
-            return SAMPLERS[self.masking](starts, rng, rate, **more)
+                return _checked_spans(self.masking(word_starts[allowed], rng), len(allowed))
+            if "tags" in tags:
+                return sample_tagged(word_starts[allowed], rng, rate, tags=tags["tags"][allowed])
+            return SAMPLERS[self.masking](word_starts[allowed], rng, rate)
 
         if not self.mention_share:
-            return sample(slice(None), self.mask_rate), []
-        budget = mask_budget(len(ids), self.mask_rate)
+            return sample(np.arange(len(ids)), self.mask_rate), []
         groups = self.noun_groups(ids, tags["nouns"])
-        mentions = sample_mentions(groups, max(1, round(self.mention_share * budget)), rng)
-        spans = [mention.span for mention in mentions]
-        left = budget - sum(e - s + 1 for s, e in spans)
-        rest = sample_around(
-            mentions, len(ids), lambda free: sample(free, min(1, left / len(free)))
-        )
-        return sorted(spans + rest), mentions
+        return sample_with_mentions(groups, len(ids), self.mask_rate, self.mention_share, sample, rng)
 
-    def _rngs(self, rows: Sequence[Mapping[str, Any]]) -> list[np.random.Generator]:
+    def noun_groups(self, ids: np.ndarray, nouns: np.ndarray) -> list[list[TokenSpan]]:
+        """The nouns of a row, grouped by their spelling."""
+        return noun_groups([self._word_starts.spelling[token] for token in ids.tolist()], nouns)
+
+    def _checked_rows(self, examples: Sequence[Any]) -> list[Mapping[str, Any]]:
+        rows = [row if isinstance(row, Mapping) else {"input_ids": row} for row in examples]
+        if not rows or any(isinstance(row.get("input_ids"), str | None) for row in rows):
+            raise InputError("Each example needs input_ids. Tokenise it first: tokenizer(text).")
+        for name in self._tag_names:
+            if any(name not in row for row in rows):
+                raise InputError(f"This masking needs {name} in each example. sl.pretrain makes them.")
+        return rows
+
+    def _default_rngs(self, rows: Sequence[Mapping[str, Any]]) -> list[np.random.Generator]:
         if self.seed is None:
             return [np.random.default_rng(int(torch.randint(2**62, ())))] * len(rows)
         ids = (np.asarray(row["input_ids"]).tolist() for row in rows)
         return [np.random.default_rng([self.seed, *row]) for row in ids]
 
 
+def _padded(rows: Sequence[Any], shape: tuple[int, ...], value: int) -> np.ndarray:
+    """(B, *shape): each row, followed by `value`."""
+    padded = np.full((len(rows), *shape), value, np.int64)
+    for b, row in enumerate(rows):
+        if len(row):
+            padded[b, : len(row)] = row
+    return padded
+
+
 def _segments(is_text: np.ndarray) -> Iterator[tuple[int, int, int]]:
-    """The row and [start, stop) of each run of text between special tokens."""
-    rows, edges = np.diff(is_text, prepend=False, append=False).nonzero()
-    return zip(rows[::2].tolist(), edges[::2].tolist(), edges[1::2].tolist(), strict=True)
+    """The row, the start and the exclusive end of each run of True in `is_text` (B, T)."""
+    # The value changes twice for each run: once at its start, and once just after its end.
+    rows, changes = np.diff(is_text, prepend=False, append=False).nonzero()
+    return zip(rows[::2].tolist(), changes[::2].tolist(), changes[1::2].tolist(), strict=True)
 
 
-def _targets(masked: np.ndarray, is_text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each masked position i (B, M), and the nearest unmasked ones on its two sides (B, M, 2)."""
-    B, T = masked.shape
-    b, i = masked.nonzero()  # (N,): every masked piece of the batch
-    opens = (np.diff(b, prepend=-1) != 0) | (np.diff(i, prepend=-1) != 1)  # i == s
-    span = np.cumsum(opens) - 1  # (N,): which span each is in
-    s, e = i[opens][span], i[np.roll(opens, -1)][span]
-    # A special token is never a boundary, so a span at either end of a segment has no target.
-    has_target = (s > 0) & (e < T - 1) & is_text[b, s - 1] & is_text[b, (e + 1) % T]
-
-    m = np.arange(len(b)) - np.searchsorted(b, b)  # (N,): each one's place among its row's
-    M = m.max(initial=0) + 1
-    positions, boundaries = np.full((B, M), -1), np.full((B, M, 2), -1)
-    positions[b, m] = i
-    boundaries[b, m] = np.where(has_target, [s - 1, e + 1], -1).T
-    return positions, boundaries
-
-
-def _checked(spans: Sequence[Span], n: int) -> list[Span]:
+def _checked_spans(spans: Sequence[TokenSpan], n: int) -> list[TokenSpan]:
     for s, e in spans:
         if not 0 <= s <= e < n:
             raise InputError(
-                f"The sampler returned the span ({s}, {e}) for {n} pieces. "
+                f"The sampler returned the span ({s}, {e}) for {n} tokens. "
                 "Both ends are inclusive, and must lie inside the block."
             )
     return list(spans)

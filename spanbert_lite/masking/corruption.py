@@ -1,37 +1,43 @@
-"""What the encoder sees in place of a masked span: the 80/10/10 rule."""
+"""What the encoder sees in place of a hidden span: BERT's 80/10/10 rule.
+
+[MASK] never occurs in real text. If every hidden token became [MASK], the encoder would only have
+to work hard where it saw one. So some spans become random tokens, and some stay as they are. The
+model must predict the original tokens in all three cases.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
 
-from spanbert_lite.masking.spans import Span
+from spanbert_lite.text.spans import TokenSpan
 
-DrawPieces = Callable[[int, np.random.Generator], np.ndarray]
+DrawTokens = Callable[[int, np.random.Generator], np.ndarray]  # (n, rng) -> n token ids
 
 
-def unigram_sampler(counts: np.ndarray) -> DrawPieces:
-    """A function that draws n piece ids, each in proportion to its count."""
+def unigram_sampler(counts: np.ndarray) -> DrawTokens:
+    """Return a function that draws token ids, each in proportion to its entry in `counts` (V,)."""
     return partial(_draw, np.cumsum(counts, dtype=np.float64))
 
 
 def _draw(cumulative: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    """Lay the counts end to end, pick n points at random, and find the token under each point."""
     return cumulative.searchsorted(rng.random(n) * cumulative[-1], "right")
 
 
 def corrupt_spans(
     ids: np.ndarray,
-    spans: Iterable[Span],
+    spans: Iterable[TokenSpan],
     mask_id: int,
-    draw_pieces: DrawPieces,
+    draw_pieces: DrawTokens,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """A copy of `ids`, after one draw per span: 80% [MASK], 10% random pieces, 10% unchanged."""
+    """Return a copy of `ids` with the spans hidden. One random draw decides for a whole span."""
     corrupted = np.array(ids)
     for s, e in spans:
         draw = rng.random()
-        if draw < 0.8:
+        if draw < 0.8:  # 80% of the spans become [MASK]
             corrupted[s : e + 1] = mask_id
-        elif draw < 0.9:
+        elif draw < 0.9:  # 10% become random tokens, and the other 10% stay unchanged
             corrupted[s : e + 1] = draw_pieces(e - s + 1, rng)
     return corrupted

@@ -7,22 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanbert_lite.masking.spans import Span
+from spanbert_lite.masking.spans import mask_budget
+from spanbert_lite.text.spans import TokenSpan
 from spanbert_lite.text.tags import BEGIN, INSIDE
 
 
 class Mention(NamedTuple):
-    span: Span  # the occurrence that is hidden
-    referents: list[Span]  # the other occurrences, from which it can be copied
+    span: TokenSpan  # the occurrence that is hidden
+    referents: list[TokenSpan]  # the other occurrences, from which it can be copied
 
     def moved(self, by: int) -> "Mention":
         span, *referents = ((s + by, e + by) for s, e in (self.span, *self.referents))
         return Mention(span, referents)
 
 
-def noun_groups(pieces: Sequence[str], tags: np.ndarray) -> list[list[Span]]:
+def noun_groups(pieces: Sequence[str], tags: np.ndarray) -> list[list[TokenSpan]]:
     """The tagged nouns of a block, grouped by their lower-cased text. A group may have one."""
-    groups: dict[str, list[Span]] = defaultdict(list)
+    groups: dict[str, list[TokenSpan]] = defaultdict(list)
     for s, stop in pairwise([*np.flatnonzero(tags != INSIDE).tolist(), len(tags)]):
         if tags[s] == BEGIN:
             groups["".join(pieces[s:stop]).strip().lower()].append((s, stop - 1))
@@ -30,7 +31,7 @@ def noun_groups(pieces: Sequence[str], tags: np.ndarray) -> list[list[Span]]:
 
 
 def sample_mentions(
-    groups: Sequence[Sequence[Span]], budget: int, rng: np.random.Generator
+    groups: Sequence[Sequence[TokenSpan]], budget: int, rng: np.random.Generator
 ) -> list[Mention]:
     """Visit repeated nouns in random order, and take one occurrence of each while pieces remain."""
     repeated = [group for group in groups if len(group) > 1]
@@ -45,8 +46,8 @@ def sample_mentions(
 
 
 def sample_around(
-    mentions: Sequence[Mention], n: int, sample: Callable[[np.ndarray], list[Span]]
-) -> list[Span]:
+    mentions: Sequence[Mention], n: int, sample: Callable[[np.ndarray], list[TokenSpan]]
+) -> list[TokenSpan]:
     """Spans among the n pieces that touch no mention and no referent, so that copying is possible.
 
     `sample(free)` sees only the free positions, closed up. A span across a gap is cut in two.
@@ -61,6 +62,23 @@ def sample_around(
         cuts = [s, *(s + 1 + np.flatnonzero(np.diff(free[s : e + 1]) > 1)).tolist(), e + 1]
         spans += [(int(free[a]), int(free[stop - 1])) for a, stop in pairwise(cuts)]
     return spans
+
+
+def sample_with_mentions(
+    groups: Sequence[Sequence[TokenSpan]],
+    n: int,
+    rate: float,
+    mention_share: float,
+    sample: Callable[[np.ndarray, float], list[TokenSpan]],
+    rng: np.random.Generator,
+) -> tuple[list[TokenSpan], list[Mention]]:
+    """Hide mentions first, and spend the rest of the budget with `sample(positions, rate)`."""
+    budget = mask_budget(n, rate)
+    mentions = sample_mentions(groups, max(1, round(mention_share * budget)), rng)
+    spans = [mention.span for mention in mentions]
+    budget -= sum(e - s + 1 for s, e in spans)
+    spans += sample_around(mentions, n, lambda free: sample(free, min(1, budget / len(free))))
+    return sorted(spans), mentions
 
 
 def copy_targets(rows: Sequence[Sequence[Mention]], T: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,23 @@
-"""Geometric span masking (SpanBERT, §3.1).
+"""Span masking: choose which tokens to hide (SpanBERT, §3.1).
 
-A sampler takes `word_starts`, which is True at the first piece of each word of a block without
-its special tokens. It returns sorted spans (s, e) of pieces, both ends inclusive.
+This is the first of the eight core files. Read in this order, they explain one update of
+pre-training:
+
+    1. masking/spans.py          chooses the spans to hide
+    2. masking/corruption.py     replaces their tokens
+    3. masking/collator.py       makes a batch, with the position and boundaries of each target
+    4. heads/sbo.py              predicts a hidden token from the boundaries of its span
+    5. heads/vocabulary_loss.py  scores a prediction against the whole vocabulary
+    6. pretraining/model.py      joins the encoder and the heads, and computes the loss
+    7. pretraining/pretrain.py   joins the model and the text into a job
+    8. training/loop.py          updates the weights
+
+The comments give tensor shapes with these letters: B is the batch size, T the tokens in a row, H
+the hidden size, E the embedding size, V the vocabulary size, and M the masked positions.
+
+A *sampler* is a function `sampler(word_starts, rng)`. `word_starts` has one entry for each subword
+token of a text, without [CLS] and [SEP]. It is True where the token begins a word. The sampler
+returns sorted spans (s, e) of token positions, and both ends belong to the span.
 """
 
 import math
@@ -11,26 +27,29 @@ from functools import cache
 
 import numpy as np
 
-Span = tuple[int, int]
-Sampler = Callable[[np.ndarray, np.random.Generator], list[Span]]
+from spanbert_lite.text.spans import TokenSpan
+
+Sampler = Callable[[np.ndarray, np.random.Generator], list[TokenSpan]]
 
 
-def mask_budget(pieces: int, rate: float = 0.15) -> int:
-    return math.ceil(round(rate * pieces, 9))  # rounded first: 0.07 * 100 is 7.000000000000001
+def mask_budget(tokens: int, rate: float = 0.15) -> int:
+    """How many of the tokens to hide."""
+    return math.ceil(round(rate * tokens, 9))  # round first, as 0.07 * 100 is 7.000000000000001
 
 
 def span_length_probabilities(p: float = 0.2, max_words: int = 10) -> np.ndarray:
-    """P(l) for l = 1 … max_words words: geometric, truncated and renormalised.
+    """The probability of each span length, from 1 to `max_words` words.
 
-    The paper says "clipped", but only truncating gives its mean of 3.8 words.
+    This is a geometric distribution, truncated and then normalised again. The paper says "clipped",
+    but only truncating gives the mean of 3.8 words that it reports.
     """
     weights = p * (1 - p) ** np.arange(max_words)
     return weights / weights.sum()
 
 
-def merge_spans(spans: Iterable[Span]) -> list[Span]:
-    """Join spans that overlap or touch, so that no boundary piece is itself masked."""
-    merged: list[Span] = []
+def merge_spans(spans: Iterable[TokenSpan]) -> list[TokenSpan]:
+    """Join spans that overlap or touch, so that the token beside a span is never itself hidden."""
+    merged: list[TokenSpan] = []
     for s, e in sorted(spans):
         if merged and s <= merged[-1][1] + 1:
             merged[-1] = (merged[-1][0], max(e, merged[-1][1]))
@@ -46,52 +65,58 @@ def sample_spans(
     p: float = 0.2,
     max_words: int = 10,
     whole_words: bool = False,
-) -> list[Span]:
-    """Mask spans of words until ceil(rate · n) pieces are hidden.
+) -> list[TokenSpan]:
+    """Hide spans of words until the share `rate` of the tokens is hidden.
 
-    The last span stops the moment the budget is met, even inside a word. With `whole_words` it
-    finishes that word, and may pass the budget.
+    The last span stops as soon as the budget is met, even inside a word. With `whole_words` it
+    finishes that word, and so may pass the budget.
     """
     n, starts = len(word_starts), np.asarray(word_starts).tolist()  # a list is faster to index
     thresholds = _length_thresholds(p, max_words)
     masked = [False] * n
-    left = min(mask_budget(n, rate), n)
+    budget = min(mask_budget(n, rate), n)
     spans = []
-    while left > 0:
-        s = int(n * rng.random())  # the anchor: a uniform piece
+    while budget > 0:
+        # Draw a token that is still visible, and a length in words.
+        s = int(n * rng.random())
         if masked[s]:
             continue
-        words = 1 + bisect_left(thresholds, rng.random())
+        words_left = 1 + bisect_left(thresholds, rng.random())
+        # Go back to the start of that token's word, and hide tokens from there on.
         while s > 0 and not starts[s]:
             s -= 1
         for e in range(s, n):
-            left -= not masked[e]  # a piece that is already masked costs nothing
-            masked[e] = True
+            if not masked[e]:  # a token that an earlier span has hidden costs nothing
+                masked[e] = True
+                budget -= 1
             word_ends = e + 1 == n or starts[e + 1]
-            words -= word_ends
-            if words == 0 or (left <= 0 and (word_ends or not whole_words)):
+            if word_ends:
+                words_left -= 1
+            may_stop_here = word_ends or not whole_words
+            if words_left == 0 or (budget <= 0 and may_stop_here):
                 break
         spans.append((s, e))
     return merge_spans(spans)
 
 
-def sample_mixed(
-    word_starts: np.ndarray, rng: np.random.Generator, rate: float = 0.3
-) -> list[Span]:
-    """Spend a sixth of the budget on spans, and the rest on single tokens. Not in the paper.
-
-    A small model learns more from one pass when most of its targets have visible neighbours.
-    """
-    spans = sample_spans(word_starts, rng, rate / 6)
-    is_free = np.ones(len(word_starts), bool)
-    for s, e in spans:
-        is_free[s : e + 1] = False
-    left = mask_budget(len(word_starts), rate) - np.count_nonzero(~is_free)
-    singles = rng.choice(np.flatnonzero(is_free), left, replace=False).tolist()
-    return sorted(spans + [(i, i) for i in singles])
-
-
 @cache
 def _length_thresholds(p: float, max_words: int) -> list[float]:
-    """A uniform draw that passes k of these gives a span of k + 1 words."""
+    """The cumulative probabilities. A uniform draw above k of them gives a span of k + 1 words."""
     return np.cumsum(span_length_probabilities(p, max_words))[:-1].tolist()
+
+
+def sample_mixed(
+    word_starts: np.ndarray, rng: np.random.Generator, rate: float = 0.3
+) -> list[TokenSpan]:
+    """Spend a sixth of the budget on spans, and the rest on single tokens.
+
+    This is not in the paper. It is our default for continuing a small model, which learns more from
+    one pass over a text when most hidden tokens have visible neighbours.
+    """
+    spans = sample_spans(word_starts, rng, rate / 6)
+    is_visible = np.ones(len(word_starts), bool)
+    for s, e in spans:
+        is_visible[s : e + 1] = False
+    budget = mask_budget(len(word_starts), rate) - np.count_nonzero(~is_visible)
+    singles = rng.choice(np.flatnonzero(is_visible), budget, replace=False).tolist()
+    return sorted(spans + [(i, i) for i in singles])

@@ -66,7 +66,7 @@ def read_config(folder: Path) -> Any:
     return from_folder(BertConfig if is_old else AutoConfig, folder)
 
 
-def load_stock_model(auto_class: Any, folder: Path, config: Any = None) -> tuple[Any, set[str]]:
+def load_hf_model(auto_class: Any, folder: Path, config: Any = None) -> tuple[Any, set[str]]:
     """A transformers model in fp32, and the keys of the head weights that its files lack.
 
     With a `config` of the caller's, a weight of another shape counts as lacking.
@@ -88,7 +88,7 @@ def load_stock_model(auto_class: Any, folder: Path, config: Any = None) -> tuple
 
 def load_encoder(folder: Path) -> Any:
     """With no pooler, which is how every family builds its reader."""
-    return load_stock_model(AutoModelForQuestionAnswering, folder)[0].base_model
+    return load_hf_model(AutoModelForQuestionAnswering, folder)[0].base_model
 
 
 def require_encoder(model: Any, missing: set[str], source: Path) -> None:
@@ -114,6 +114,14 @@ def max_positions(encoder: Any) -> int:
     """The longest input. RoBERTa numbers its positions from after the padding id."""
     padding = getattr(getattr(encoder, "embeddings", None), "padding_idx", None)
     return encoder.config.max_position_embeddings - (0 if padding is None else padding + 1)
+
+
+def require_length(encoder: Any, max_seq_length: int | None) -> None:
+    limit = max_positions(encoder)
+    if max_seq_length and max_seq_length > limit:
+        raise InputError(
+            f"--max-seq-length must be at most {limit} for this model, not {max_seq_length}."
+        )
 
 
 def require_embeddings(encoder: Any, tokenizer: Any, model: str | Path) -> None:

@@ -1,18 +1,22 @@
-"""Where the heads' weights lie in other people's checkpoints."""
+"""Find the heads and the tokenizer in other people's checkpoints, whatever their family."""
 
 import re
 import zipfile
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from transformers import BertForMaskedLM
+from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraining, BertForMaskedLM
 from transformers.activations import get_activation
 
-from spanbert_lite.heads.mlm import MlmHead
-from spanbert_lite.models.encoders import bert_config, require_encoder
+from spanbert_lite.models.cards import inherited_licence, lineage
+from spanbert_lite.models.folder import read_heads, read_manifest, warn_if_superseded
+from spanbert_lite.models.encoders import bert_config, from_folder, load_hf_model, require_encoder
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError
 from spanbert_lite.text.tokenizer import has_vocabulary, load_tokenizer
@@ -26,37 +30,78 @@ AUTHORS_TOKENIZER = "google-bert/bert-base-cased"
 _AUTHORS_SBO = "cls.pair_target_predictions."
 
 
-def adopt_mlm_head(stock: Any) -> tuple[MlmHead, dict[str, str]]:
-    """Our MLM head on a transformers model's own layers, and their keys in that family.
+def find_mlm_layers(hf_model: Any) -> tuple[dict[str, Any], dict[str, str]]:
+    """The layers of a transformers model's MLM head, and a map from our keys for them to its keys.
 
     Families name these layers differently, but each has one Linear and one LayerNorm between its
-    encoder and its decoder. A trial input proves that we have put them together rightly.
+    encoder and its decoder. A trial input proves that we have put them together correctly.
     """
-    decoder = stock.get_output_embeddings()
-    skipped = {decoder, *stock.base_model.modules()}
-    layers = [
+    decoder = hf_model.get_output_embeddings()
+    skipped = {decoder, *hf_model.base_model.modules()}
+    modules = [
         module
-        for name, module in stock.named_modules()
+        for name, module in hf_model.named_modules()
         if module not in skipped and "seq_relationship" not in name
     ]
-    dense = [layer for layer in layers if isinstance(layer, nn.Linear)]
-    norm = [layer for layer in layers if isinstance(layer, nn.LayerNorm)]
+    dense = [module for module in modules if isinstance(module, nn.Linear)]
+    norm = [module for module in modules if isinstance(module, nn.LayerNorm)]
     if len(dense) == len(norm) == 1 and getattr(decoder, "bias", None) is not None:
-        config = stock.config
+        config = hf_model.config
         name = getattr(config, "hidden_act", None) or getattr(config, "activation", "gelu")
-        head = MlmHead(dense[0], get_activation(name), norm[0], decoder.bias)
-        trial = torch.arange(4, 8)[None]
+        layers = OrderedDict(dense=dense[0], activation=get_activation(name), layer_norm=norm[0])
+        head, trial = nn.Sequential(layers), torch.arange(4, 8)[None]
         with torch.no_grad():
-            theirs = stock.eval()(trial)[0]
-            y = head(stock.base_model(trial)[0])
-            ours = y @ stock.get_input_embeddings().weight.T + head.bias
+            theirs = hf_model.eval()(trial)[0]
+            y = head(hf_model.base_model(trial)[0])
+            ours = y @ hf_model.get_input_embeddings().weight.T + decoder.bias
         if torch.allclose(ours, theirs, atol=1e-3):
-            keys = {parameter: key for key, parameter in stock.named_parameters()}
-            return head, {f"mlm.{name}": keys[p] for name, p in head.named_parameters()}
+            hf_keys = {parameter: key for key, parameter in hf_model.named_parameters()}
+            parameters = {"bias": decoder.bias, **dict(head.named_parameters())}
+            keys = {f"mlm.{key}": hf_keys[parameter] for key, parameter in parameters.items()}
+            return {**layers, "bias": decoder.bias}, keys
     raise InputError(
-        f"This {stock.config.model_type} model has no BERT-style MLM head with tied embeddings, "
+        f"This {hf_model.config.model_type} model has no BERT-style MLM head with tied embeddings, "
         "or its weights are not finite. Use a BERT, RoBERTa, DistilBERT or ALBERT model."
     )
+
+
+@dataclass(frozen=True)
+class StoredMaskedLm:
+    """What the files of a masked language model hold."""
+
+    hf_model: Any
+    missing: set[str]  # the keys of `hf_model` that the files lack
+    heads: dict[str, Tensor]  # the weights of the other heads, under our keys
+    pooler_weights: dict[str, Tensor]
+    origin: tuple[str, str | None]  # its lineage and its licence, for a model card
+    mlm_is_untrained: bool = False
+
+    def has_trained(self, mlm_keys: Iterable[str]) -> bool:
+        return self.missing.isdisjoint(mlm_keys) and not self.mlm_is_untrained
+
+    def weights_of(self, head: str) -> dict[str, Tensor]:
+        prefix = f"{head}."
+        return {k.removeprefix(prefix): t for k, t in self.heads.items() if k.startswith(prefix)}
+
+
+def read_masked_lm(name: str | Path, nsp: bool) -> StoredMaskedLm:
+    """Read a hub model, a folder, one of our runs, or the SpanBERT authors' model.pt."""
+    folder = model_folder(name)
+    if file := authors_file(folder):
+        origin = lineage(name, folder), "cc-by-nc-4.0"
+        return StoredMaskedLm(*load_authors_model(file), pooler_weights={}, origin=origin)
+    warn_if_superseded(folder)
+    heads = read_heads(folder)
+    may_have_nsp = nsp and from_folder(AutoConfig, folder).model_type == "bert"
+    auto_class = AutoModelForPreTraining if may_have_nsp else AutoModelForMaskedLM
+    hf_model, missing = load_hf_model(auto_class, folder)
+    if may_have_nsp and missing.isdisjoint(BERT_NSP_KEYS.values()):
+        heads |= {ours: hf_model.get_parameter(key) for ours, key in BERT_NSP_KEYS.items()}
+    prefix = f"{hf_model.base_model_prefix}.pooler."
+    pooler = {prefix + key: t.clone() for key, t in stored_weights(folder, prefix).items()}
+    origin = lineage(name, folder), inherited_licence(name, folder)
+    is_untrained = read_manifest(folder).get("mlm_is_untrained", False)
+    return StoredMaskedLm(hf_model, missing, heads, pooler, origin, is_untrained)
 
 
 def authors_file(path: Path) -> Path | None:
@@ -81,21 +126,21 @@ def load_authors_model(file: Path) -> tuple[BertForMaskedLM, set[str], dict[str,
             max_position_embeddings=len(state["bert.embeddings.position_embeddings.weight"]),
             type_vocab_size=len(state["bert.embeddings.token_type_embeddings.weight"]),
         )
-        stock = BertForMaskedLM(config)
-        missing = set(stock.load_state_dict(state, strict=False).missing_keys)
+        hf_model = BertForMaskedLM(config)
+        missing = set(hf_model.load_state_dict(state, strict=False).missing_keys)
     except Exception as error:  # unpickling raises many kinds
         raise InputError(
             f"is not the authors' model.pt, a flat dict of tensors ({type(error).__name__}). "
             "Unpack their archive and name that file, or name a Hugging Face model's folder.",
             file,
         ) from None
-    require_encoder(stock, missing, file)
+    require_encoder(hf_model, missing, file)
     sbo = {
         "sbo." + key.removeprefix(_AUTHORS_SBO).removeprefix("mlp_layer_norm."): tensor
         for key, tensor in state.items()
         if key.startswith(_AUTHORS_SBO) and not key.endswith("decoder.weight")  # that is E again
     }
-    return stock, missing, sbo
+    return hf_model, missing, sbo
 
 
 def stored_weights(folder: Path, prefix: str) -> dict[str, Tensor]:

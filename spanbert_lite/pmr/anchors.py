@@ -4,7 +4,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from spanbert_lite.pmr.queries import (
     name_of,
     number_query,
 )
-from spanbert_lite.pmr.settings import AnchorSettings
+from spanbert_lite.pretraining.settings import AnchorSettings
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.text.sentences import split_sentences
 from spanbert_lite.text.words import places_of
@@ -66,7 +66,9 @@ class Anchors:
     """Iterate for the examples, which are the same each time. `summary` is whole after a pass."""
 
     def __init__(self, corpus: Sequence[str | Path], settings: AnchorSettings):
-        self.options = settings.anchor_options()
+        self.options = {field.name: getattr(settings, field.name) for field in fields(AnchorSettings)}
+        del self.options["definitions"]  # the index stands for the files
+        self.options["negatives"] = float(settings.negatives)
         files, definitions = list_files(corpus), list_files(settings.definitions)
         self.path, self._indexed = load_index(files, definitions, settings.min_page_length)
         self.summary: dict[str, Any] = {}

@@ -12,24 +12,24 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from spanbert_lite.heads import span_matrix
 from spanbert_lite.models.encoders import load_encoder, segment_inputs
 from spanbert_lite.models.families import stored_weights
-from spanbert_lite.models.folder import load_head, save_encoder_and_head
+from spanbert_lite.models.folder import TaskModel, read_manifest
 from spanbert_lite.report import InputError
-from spanbert_lite.text.tokenizer import Frame, TextEncoder
-from spanbert_lite.training.runs import read_manifest
+from spanbert_lite.text.tokenizer import Frame
+from spanbert_lite.text.spans import TokenSpan
 
 PREFIX = "span_transfer."  # the extractor's name in the released checkpoints
 UNKNOWN = -1
-Span = tuple[int, int]
 
 
-class PmrModel(nn.Module):
+class PmrModel(TaskModel):
     def __init__(self, folder: Path, loss: Literal["softmax", "bce"], max_answer_length: int = 30):
         super().__init__()
         self.encoder, self.loss, self.width = load_encoder(folder), loss, max_answer_length
         config = self.encoder.config
+        vars(config).pop("auto_map", None)  # the released models name code that we do not save
         inner_size = getattr(config, "projection_intermediate_hidden_size", 1024)
         self.extractor = span_matrix.SpanMatrixHead(config.hidden_size, inner_size)
-        self.had_head = load_head(self.extractor, PREFIX, folder)
+        self.had_head = self.load_own_head(folder)
         if not read_manifest(folder) and (released := stored_weights(folder, PREFIX)):
             try:
                 self.extractor.load_state_dict(released)
@@ -37,13 +37,16 @@ class PmrModel(nn.Module):
                 raise InputError("has an extractor that its config does not fit.", folder) from None
             self.had_head = True
 
+    def own_head(self) -> tuple[str, nn.Module]:
+        return PREFIX, self.extractor
+
     def logits(self, input_ids: Tensor, attention_mask: Tensor, context: Tensor) -> Tensor:
         """(B, T, T)"""
         positions = torch.arange(input_ids.shape[1], device=input_ids.device)
         segments = segment_inputs(self.encoder, (positions >= context[:, :1]) * attention_mask)
         return self.extractor(self.encoder(input_ids, attention_mask=attention_mask, **segments)[0])
 
-    def forward(
+    def loss_sums(
         self,
         input_ids: Tensor,  # (B, T): [CLS] query [SEP] context [SEP]
         attention_mask: Tensor,  # (B, T)
@@ -76,10 +79,6 @@ class PmrModel(nn.Module):
             sums["outputs"] = span_matrix.diagonal_band(scores, self.width), relevance[:, 0]
         return sums
 
-    def save(self, folder: Path) -> None:
-        vars(self.encoder.config).pop("auto_map", None)
-        save_encoder_and_head(self.encoder, self.extractor, PREFIX, folder)
-
 
 def has_extractor(folder: Path) -> bool:
     if manifest := read_manifest(folder):
@@ -87,17 +86,11 @@ def has_extractor(folder: Path) -> bool:
     return bool(stored_weights(folder, PREFIX))
 
 
-def context_pieces(encoder: TextEncoder, context: str) -> tuple[np.ndarray, list[Span]]:
-    """Ids and offsets. The first word gets a space too, which matters to RoBERTa's vocabulary."""
-    ids, offsets = encoder.with_offsets(f" {context}" if context else "")
-    return ids, [(max(start - 1, 0), max(end - 1, 0)) for start, end in offsets]
-
-
 def reading(
     frame: Frame,
     query: np.ndarray,
     context: np.ndarray,
-    answers: Iterable[Span] | None = None,  # inclusive, in the context's pieces
+    answers: Iterable[TokenSpan] | None = None,  # inclusive, in the context's pieces
     relevant: bool | None = None,
 ) -> dict[str, np.ndarray]:
     """One row of the model's inputs. What is None is not trained on."""

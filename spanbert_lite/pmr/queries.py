@@ -95,7 +95,7 @@ NUMBER = re.compile(rf"(?<!\S)(?:(?P<date>{_DATE})|{_AMOUNT})(?![\w-])")
 
 def _hint(around: Context, rng: np.random.Generator) -> list[str]:
     """The words after the answer come first, as they often do in a question."""
-    before = re.findall(r"\w+", around.text[around.sentence[0] : around.span[0]])[-REACH:]
+    before = re.findall(r"\w+", around.text[around.sentence[0] : around.span[0]])[-HINT_REACH:]
     after = re.findall(r"\w+", around.text[around.span[1] : around.sentence[1]])[:HINT_REACH]
     kept = [word for word in after + before if rng.random() < KEEP]
     order = np.argsort(np.arange(len(kept)) + SHUFFLE * rng.random(len(kept)))

@@ -29,16 +29,16 @@ class Blocks:
     def __init__(self, split: Split, frame: Frame, length: int, word_starts: WordStarts):
         self.corpus, self.frame = split.corpus, frame
         self.ranges = pack_blocks(split, length - frame.size(1), word_starts)
-        self.lengths = self.ranges @ [-1, 1] + frame.size(1)  # (blocks,) in tokens
+        self.lengths = self.ranges[:, 1] - self.ranges[:, 0] + frame.size(1)  # (blocks,) in tokens
 
     def __len__(self) -> int:
         return len(self.ranges)
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
-        block = slice(*self.ranges[index])
-        example = self.frame.single(self.corpus.ids[block])
+        block, frame = slice(*self.ranges[index]), self.frame
+        example = {"input_ids": np.concatenate([frame.before, self.corpus.ids[block], frame.after])}
         for name, tags in self.corpus.tags.items():
-            example[name] = self.frame.aligned(tags[block])
+            example[name] = frame.aligned(tags[block])
         return example
 
 
@@ -48,7 +48,8 @@ class Pairs:
     def __init__(self, split: Split, pool: Split, frame: Frame, length: int, seed: int):
         self.corpus, self.pool, self.frame = split.corpus, pool.corpus, frame
         self.ranges = make_pairs(split, pool, length - frame.size(2), np.random.default_rng(seed))
-        self.lengths = self.ranges[:, :4] @ [-1, 1, -1, 1] + frame.size(2)
+        a_start, a_end, b_start, b_end, _ = self.ranges.T
+        self.lengths = (a_end - a_start) + (b_end - b_start) + frame.size(2)
 
     def __len__(self) -> int:
         return len(self.ranges)

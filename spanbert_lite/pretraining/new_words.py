@@ -6,6 +6,7 @@ again, but a small one has too few layers for that, and learns much more from on
 
 import math
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from transformers import PreTrainedTokenizerBase
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, counted, say
+from spanbert_lite.text.corpus import load_corpus
 
 MOST_WORDS = 3000
 WIDEST_MODEL = 256  # the gain was measured on small models only
@@ -25,6 +27,21 @@ LEAST_SAVING = 0.05  # of the tokens. Below this, the vocabulary suits the text 
 SAMPLE_PARTS, PART_TOKENS = 100, 100_000  # words are counted in at most this much of a corpus
 
 Word = tuple[int, ...]  # the ids of its subwords
+
+
+def add_frequent_words(
+    model: SpanBertForPreTraining,
+    tokenizer: PreTrainedTokenizerBase,
+    files: list[Path],
+    settings: PretrainSettings,
+) -> bool:
+    """Extend the model and its tokenizer, if the settings allow it. Return whether they changed."""
+    if not can_have_new_words(model, tokenizer, settings):
+        return False
+    words = choose_words(load_corpus(files, tokenizer, settings.text_field).ids, tokenizer, settings)
+    if words:
+        add_words(model, tokenizer, words)
+    return bool(words)
 
 
 def can_have_new_words(

@@ -1,18 +1,34 @@
 """The settings of `spanbert-lite pretrain` and `sl.pretrain`."""
 
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from spanbert_lite.pmr.settings import DEFAULT_EXAMPLES, AnchorSettings
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
 from spanbert_lite.report import InputError
-from spanbert_lite.training.settings import BUDGETS, MatrixLoss, TrainingSettings, flag
+from spanbert_lite.settings import ModelName, Paths, Settings, Share, flag
+from spanbert_lite.training.settings import BUDGETS, MatrixLoss, TrainingSettings
 
 TINY_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 BASE_MODEL = "google-bert/bert-base-cased"
 LARGE_MODEL = "google-bert/bert-large-cased"
-_FILES = ("corpus", "dev_corpus", "definitions")
+
+Masking = Literal["span", "span-whole-words", "mixed", "word", "piece", "entity", "noun-phrase"]
+Queries = Literal["auto", "hinted", "definition", "closest"]
+
+# The papers' settings, from which the presets are made.
 _RATES = ("learning_rate", "head_learning_rate")
+_SPANBERT = {
+    "tokenizer": BASE_MODEL,
+    "max_seq_length": 512,
+    "batch_size": 256,
+    "micro_batch_size": 8,  # the paper's 4,096 tokens on each GPU
+    "max_steps": 2_400_000,
+    "warmup": 10_000 / 2_400_000,  # a share, so that it suits a shorter budget too
+    "learning_rate": 1e-4,
+    "evaluations": 240,
+}
 _COREFBERT = {
     "objective": "corefbert",
     "max_seq_length": 512,
@@ -33,12 +49,9 @@ _PMR = {
     "min_page_length": 500,
     **dict.fromkeys(_RATES, 1e-5),
 }
-_ONLY_FOR_PMR = {*(f.name for f in fields(AnchorSettings)), "matrix_loss", "max_query_length"}
-_NOT_FOR_PMR = {"dev_corpus", "text_field", "from_scratch", "masking", "mask_rate"}
-_NOT_FOR_PMR |= {"sbo_weight", "copy_weight", "mention_share"}
-_NOT_FOR_PMR |= {"softmax_samples", "embedding_learning_rate", "new_words"}
-# For continuing a trained model on a small budget. docs/pretraining.md has the reasons.
-_ADAPT = {
+
+# Our own defaults for a small corpus and budget. docs/pretraining.md and docs/pmr.md give reasons.
+_ADAPT_RECIPE = {
     "masking": "mixed",
     "mask_rate": 0.3,
     "sbo_weight": 0.1,
@@ -50,26 +63,82 @@ _ADAPT = {
     "evaluations": 5,
     "keep": "average",
 }
-_READ = DEFAULT_EXAMPLES | {"batch_size": 16, "dropout": "never", "evaluations": 5, "keep": "best"}
-_PAPER = {
-    "tokenizer": BASE_MODEL,
-    "max_seq_length": 512,
-    "batch_size": 256,
-    "micro_batch_size": 8,  # the paper's 4,096 tokens on each GPU
-    "max_steps": 2_400_000,
-    "warmup": 10_000 / 2_400_000,  # a share, so that it suits a shorter budget too
-    "learning_rate": 1e-4,
-    "evaluations": 240,
-}
+PMR_EXAMPLES: dict[str, Any] = {"queries": "auto", "negatives": 0.1, "context_sentences": 1}
+_PMR_RECIPE = PMR_EXAMPLES | {"batch_size": 16, "dropout": "never", "evaluations": 5, "keep": "best"}
 
 
-@dataclass(kw_only=True)
-class PretrainSettings(AnchorSettings, TrainingSettings):
+@dataclass(frozen=True, kw_only=True)
+class MaskingSettings(Settings):
+    """The settings of the objectives that mask tokens: spanbert, corefbert and bert."""
+
+    dev_corpus: Paths = field(default_factory=list)
+    """The validation text. Default: about 5 percent of the corpus's documents are held out."""
+    text_field: str = "text"
+    """The field of a JSONL record that holds its text."""
+    from_scratch: Literal["tiny", "base", "large"] | None = None
+    """Train a new BERT of this size, in place of continuing --model."""
+    masking: Masking | None = None
+    """What to mask. SpanBERT's paper uses span, BERT uses piece (single tokens), and CorefBERT uses
+    word."""
+    mask_rate: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    """The share of the tokens to mask. The papers mask 0.15."""
+    sbo_weight: NonNegativeFloat | None = None
+    """The weight of the SBO loss. 0 turns SBO off. SpanBERT's paper uses 1."""
+    copy_weight: NonNegativeFloat | None = None
+    """The weight of the copy loss. Default: 1 for corefbert, and otherwise 0."""
+    mention_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The share of the masking budget that goes first to repeated nouns. Default: 0.2 when the copy
+    loss is used, and otherwise 0."""
+    embedding_learning_rate: PositiveFloat | None = None
+    """The peak learning rate of the word embeddings. Default: 3 times --learning-rate in the adapt
+    recipe, and otherwise equal to it."""
+    softmax_samples: NonNegativeInt = 0
+    """Train with a sampled softmax over this many tokens. 0 uses the whole vocabulary, as the
+    papers do."""
+    new_words: NonNegativeInt | None = 0
+    """Add at most this many frequent words to the vocabulary. The adapt recipe adds up to 3,000 to
+    a small model, if they make the text shorter."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnchorSettings(Settings):
+    """How links become PMR's examples. The defaults here are the paper's."""
+
+    definitions: Paths = field(default_factory=list)
+    """PMR: more pages, which are used only to define the targets of links."""
+    min_anchors: PositiveInt = 1
+    """PMR: use an entity only if at least this many links point to it. The paper uses 10."""
+    anchors_per_entity: PositiveInt = 10
+    """PMR: make examples from at most this many links to each entity."""
+    negatives: NonNegativeFloat = 1.0
+    """PMR: the number of contexts without the answer, for each context with it."""
+    queries: Queries = "definition"
+    """PMR: how to write the query for a link. auto is hinted below a million links, and definition
+    from there on."""
+    context_sentences: NonNegativeInt = 2
+    """PMR: the number of sentences on each side of the link's own sentence."""
+    min_page_length: NonNegativeInt = 0
+    """PMR: drop the pages that have at most this many characters. The paper uses 500."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PmrSettings(AnchorSettings):
+    """The settings of the objective pmr, which masks nothing."""
+
+    max_query_length: PositiveInt = 128
+    """PMR: cut each query to this many tokens. A query never takes more than half of the input."""
+    matrix_loss: MatrixLoss = "softmax"
+    """PMR: the loss on the span matrix. bce is the authors' mean over all cells, which needs many
+    updates before it finds any answer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainSettings(PmrSettings, MaskingSettings, TrainingSettings):
     """Pre-train an encoder on your own text, as SpanBERT, CorefBERT, PMR or BERT."""
 
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
-        "spanbert-base": {"from_scratch": "base", **_PAPER},
-        "spanbert-large": {"from_scratch": "large", **_PAPER},
+        "spanbert-base": {"from_scratch": "base", **_SPANBERT},
+        "spanbert-large": {"from_scratch": "large", **_SPANBERT},
         "corefbert-base": {"model": BASE_MODEL, **_COREFBERT, **dict.fromkeys(_RATES, 5e-5)},
         "corefbert-large": {"model": LARGE_MODEL, **_COREFBERT, **dict.fromkeys(_RATES, 1e-5)},
         "pmr-base": {"model": "FacebookAI/roberta-base", "batch_size": 160, **_PMR},
@@ -98,56 +167,32 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
         ]
         | None
     ) = None
-    """Sets the defaults. Those shown are for continuing SpanBERT; the docs have the others."""
-    corpus: list[Path]
-    """Files or folders of text, WikiExtractor output, JSONL or wiki dumps; gzip or bzip2 too."""
-    dev_corpus: list[Path] = field(default_factory=list)
-    """Text to measure on. Without it, about 5 percent of the corpus is held out by document."""
-    text_field: str = "text"
-    """The field of a JSONL record that holds its text."""
-    model: str | None = None
-    """A hub name or folder to continue from. None is google/bert_uncased_L-2_H-128_A-2."""
-    from_scratch: Literal["tiny", "base", "large"] | None = None
-    """Start a new BERT of this size instead."""
-    tokenizer: str | None = None
-    """A hub name, folder or vocab.txt. None is the model's own, or from scratch a new one."""
-    vocab_size: int | None = None
-    """The most pieces in a newly trained vocabulary. None is 8,000 for tiny, otherwise 28,996."""
+    """A named set of defaults for the other flags. The defaults shown here are those of adapt."""
+    corpus: Annotated[Paths, Field(min_length=1)]
+    """Files or folders of plain text, JSONL, WikiExtractor output or wiki dumps. They may be
+    compressed."""
+    model: ModelName | None = None
+    """The hub name or folder of the model to continue. Default: google/bert_uncased_L-2_H-128_A-2."""
+    tokenizer: ModelName | None = None
+    """A hub name, a folder or a vocab.txt. Default: the model's own tokenizer, or a newly trained
+    one with --from-scratch."""
+    vocab_size: Annotated[int, Field(ge=300)] | None = None
+    """The size of a newly trained vocabulary. Default: 8,000 for tiny, and otherwise 28,996."""
     objective: Literal["spanbert", "bert", "corefbert", "pmr"] = "spanbert"
-    """To MLM, spanbert adds SBO, corefbert copying, and bert NSP. pmr reads links instead."""
-    masking: (
-        Literal["span", "span-whole-words", "mixed", "word", "piece", "entity", "noun-phrase"]
-        | None
-    ) = None
-    """What to mask. The paper has span; the objective bert has piece, and corefbert has word."""
-    mask_rate: float = 0.15
-    """The share of tokens to mask. The paper masks 0.15."""
-    sbo_weight: float | None = None
-    """The weight of SBO; 0 turns it off. The paper has 1, and the other objectives have 0."""
-    copy_weight: float | None = None
-    """The weight of the copy objective. None is 1 for corefbert with mentions, otherwise 0."""
-    mention_share: float | None = None
-    """Of hidden pieces, the most that are repeated nouns. None is 0.2 for corefbert or copying."""
-    max_seq_length: int = 128
-    """Tokens in a block, special tokens included. The paper uses 512."""
-    max_query_length: int = 128
-    """For pmr, the most pieces in a query. It never takes more than half of the input."""
-    matrix_loss: MatrixLoss = "softmax"
-    """For pmr. bce is the authors' mean over all cells, which is slow to find any answer."""
-    head_learning_rate: float | None = None
-    """The peak rate of new heads on a trained encoder. None is 10 times the rest, or 1 for pmr."""
-    embedding_learning_rate: float | None = None
-    """The peak rate of the word embeddings. None is 3 times the encoder's, or 1 for the paper."""
-    softmax_samples: int = 0
-    """Train against this many sampled tokens; 0 is the whole vocabulary, as in the paper."""
-    new_words: int | None = 0
-    """The most words to add to the vocabulary. None adds up to 3,000, where they help."""
+    """spanbert trains MLM and SBO, corefbert MLM and copying, and bert MLM and NSP. pmr learns to
+    find the links in a text."""
+    max_seq_length: Annotated[int, Field(ge=8)] = 128
+    """The number of tokens in a block, including the special tokens. The papers use 512."""
+    head_learning_rate: PositiveFloat | None = None
+    """The peak learning rate of new heads. Default: 3 times --learning-rate in the adapt recipe,
+    equal to it from scratch and for pmr, and otherwise 10 times."""
+    head_warmup: Share = 0
+    """The share of the budget in which only new heads learn, so that their first, random gradients
+    do not damage the encoder."""
     keep: Literal["last", "best", "average"] = "last"
-    """The weights to end with. average mixes the best with the starting ones. pmr has best."""
-    head_warmup: float = 0
-    """The share of the budget in which only new heads learn, so that they do not upset the rest."""
-    dev_blocks: int = 1024
-    """The most dev blocks to measure."""
+    """Which weights to save at the end. average mixes the best weights with the starting ones."""
+    dev_blocks: PositiveInt = 1024
+    """Evaluate on at most this many blocks of the validation text."""
 
     @classmethod
     def recipe_defaults(cls, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -157,97 +202,90 @@ class PretrainSettings(AnchorSettings, TrainingSettings):
         if preset == "adapt" and not continues_spanbert:
             raise InputError("--preset adapt continues a model, with --objective spanbert.")
         if preset in (None, "adapt") and continues_spanbert:
-            return _ADAPT | {"preset": "adapt"}
+            return _ADAPT_RECIPE | {"preset": "adapt"}
         if preset is None and objective == "pmr":
             has_budget = any(keywords.get(name) for name in BUDGETS)
-            return _READ | ({} if has_budget else {"epochs": 1})
+            return _PMR_RECIPE | ({} if has_budget else {"epochs": 1})
         return {"keep": "best"} if preset is None else {}
 
-    def __post_init__(self) -> None:
-        for name in _FILES:
-            paths = getattr(self, name) or []
-            setattr(self, name, list(paths) if isinstance(paths, list | tuple) else [paths])
-        super().__post_init__()
-        self.require_positive("mask_rate", "head_learning_rate", "dev_blocks", "max_query_length")
-        self.require_positive("embedding_learning_rate")
-        self.require_zero_or_more("softmax_samples")
-        self._refuse_other_objectives_flags()
-        if self.new_words:
-            self.require_zero_or_more("new_words")
-        if self.from_scratch and self.new_words != 0:
-            self.refuse("new_words", "0 for a model that starts from scratch")
-        if self.keep == "average" and (self.from_scratch or self.objective == "pmr"):
-            self.refuse("keep", "last or best for pmr, or for a model that starts from scratch")
-        if not self.corpus:
-            self.refuse("corpus", "one or more paths")
-        if self.mask_rate >= 1:
-            self.refuse("mask_rate", "a share below 1, such as 0.15")
-        if not 0 <= self.head_warmup < 1:
-            self.refuse("head_warmup", "a share of the run, from 0 to below 1")
-        if self.preset in self.PRESETS and self.model and self.from_scratch:
-            raise InputError(
-                "The spanbert presets go with --from-scratch, and the others with --model."
-            )
-        if self.max_seq_length < 8:
-            self.refuse("max_seq_length", "8 or more")
+    def completed(self) -> Self:
+        values: dict[str, Any] = {}
+        if not self.from_scratch:
+            values["model"] = self.model or TINY_MODEL
+        elif not self.tokenizer and self.vocab_size is None:
+            values["vocab_size"] = 8_000 if self.from_scratch == "tiny" else 28_996
+        if self.objective != "pmr":
+            values |= self._objective_values()
+        return replace(super().completed(), **values)
+
+    def _objective_values(self) -> dict[str, Any]:
+        """The masking and the loss weights of the objective's paper, where no flag gives them."""
+        is_corefbert = self.objective == "corefbert"
+        sbo_weight, copy_weight, share = self.sbo_weight, self.copy_weight, self.mention_share
+        if sbo_weight is None:
+            sbo_weight = 1.0 if self.objective == "spanbert" else 0.0
+        if share is None:
+            share = 0.2 if is_corefbert or copy_weight else 0.0
+        if copy_weight is None:
+            copy_weight = 1.0 if is_corefbert and share > 0 else 0.0
+        schemes = {"spanbert": "span", "bert": "piece", "corefbert": "word"}
+        return {
+            "masking": self.masking or schemes[self.objective],
+            "sbo_weight": sbo_weight,
+            "copy_weight": copy_weight,
+            "mention_share": share,
+        }
+
+    def check(self) -> None:
+        super().check()
+        for other in fields(MaskingSettings if self.objective == "pmr" else PmrSettings):
+            if getattr(self, other.name) != ([] if other.default is MISSING else other.default):
+                raise InputError(f"{flag(other.name)} does not go with --objective {self.objective}.")
         if self.from_scratch and self.model:
+            if self.preset in self.PRESETS:
+                raise InputError(
+                    "The spanbert presets go with --from-scratch, and the others with --model."
+                )
             raise InputError(
                 "Give --model or --from-scratch, not both. To start from scratch with a model's "
                 "vocabulary, name that model as --tokenizer."
             )
-        if self.from_scratch and not self.tokenizer:
-            if self.vocab_size is None:
-                self.vocab_size = 8_000 if self.from_scratch == "tiny" else 28_996
-            if self.vocab_size < 300:
-                self.refuse("vocab_size", "300 or more")
-        elif self.vocab_size is not None:
+        if self.from_scratch and self.new_words != 0:
+            self.refuse("new_words", "0 for a model that starts from scratch")
+        if self.vocab_size and (self.tokenizer or not self.from_scratch):
             raise InputError("--vocab-size needs --from-scratch, and no --tokenizer or --preset.")
-        if not self.from_scratch:
-            self.model = self.model or TINY_MODEL
-        if self.objective != "pmr":
-            self._fill_in_the_objective()
-
-    def _refuse_other_objectives_flags(self) -> None:
-        self.anchor_options()
-        for each in fields(self):
-            default = [] if each.default is MISSING else each.default
-            is_foreign = each.name in (_NOT_FOR_PMR if self.objective == "pmr" else _ONLY_FOR_PMR)
-            if is_foreign and getattr(self, each.name) != default:
-                raise InputError(
-                    f"{flag(each.name)} does not go with --objective {self.objective}."
-                )
-
-    def _fill_in_the_objective(self) -> None:
-        schemes: Any = {"spanbert": "span", "bert": "piece", "corefbert": "word"}
-        self.masking = self.masking or schemes[self.objective]
-        corefbert = self.objective == "corefbert"
-        if self.sbo_weight is None:
-            self.sbo_weight = float(self.objective == "spanbert")
-        if self.mention_share is None:
-            self.mention_share = 0.2 if corefbert or self.copy_weight else 0.0
-        if self.copy_weight is None:
-            self.copy_weight = float(corefbert and self.mention_share > 0)
-        self.require_zero_or_more("sbo_weight", "copy_weight")
-        if not 0 <= self.mention_share <= 1:
-            self.refuse("mention_share", "a share from 0 to 1")
+        if self.keep == "average" and (self.from_scratch or self.objective == "pmr"):
+            self.refuse("keep", "last or best for pmr, or for a model that starts from scratch")
         if self.copy_weight and not self.mention_share:
             self.refuse("mention_share", "above 0 for there to be anything to copy")
 
-    def choose_rates(self, hidden_size: int) -> None:
-        """The paper's 1e-4 at width 768, and more for a narrower model."""
+    def require_output_outside_corpus(self) -> None:
+        for path in map(Path.expanduser, [*self.corpus, *self.dev_corpus]):
+            if self.output_dir.resolve().is_relative_to(path.resolve()):
+                raise InputError(
+                    "holds the output folder, whose files would be read as text. "
+                    "Choose an --output-dir outside it.",
+                    path,
+                )
+
+    def with_learning_rates(self, hidden_size: int) -> Self:
+        """Fill in the learning rates: the paper's 1e-4 at hidden size 768, and more below that."""
         adapts = self.preset == "adapt"
-        if self.learning_rate is None:
-            growth = max(1, 768 / hidden_size) ** (1.3 if adapts else 1)  # 1e-3 or 6e-4 at 128
-            self.learning_rate = float(f"{1e-4 * growth:.1g}")
-        if self.embedding_learning_rate is None and adapts:
-            self.embedding_learning_rate = float(f"{self.learning_rate * 3:.6g}")
-        if self.head_learning_rate is None:
-            factor = 3 if adapts else 10
-            if self.from_scratch or self.objective == "pmr":
-                factor = 1
-            self.head_learning_rate = float(f"{self.learning_rate * factor:.6g}")
+        growth = max(1, 768 / hidden_size) ** (1.3 if adapts else 1)  # gives 1e-3 or 6e-4 at 128
+        rate = self.learning_rate or float(f"{1e-4 * growth:.1g}")
+        if self.from_scratch or self.objective == "pmr":
+            head_factor = 1
+        else:
+            head_factor = 3 if adapts else 10
+        embedding_rate = float(f"{rate * 3:.6g}") if adapts else None
+        return replace(
+            self,
+            learning_rate=rate,
+            head_learning_rate=self.head_learning_rate or float(f"{rate * head_factor:.6g}"),
+            embedding_learning_rate=self.embedding_learning_rate or embedding_rate,
+        )
 
     def identity(self) -> dict[str, Any]:
         # The text is compared by content, so its files may move. A preset is only its values.
-        ignored = (*_FILES, "preset")
+        ignored = ("corpus", "dev_corpus", "definitions", "preset")
         return {name: value for name, value in super().identity().items() if name not in ignored}

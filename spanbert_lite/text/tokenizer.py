@@ -3,7 +3,7 @@
 Rows of unequal length to one array.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +124,12 @@ class TextEncoder:
         return self._safe[encoding.ids], offsets
 
 
+    def context_tokens(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
+        """Like `with_offsets`, but the first word gets a space too, which RoBERTa's tokens mark."""
+        ids, offsets = self.with_offsets(f" {context}" if context else "")
+        return ids, [(max(start - 1, 0), max(end - 1, 0)) for start, end in offsets]
+
+
 class Frame:
     """Puts a family's special tokens around one segment or two: [CLS] A [SEP] B [SEP] in BERT."""
 
@@ -165,3 +171,22 @@ def pad_rows(rows: Sequence[Any], value: int, length: int = 0) -> np.ndarray:
     for b, row in enumerate(rows):
         padded[b][tuple(map(slice, shapes[b]))] = row
     return padded
+
+
+def pad_inputs(
+    rows: Sequence[Mapping[str, np.ndarray]],
+    pad_id: int,
+    length: int,
+    per_token: Sequence[str] = ("input_ids",),
+) -> dict[str, np.ndarray]:
+    """Stack each of a model's inputs, and add the attention mask.
+
+    Token ids are padded with [PAD], and all else with 0. The inputs that have one entry for each
+    token are padded to `length`.
+    """
+    inputs = {}
+    for name in rows[0]:
+        value = pad_id if name == "input_ids" else 0
+        inputs[name] = pad_rows([row[name] for row in rows], value, length if name in per_token else 0)
+    inputs["attention_mask"] = (inputs["input_ids"] != pad_id).astype(np.int64)
+    return inputs

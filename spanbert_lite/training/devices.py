@@ -1,9 +1,4 @@
-"""Choose the device and the precision, and say why.
-
-What the processes of one run say to each other, apart from gradients.
-
-Trade time for memory, and say what to change when there is not enough.
-"""
+"""The hardware of a run: its device and precision, its other processes, and its memory."""
 
 import os
 import platform
@@ -83,7 +78,8 @@ def own_accelerator(device: str, precision: str) -> Iterator[Accelerator]:
         stack.enter_context(torch.random.fork_rng([accelerator.device] if device == "cuda" else []))
         stack.enter_context(torch.inference_mode(False))  # this turns gradients on too
         name = torch.cuda.get_device_name() if device == "cuda" else device.upper()
-        name += f" × {accelerator.num_processes} processes" * (accelerator.num_processes > 1)
+        if accelerator.num_processes > 1:
+            name += f" × {accelerator.num_processes} processes"
         say(f"Device: {name}, in {precision} ({reason}).")
         yield accelerator
 
@@ -101,18 +97,9 @@ def provenance(device: str) -> dict[str, Any]:
     return {"hardware": hardware, "versions": versions}
 
 
-def total(accelerator: Accelerator, numbers: dict[str, Any]) -> dict[str, Any]:
-    """Add up each number over all processes, between their CPUs, so that no GPU is waited for."""
-    values = [float(number) for number in numbers.values()]
-    if accelerator.num_processes > 1:
-        tensor = torch.tensor(values, dtype=torch.float64)
-        distributed.all_reduce(tensor, group=_host_group())
-        values = tensor.tolist()
-    return dict(zip(numbers, values, strict=True))
-
-
 @cache
-def _host_group() -> Any:
+def cpu_group() -> Any:
+    """All processes, connected through their CPUs."""
     return distributed.new_group(backend="gloo")
 
 
@@ -158,35 +145,26 @@ def require_agreement(facts: dict[str, Any]) -> None:
             )
 
 
-def checkpoint_gradients(encoder: Any) -> None:
-    """Keep only each layer's input, and compute the rest again in the backward pass."""
-    if not encoder.supports_gradient_checkpointing:
-        raise InputError(
-            f"A {encoder.config.model_type} model has no --gradient-checkpointing. "
-            "Lower --micro-batch-size instead."
-        )
-    encoder.config.use_cache = False
-    renamed = getattr(encoder, "activation_checkpointing_enable", None)  # in newer transformers
-    (renamed or encoder.gradient_checkpointing_enable)()
+def use_gpu(device: torch.device) -> None:
+    """Call this in a new thread. It starts on GPU 0, where every process would then take memory."""
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)
 
 
-def set_dropout(model: torch.nn.Module, on: bool) -> None:
-    model.train(on)
-    for module in model.modules():
-        if isinstance(module, GradientCheckpointingLayer):
-            module.training = True  # or it would not checkpoint. Its children hold the dropout
-
-
-def training_cure(settings: TrainingSettings, inputs_at_once: int) -> str:
-    cures = [f"set --micro-batch-size {inputs_at_once // 2}"] * (inputs_at_once > 1)
-    cures += ["add --gradient-checkpointing"] * (not settings.gradient_checkpointing)
-    if not cures:
+def memory_hint(settings: TrainingSettings, inputs_at_once: int) -> str:
+    """What to change when training runs out of memory."""
+    hints = []
+    if inputs_at_once > 1:
+        hints.append(f"set --micro-batch-size {inputs_at_once // 2}")
+    if not settings.gradient_checkpointing:
+        hints.append("add --gradient-checkpointing")
+    if not hints:
         return "Lower --max-seq-length, or use a smaller model."
-    return f"To make the same updates in less, {' or '.join(cures)}, and add --resume."
+    return f"To make the same updates with less memory, {' or '.join(hints)}, and add --resume."
 
 
 @contextmanager
-def explaining_memory(cure: str) -> Iterator[None]:
+def explaining_memory(hint: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
@@ -197,4 +175,4 @@ def explaining_memory(cure: str) -> Iterator[None]:
             raise
         # A notebook keeps the last traceback, and through it every tensor of the failed step.
         error.__traceback__ = None
-        raise InputError(f"There is not enough memory. {cure}") from None
+        raise InputError(f"There is not enough memory. {hint}") from None

@@ -11,17 +11,16 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from spanbert_lite.report import say
-from spanbert_lite.training.devices import set_dropout
-from spanbert_lite.training.job import Batch, Job
-from spanbert_lite.training.runs import Run
+from spanbert_lite.training.loop import Batch, Job, set_dropout
 from spanbert_lite.training.schedule import Schedule
 from spanbert_lite.training.settings import TrainingSettings
 
 EFFICIENCY = (0.6, 0.15)  # the share of a device's matrix-multiply rate that training may reach
 
 
-def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> Run:
-    """Train nothing and write nothing. The result's `metrics` are the estimates."""
+def dry_run(job: Job, accelerator: Accelerator) -> dict[str, Any]:
+    """Print and return the estimates. Nothing is trained, and nothing is written."""
+    settings = job.settings
     job.model.to(accelerator.device)
     chosen = np.argsort(job.lengths)
     set_dropout(job.model, True)
@@ -63,7 +62,7 @@ def dry_run(job: Job, settings: TrainingSettings, accelerator: Accelerator) -> R
         [value / size for value in seconds], ",.0f" if seconds[0] >= 10 * size else ",.1f"
     )
     say(f"Time on this hardware, estimated: {span} {unit}, without evaluations.")
-    return Run(settings.output_dir, figures, {"train": [], "dev": []})
+    return figures
 
 
 _UNITS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
@@ -75,7 +74,7 @@ def _between(pair: list[Any], style: str) -> str:
 
 def _loss(job: Job, batch: Batch, accelerator: Accelerator) -> torch.Tensor:
     with accelerator.autocast():
-        return job.loss(job.model(**batch.on(accelerator.device)), batch.counts)
+        return job.model(**batch.on(accelerator.device), counts=batch.counts)["loss"]
 
 
 def _kept_bytes(job: Job, batch: Batch, accelerator: Accelerator) -> int:

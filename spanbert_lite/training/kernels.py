@@ -10,6 +10,8 @@ from torch.nn import functional
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from spanbert_lite.report import InputError
+
 # Families in which every token attends to every other, with nothing added to the scores.
 PLAIN_ATTENTION = {"albert", "bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
 _NAME = "spanbert_lite"
@@ -31,7 +33,7 @@ def _draws_on_the_host(x: Tensor) -> bool:
     return x.device.type == "cpu" and not torch.compiler.is_compiling()
 
 
-def kept(shape: torch.Size, p: float) -> Tensor:
+def dropout_mask(shape: torch.Size, p: float) -> Tensor:
     """1 with probability 1 - p, else 0. On a CPU, PyTorch spends a whole random number on each.
 
     Sixteen bits are enough, so one 64-bit number serves four. The seed comes from PyTorch's
@@ -45,7 +47,7 @@ def kept(shape: torch.Size, p: float) -> Tensor:
 class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if self.training and 0 < self.p < 1 and _draws_on_the_host(x):
-            return (x * kept(x.shape, self.p)).div_(1 - self.p)
+            return (x * dropout_mask(x.shape, self.p)).div_(1 - self.p)
         return functional.dropout(x, self.p, self.training)
 
 
@@ -72,13 +74,25 @@ def attention(
         if attention_mask is not None:
             scores += torch.where(attention_mask, 0.0, -torch.inf)
         weights = scores.softmax(-1)
-        weights = weights * kept(scores.shape, dropout) if dropout else weights
+        weights = weights * dropout_mask(scores.shape, dropout) if dropout else weights
         mixed = weights @ value / (1 - dropout)
     else:
         mixed = functional.scaled_dot_product_attention(
             query, key, value, attention_mask, dropout, scale=scaling
         )
     return mixed.transpose(1, 2).contiguous(), None  # (B, T, heads, head size)
+
+
+def checkpoint_gradients(encoder: Any) -> None:
+    """Keep only each layer's input, and compute the rest again in the backward pass."""
+    if not encoder.supports_gradient_checkpointing:
+        raise InputError(
+            f"A {encoder.config.model_type} model has no --gradient-checkpointing. "
+            "Lower --micro-batch-size instead."
+        )
+    encoder.config.use_cache = False
+    renamed = getattr(encoder, "activation_checkpointing_enable", None)  # in newer transformers
+    (renamed or encoder.gradient_checkpointing_enable)()
 
 
 def compile_layers(encoder: Any) -> None:

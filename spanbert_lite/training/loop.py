@@ -1,213 +1,327 @@
-"""The one training loop. It knows batches, sums and counts, and nothing of any task."""
+"""The training loop: from a batch to an update of the weights. It is the last of the core files.
+
+One loop serves pre-training and every fine-tuning task. All that it knows of them is the `Job`.
+Start with `Trainer.update`, which is one whole update. `train` calls it until the budget is spent.
+
+With several GPUs (data parallelism, DDP), one process runs this loop on each GPU. Every process
+has a whole copy of the model and a part of each batch. With one process, the lines that mention
+processes change nothing.
+"""
 
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.utils import recursively_apply, send_to_device
+from torch import Tensor, nn
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from spanbert_lite.report import InputError, say
-from spanbert_lite.training import backups
-from spanbert_lite.training.checkpoints import load_checkpoint, recovery_advice, save_checkpoint
-from spanbert_lite.training.devices import (
-    explaining_memory,
-    set_dropout,
-    total,
-    training_cure,
-    wait_for_everyone,
-)
-from spanbert_lite.training.feeding import Update, feed
-from spanbert_lite.training.interrupts import Stopped, deferred_interrupt
-from spanbert_lite.training.job import Batch, Job
-from spanbert_lite.training.kernels import compile_layers
-from spanbert_lite.training.progress import Progress, describe, progress_bar
-from spanbert_lite.training.schedule import Schedule
-from spanbert_lite.training.settings import TrainingSettings
-
-SAVE_SECONDS = 15 * 60
+from spanbert_lite.training.best import BestWeights
+from spanbert_lite.training.checkpoints import Checkpoints, deferred_interrupt, recovery_advice
+from spanbert_lite.training.devices import cpu_group, use_gpu
+from spanbert_lite.training.schedule import Progress, Schedule, budget_bar, describe
 
 
-def train(
-    job: Job, settings: TrainingSettings, accelerator: Accelerator, checkpoint: Path | None = None
-) -> Progress:
-    """Train `job.model` in place until the budget is spent."""
-    cure = training_cure(settings, settings.inputs_at_once(accelerator.num_processes))
-    with explaining_memory(cure):
-        return _train(job, settings, accelerator, checkpoint)
+@dataclass
+class Batch:
+    """The examples of one forward pass."""
+
+    inputs: dict[str, Any]  # the tensors that the model takes, by the names of its arguments
+    counts: dict[str, int]  # for each term of the loss, such as "mlm", the number of its targets
+    tokens: int  # without padding
+
+    @classmethod
+    def of_rows(cls, arrays: dict[str, np.ndarray], counts: Sequence[dict[str, int]]) -> "Batch":
+        """Make a batch from padded arrays, and the counts of each of their rows."""
+        inputs = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        totals = {name: sum(row[name] for row in counts) for name in counts[0]}
+        return cls(inputs, totals, tokens=int(arrays["attention_mask"].sum()))
+
+    def on(self, device: Any) -> dict[str, Any]:
+        # Only CUDA may copy in the background. On MPS, such a copy can read memory that was freed.
+        return send_to_device(self.inputs, device, non_blocking=torch.device(device).type == "cuda")
 
 
-def _train(
-    job: Job, settings: TrainingSettings, accelerator: Accelerator, checkpoint: Path | None
-) -> Progress:
-    job.model.to(accelerator.device)
-    if settings.compile:
-        compile_layers(job.model.encoder)
-    optimizer = torch.optim.AdamW(job.parameter_groups(), fused=accelerator.device.type != "mps")
-    peak_rates = [group["lr"] for group in optimizer.param_groups]
-    model, optimizer = accelerator.prepare(job.model, optimizer)
-    schedule = Schedule(settings, job.lengths)
+class Job(Protocol):
+    """A model and its data. This is all that the loop needs to know about a kind of training.
+
+    `model(**batch.inputs, counts=counts)` returns a dict. It has the summed loss of each term, such
+    as "mlm" and "sbo". Under "loss" it has the loss to minimise: each sum divided by its count.
+    """
+
+    model: Any  # an nn.Module with an `encoder` from transformers
+    settings: Any  # TrainingSettings, or a subclass
+    lengths: np.ndarray  # (examples,) the number of tokens in each training example
+    identity: dict[str, Any]  # what a resumed run must share: settings, and digests named "#..."
+    best: BestWeights | None  # the weights with the best validation score, if the run keeps them
+
+    def batch(self, epoch: int, indices: np.ndarray) -> Batch:
+        """These training examples. Any randomness depends only on the seed, epoch and index."""
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """AdamW's parameter groups, each with its peak learning rate as "lr".
+
+        A group may also have a "delay" (the share of the run before it starts to learn), "warm_up"
+        set to False, and a name under "clip_with" (groups of one name are clipped together).
+        """
+
+    def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
+        """The validation scores. Every process calls this, in eval mode and without gradients."""
+
+    def finish(self, accelerator: Accelerator, progress: Progress) -> dict[str, float]:
+        """After the last update: put the final weights in the model, and return its scores."""
+
+    def save(self, folder: Path) -> None:
+        """Write the model, its tokenizer and its manifest. `model.restore` reads the weights."""
+
+
+def decay_groups(
+    parameters: Iterable[nn.Parameter], weight_decay: float, **options: Any
+) -> list[dict[str, Any]]:
+    """Two parameter groups. Matrices have weight decay. Vectors (biases, LayerNorm) have none."""
+    everything = list(parameters)
+    return [
+        {"params": [p for p in everything if p.ndim > 1], "weight_decay": weight_decay, **options},
+        {"params": [p for p in everything if p.ndim <= 1], "weight_decay": 0.0, **options},
+    ]
+
+
+@dataclass
+class Update:
+    """This process's part of the examples of one update."""
+
+    epoch: int
+    batches: list[Batch]  # one micro-batch for each forward pass
+    # A process that gets no example must still take part in the backward pass, or the others would
+    # wait for ever. So it borrows an example, and multiplies the loss by a weight of 0.
+    weight: int
+
+
+class Trainer:
+    """The model, its optimiser and the schedule, with the stages of one update."""
+
+    def __init__(self, job: Job, accelerator: Accelerator):
+        self.job, self.settings, self.accelerator = job, job.settings, accelerator
+        self.schedule = Schedule(job.settings, job.lengths)
+        job.model.to(accelerator.device)
+        optimizer = torch.optim.AdamW(job.parameter_groups(), fused=accelerator.device.type != "mps")
+        self.peak_rates = [group["lr"] for group in optimizer.param_groups]
+        # Accelerate wraps both, to add mixed precision and data parallelism where they are used.
+        self.model, self.optimizer = accelerator.prepare(job.model, optimizer)
+        # With a sampled softmax, an update changes few rows of the embedding matrix. Adding those
+        # rows into one reused gradient is faster than making a new (V, E) matrix for each lookup.
+        self.embedding_gradients = {
+            module.weight: torch.zeros_like(module.weight)
+            for module in job.model.modules()
+            if isinstance(module, nn.Embedding) and module.sparse
+        }
+        # The training losses since the last report. The sums stay on the device until then.
+        self.loss_sums: Counter[str] = Counter()
+        self.loss_counts: Counter[str] = Counter()
+
+    def update(self, update: Update, progress: Progress) -> None:
+        """Change the weights once."""
+        settings, groups = self.settings, self.optimizer.param_groups
+
+        # 1. Set the learning rates. They rise slowly at first, because AdamW's estimates of the
+        #    gradients' sizes are still poor. Then they fall to zero, so that the weights settle.
+        for group, peak in zip(groups, self.peak_rates, strict=True):
+            delay, warm_up = group.get("delay", 0), group.get("warm_up", True)
+            group["lr"] = peak * self.schedule.rate_factor(progress, delay, warm_up)
+
+        # 2. Turn dropout on or off. Seed it from the step, so that a run that is stopped and
+        #    resumed draws the same random numbers as a run that is never stopped.
+        is_repeat = settings.dropout == "after-first-epoch" and update.epoch > 0
+        set_dropout(self.model, settings.dropout == "always" or is_repeat)
+        seeds = np.random.SeedSequence([settings.seed, progress.step, self.accelerator.process_index])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+
+        # 3. Count the targets of the whole update. Micro-batches and processes have unequal numbers
+        #    of targets, so the mean of their mean losses would not be the loss of the whole batch.
+        own_counts: Counter[str] = Counter()
+        for batch in update.batches:
+            for name, number in {**batch.counts, "tokens": batch.tokens}.items():
+                own_counts[name] += number * update.weight
+        counts = sum_across_processes(self.accelerator, own_counts)
+        tokens = int(counts.pop("tokens"))
+
+        # 4. Run the forward and backward passes, which add up each weight's gradient.
+        self.accumulate_gradients(update, counts)
+
+        # 5. Clip the gradients, so that one unusual batch cannot move the weights far. In fp16 the
+        #    loss was multiplied by a large scale to protect small gradients, so undo that first.
+        self.accelerator.unscale_gradients()
+        for name in dict.fromkeys(group.get("clip_with") for group in groups):
+            parameters = [p for g in groups if g.get("clip_with") == name for p in g["params"]]
+            nn.utils.clip_grad_norm_(parameters, settings.max_grad_norm)
+
+        # 6. Let AdamW move the weights, and clear the gradients for the next update.
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        progress.step += 1
+        progress.tokens += tokens
+
+    def accumulate_gradients(self, update: Update, counts: dict[str, float]) -> None:
+        """Each micro-batch divides its summed losses by the `counts` of the whole update.
+
+        So the gradients of the micro-batches add up to the gradient of one large batch.
+        """
+        accelerator = self.accelerator
+        for embeddings, gradient in self.embedding_gradients.items():
+            embeddings.grad = gradient.zero_()
+        for batch in update.batches:
+            # The processes need to exchange their gradients only once, after the last micro-batch.
+            with nullcontext() if batch is update.batches[-1] else accelerator.no_sync(self.model):
+                result = self.model(**batch.on(accelerator.device), counts=counts)
+                # DDP takes the mean of the processes' gradients, and we need their sum.
+                accelerator.backward(result["loss"] * update.weight * accelerator.num_processes)
+            self.loss_sums.update({name: result[name].detach() * update.weight for name in counts})
+        self.loss_counts.update(counts)
+
+    def updates(self, first: int) -> Generator[Update, None, None]:
+        """The updates from step `first` on. Each one depends only on its step."""
+        device = self.accelerator.device
+        if device.type == "cpu":
+            yield from map(self._make_update, count(first))
+        # While a GPU works on one update, a second thread masks and pads the next one.
+        with ThreadPoolExecutor(1, initializer=use_gpu, initargs=(device,)) as thread:
+            coming = thread.submit(self._make_update, first)
+            for step in count(first + 1):
+                ready, coming = coming, thread.submit(self._make_update, step)
+                yield ready.result()
+
+    def _make_update(self, step: int) -> Update:
+        epoch, indices = self.schedule.examples(step)
+        own = indices[self.accelerator.process_index :: self.accelerator.num_processes]
+        size = self.settings.micro_batch_size or len(indices)
+        if size < len(own):  # examples of similar length share a micro-batch, which saves padding
+            own = own[np.argsort(-self.job.lengths[own], kind="stable")]
+        parts = [own[start : start + size] for start in range(0, len(own), size)]
+        batches = [self.job.batch(epoch, part) for part in parts or [indices[:1]]]
+        if self.accelerator.device.type == "cuda":  # a background copy needs pinned memory
+            for batch in batches:
+                batch.inputs = recursively_apply(Tensor.pin_memory, batch.inputs)
+        return Update(epoch, batches, weight=1 if parts else 0)
+
+    def read_losses(self) -> dict[str, float]:
+        """The mean training losses since the last call. The CPU must wait for the GPU here."""
+        losses = mean_losses(sum_across_processes(self.accelerator, self.loss_sums), self.loss_counts)
+        self.loss_sums.clear()
+        self.loss_counts.clear()
+        return losses
+
+
+def train(job: Job, accelerator: Accelerator, checkpoint: Path | None = None) -> Progress:
+    """Update `job.model` until the budget is spent. Between updates: report, evaluate and save."""
+    trainer = Trainer(job, accelerator)
+    checkpoints = Checkpoints(job, trainer.optimizer, accelerator)
     if checkpoint:
-        progress = load_checkpoint(checkpoint, job, optimizer, accelerator)
-        say(f"Resuming from step {progress.step:,}.")
+        progress = checkpoints.load(checkpoint)
     else:
         progress = Progress()
-        evaluate(job, accelerator, progress)
+        evaluate(job, accelerator, progress)  # so that we can tell what training changes
 
-    spent = schedule.spent(progress.step, progress.seconds)
-    started, saved_at = time.perf_counter() - progress.seconds, progress.seconds
-    backed_up_at = saved_at if checkpoint else -math.inf  # the first checkpoint is copied at once
-    sums: Counter[str] = Counter()  # training losses since they were last read
-    counts: Counter[str] = Counter()
-    # Sparse gradients add into these, which is faster than making a whole matrix for each lookup.
-    tables = [m.weight for m in model.modules() if isinstance(m, torch.nn.Embedding) and m.sparse]
-    table_gradients = [torch.zeros_like(table) for table in tables]
-    updates = feed(job, schedule, accelerator, progress.step)
-    with deferred_interrupt() as interrupt, progress_bar(spent) as bar, closing(updates):
+    spent = trainer.schedule.spent(progress)  # the share of the budget, from 0 to 1
+    started = time.perf_counter() - progress.seconds
+    updates = trainer.updates(progress.step)
+    with deferred_interrupt() as interrupt, budget_bar(spent) as bar, closing(updates):
         while spent < 1:
             update_started = time.perf_counter()
-            for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
-                shape = group.get("delay", 0), group.get("warm_up", True)
-                group["lr"] = peak * schedule.rate_factor(progress.step, progress.seconds, *shape)
-            seeds = np.random.SeedSequence(
-                [settings.seed, progress.step, accelerator.process_index]
-            )
-            torch.manual_seed(int(seeds.generate_state(1)[0]))  # dropout, the same after a resume
+            trainer.update(next(updates), progress)
 
-            update = next(updates)
-            set_dropout(model, settings.drops_out(update.epoch))
-            for table, gradient in zip(tables, table_gradients, strict=True):
-                table.grad = gradient.zero_()
-            tokens = accumulate_gradients(job, model, accelerator, update, sums, counts)
-            clip_gradients(accelerator, optimizer.param_groups, settings.max_grad_norm)
-            optimizer.step()
-            optimizer.zero_grad()
+            # All processes must take the same decisions below. So they use the first one's clock,
+            # and they all stop if any of them gets Ctrl-C.
+            clock = time.perf_counter() - started if accelerator.is_main_process else 0
+            agreed = sum_across_processes(accelerator, {"clock": clock, "stop": interrupt.is_set()})
+            progress.seconds = agreed["clock"]
+            before, spent = spent, trainer.schedule.spent(progress)
+            is_last = spent == 1
+            must_stop = agreed["stop"] > 0 and not is_last
+            must_log = crossed(before, spent, parts=200)
+            must_evaluate = is_last or crossed(before, spent, parts=job.settings.evaluations)
+            must_save = is_last or must_stop or checkpoints.is_due(progress, must_evaluate)
 
-            # Every process follows the first one's clock, and all stop if one is asked to.
-            now = time.perf_counter()
-            clock = (now - started) * accelerator.is_main_process
-            agreed = total(accelerator, {"seconds": clock, "stop": interrupt.is_set()})
-            progress.step += 1
-            progress.tokens += tokens
-            progress.seconds = agreed["seconds"]
-            progress.update_seconds += now - update_started
-            before, spent = spent, schedule.spent(progress.step, progress.seconds)
-
-            stop = agreed["stop"] and spent < 1
-            time_to_log = crossed(before, spent, parts=200)
-            time_to_evaluate = spent == 1 or crossed(before, spent, settings.evaluations)
-            if settings.save_steps:
-                time_to_save = progress.step % settings.save_steps == 0
-            else:
-                time_to_save = time_to_evaluate or progress.seconds > saved_at + SAVE_SECONDS
-
-            # Reading a loss makes the CPU wait for the GPU, so it is not done at every step.
-            if time_to_log or time_to_evaluate or time_to_save or stop or progress.step % 50 == 0:
-                losses = mean_losses(total(accelerator, sums), counts)
-                progress.update_seconds += time.perf_counter() - now  # that wait was for updates
-                sums.clear()
-                counts.clear()
-                require_finite(losses.values(), progress, settings)
+            # Reading a loss makes the CPU wait for the GPU, so we do not read it at every step.
+            if must_log or must_evaluate or must_save or progress.step % 50 == 0:
+                losses = trainer.read_losses()
+                require_finite(losses.values(), job, progress)
                 bar.set_postfix_str(f"step {progress.step:,}  {describe(losses)}", refresh=False)
-                if time_to_log:
+                if must_log:
                     progress.train.append(progress.point(losses))
+            progress.update_seconds += time.perf_counter() - update_started
             bar.update(spent - bar.n)
-            if time_to_evaluate:
-                require_finite(evaluate(job, accelerator, progress).values(), progress, settings)
-            if time_to_save or stop or spent == 1:  # the last, as a long evaluation may follow
-                weights = (p.detach().abs().max().item() for p in job.model.parameters())
-                require_finite(weights, progress, settings)
-                save_checkpoint(settings.output_dir, job, optimizer, accelerator, progress)
-                saved_at = progress.seconds
-                is_due = stop or saved_at >= backed_up_at + backups.BACKUP_SECONDS
-                if is_due and spent < 1:  # the finished run is about to be copied instead
-                    backups.back_up(settings)
-                    backed_up_at = saved_at
-            if stop:
-                wait_for_everyone()  # a launcher kills the saving process once another has ended
-                flag = "" if settings.resume else " with --resume (in Python, resume=True)"
-                raise Stopped(
-                    f"Stopped and saved at step {progress.step:,}. "
-                    f"To go on, run the same again{flag}."
-                )
-    accelerator.unwrap_model(model, keep_fp32_wrapper=False).eval()
+
+            if must_evaluate:
+                require_finite(evaluate(job, accelerator, progress).values(), job, progress)
+            if must_save:
+                largest_weights = (p.detach().abs().max().item() for p in job.model.parameters())
+                require_finite(largest_weights, job, progress)
+                checkpoints.save(progress, is_last, must_stop)
+    accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False).eval()
     return progress
-
-
-def accumulate_gradients(
-    job: Job,
-    model: Any,
-    accelerator: Accelerator,
-    update: Update,
-    sums: Counter[str],
-    counts: Counter[str],
-) -> int:
-    """Backpropagate one update, add to `sums` and `counts`, and return the number of tokens.
-
-    Micro-batches and processes hold unequal numbers of targets, so a mean of their means would
-    not be the large batch's loss. Each sum is divided by the whole update's count instead.
-    """
-    batches, weight = update.batches, update.weight
-    local: Counter[str] = Counter()
-    for batch in batches:
-        local.update({**batch.counts, "tokens": batch.tokens})
-    update_counts = total(accelerator, {name: n * weight for name, n in local.items()})
-    tokens = int(update_counts.pop("tokens"))
-
-    for batch in batches:
-        with nullcontext() if batch is batches[-1] else accelerator.no_sync(model):
-            batch_sums = model(**batch.on(accelerator.device))
-            loss = job.loss(batch_sums, update_counts) * weight
-            accelerator.backward(loss * accelerator.num_processes)  # DDP will average gradients
-        sums.update({name: batch_sums[name].detach() * weight for name in batch.counts})
-    counts.update(update_counts)
-    return tokens
-
-
-def clip_gradients(accelerator: Accelerator, groups: list[dict[str, Any]], norm: float) -> None:
-    accelerator.unscale_gradients()  # fp16's loss scale
-    for name in dict.fromkeys(group.get("clip_with") for group in groups):
-        together = [p for g in groups if g.get("clip_with") == name for p in g["params"]]
-        torch.nn.utils.clip_grad_norm_(together, norm)
 
 
 def evaluate(job: Job, accelerator: Accelerator, progress: Progress) -> dict[str, float]:
     job.model.eval()
     with torch.no_grad():
-        figures = job.evaluate(accelerator)
-    progress.dev.append(progress.point(figures))
-    say(f"step {progress.step:>6,}  dev: {describe(figures)}")
-    return figures
+        scores = job.evaluate(accelerator)
+    progress.dev.append(progress.point(scores))
+    say(f"step {progress.step:>6,}  dev: {describe(scores)}")
+    return scores
 
 
-def dev_losses(model: Any, accelerator: Accelerator, batches: list[Batch]) -> dict[str, float]:
-    """The mean of each loss term. The processes share the batches, so each counts once."""
+def dev_losses(model: Any, accelerator: Accelerator, batches: Sequence[Batch]) -> dict[str, float]:
+    """The mean of each loss term over validation batches, which the processes divide among them."""
     sums: dict[str, Any] = dict.fromkeys(batches[0].counts, 0.0)
     for batch in batches[accelerator.process_index :: accelerator.num_processes]:
-        batch_sums = model(**batch.on(accelerator.device))
-        sums = {name: sums[name] + batch_sums[name] for name in sums}
+        result = model(**batch.on(accelerator.device), counts=batch.counts)
+        sums = {name: sums[name] + result[name] for name in sums}
     counts = {name: sum(batch.counts[name] for batch in batches) for name in sums}
-    return mean_losses(total(accelerator, sums), counts)
+    return mean_losses(sum_across_processes(accelerator, sums), counts)
 
 
-def mean_losses(sums: dict[str, float], counts: dict[str, int]) -> dict[str, float]:
+def mean_losses(sums: Mapping[str, float], counts: Mapping[str, float]) -> dict[str, float]:
     return {f"{name}_loss": sums[name] / counts[name] for name in sums if counts[name]}
 
 
+def sum_across_processes(accelerator: Accelerator, numbers: Mapping[str, Any]) -> dict[str, Any]:
+    """Add up each number over all processes. Their CPUs do this, so nobody waits for a GPU."""
+    values = [float(number) for number in numbers.values()]
+    if accelerator.num_processes > 1:
+        tensor = torch.tensor(values, dtype=torch.float64)
+        torch.distributed.all_reduce(tensor, group=cpu_group())
+        values = tensor.tolist()
+    return dict(zip(numbers, values, strict=True))
+
+
+def set_dropout(model: nn.Module, on: bool) -> None:
+    """In these models, dropout is the only difference between train mode and eval mode."""
+    model.train(on)
+    for module in model.modules():
+        if isinstance(module, GradientCheckpointingLayer):
+            module.training = True  # gradient checkpointing needs this; its children keep their mode
+
+
 def crossed(before: float, after: float, parts: int) -> bool:
-    """Did the budget, cut into equal parts, pass from one into another?"""
+    """Cut the budget into equal parts. Did the last update finish one of them?"""
     return int(after * parts + 1e-9) > int(before * parts + 1e-9)
 
 
-def require_finite(values: Iterable[float], progress: Progress, settings: TrainingSettings) -> None:
+def require_finite(values: Iterable[float], job: Job, progress: Progress) -> None:
     if not all(math.isfinite(value) for value in values):
         raise InputError(
             f"The loss is no longer finite by step {progress.step:,}, so training has stopped. "
-            f"Try a --learning-rate below {settings.learning_rate:g}, a longer --warmup, or "
-            f"--precision fp32. {recovery_advice(settings.output_dir)}"
+            f"Try a --learning-rate below {job.settings.learning_rate:g}, a longer --warmup, or "
+            f"--precision fp32. {recovery_advice(job.settings.output_dir)}"
         )

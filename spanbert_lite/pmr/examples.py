@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.pmr.anchors import Anchors, Example, report
-from spanbert_lite.pmr.model import context_pieces, reading
+from spanbert_lite.pmr.model import reading
 from spanbert_lite.storage import cached, digest, read_json, write_json
 from spanbert_lite.text.spans import covering_pieces
 from spanbert_lite.text.tokenizer import Frame, TextEncoder, warn_of_unknown
@@ -46,7 +46,7 @@ def load_readings(anchors: Anchors, tokenizer: Any, length: int, longest_query: 
 
     def parts(example: Example) -> Iterator[np.ndarray]:
         yield (query := query_of(example.query))
-        ids, offsets = context_pieces(encoder, example.context)
+        ids, offsets = encoder.context_tokens(example.context)
         s, e = covering_pieces(offsets, *example.centre) or (0, 0)
         size = room - len(query)
         # A long context is cut at random. Cut evenly, its answer would be "the middle".
