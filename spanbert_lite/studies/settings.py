@@ -9,22 +9,25 @@ from tyro.conf import Positional, arg
 
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.classify.settings import ColumnSettings
-from spanbert_lite.training.settings import Device, Precision, plain
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from spanbert_lite.settings import Device, FileOrData, Folder, ModelName, OneOrMore, Paths, Precision, Settings
+
+Seeds = Annotated[int, Field(ge=2)]  # a confidence interval needs at least two runs
 
 
-@dataclass(kw_only=True)
-class CrfStudySettings:
+@dataclass(frozen=True, kw_only=True)
+class CrfStudySettings(Settings):
     """Compare the CRF and start/end heads on SQuAD 2.0, as the SpanBERT-CRF report did."""
 
-    model: str
+    model: ModelName
     """The encoder that both heads start from."""
     input: Path
     """Questions with titles. Split by article: 60% to train, 20% to tune and 20% to report."""
-    output_dir: Path
+    output_dir: Folder
     """Gets the runs, study.json and two plots. Running again goes on where it stopped."""
-    train_file: Path | None = None
+    train_file: FileOrData | None = None
     """Train on this instead, and split --input into halves to tune and to report."""
-    seeds: int = 3
+    seeds: Seeds = 3
     """Runs of each head."""
     epochs: int = 6
     """The report's is 6."""
@@ -32,110 +35,104 @@ class CrfStudySettings:
     """The report's is 3e-5, which suits a base model."""
 
 
-@dataclass(kw_only=True)
-class CompareSettings:
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings(Settings):
     """Pre-train with several settings and seeds, on equal tokens, and measure what differs."""
 
-    corpus: list[Path]
+    corpus: Paths
     """As for pretrain."""
-    output_dir: Path
+    output_dir: Folder
     """Gets the runs, a table and two plots. Running again goes on where it stopped."""
     max_tokens: int
     """What each run trains on, padding not counted."""
-    plan: Path | None = None
+    plan: FileOrData | None = None
     """A TOML file of settings. Ours are corefbert-ablation and, for None, spanbert-ablation."""
-    only: list[str] = field(default_factory=list)
+    only: Annotated[list[str], OneOrMore] = field(default_factory=list)
     """Run just these rows of the plan."""
-    seeds: int = 3
+    seeds: Seeds = 3
     """Runs of each row."""
-    model: str | None = None
+    model: ModelName | None = None
     """What every row continues. None is the plan's, or else the tiny model."""
     task: str = "qa"
     """The task to fine-tune each run on, if the next two are given."""
-    train_file: Path | None = None
+    train_file: FileOrData | None = None
     """As for finetune."""
-    dev_file: Path | None = None
+    dev_file: FileOrData | None = None
     """As for finetune."""
     overwrite: bool = False
     """Replace runs whose settings or data have changed, instead of refusing them."""
 
-    def __post_init__(self) -> None:
-        vars(self).update({name: plain(value) for name, value in vars(self).items()})
 
-
-@dataclass(kw_only=True)
-class AdaptSettings(ColumnSettings):
+@dataclass(frozen=True, kw_only=True)
+class AdaptSettings(ColumnSettings, Settings):
     """Pre-train on your text, fine-tune with and without that, and say whether the text helped."""
 
     task: Positional[Annotated[str, arg(metavar="TASK")]]
     """A task of finetune: ner, classify, qa, relation, and so on."""
-    corpus: list[Path]
+    corpus: Paths
     """Unlabelled text, as for pretrain. Test and dev sentences are left out of it."""
-    train_file: Path
+    train_file: FileOrData
     """The labelled examples to fine-tune on."""
-    test_file: Path
+    test_file: FileOrData
     """The examples that give the reported scores. They choose nothing."""
-    output_dir: Path
+    output_dir: Folder
     """Gets the better model, a table and two plots. Running again goes on where it stopped."""
-    dev_file: Path | None = None
+    dev_file: FileOrData | None = None
     """The examples that choose the model. Default: a fifth of the training examples."""
-    model: str | None = None
+    model: ModelName | None = None
     """The encoder to start from. Default: google/bert_uncased_L-2_H-128_A-2, which suits a CPU."""
     epochs: float | None = None
     """Passes over the corpus. With no budget, 3."""
     minutes: float | None = None
     """A budget for pre-training in minutes. Fine-tuning is not counted."""
-    seeds: int = 3
+    seeds: Seeds = 3
     """How many times to fine-tune each encoder."""
     text_field: str | None = None
     """The field of a JSONL record that holds the corpus's text. Default: `text`."""
-    plan: Path | None = None
+    plan: FileOrData | None = None
     """A TOML file with any other flags, in the tables [pretrain] and [finetune]."""
     overwrite: bool = False
     """Replace runs whose settings or data have changed, instead of refusing them."""
 
-    def __post_init__(self) -> None:
-        vars(self).update({name: plain(value) for name, value in vars(self).items()})
 
-
-@dataclass(kw_only=True)
-class ShortcutSettings:
+@dataclass(frozen=True, kw_only=True)
+class ShortcutSettings(Settings):
     """Show why span masking and SBO help, on an invented language. It needs no data or network."""
 
-    output_dir: Path
+    output_dir: Folder
     """Gets the runs, a table and two plots. Running again goes on where it stopped."""
-    seeds: int = 5
+    seeds: Seeds = 5
     """Runs of each of the six rows. Each seed has its own people and starting weights."""
     max_steps: int = 2400
     """The updates of each pre-training run."""
 
 
-@dataclass(kw_only=True)
-class FewShotSettings(ColumnSettings):
+@dataclass(frozen=True, kw_only=True)
+class FewShotSettings(ColumnSettings, Settings):
     """Fine-tune on a few examples over several splits, and give each test's mean and deviation."""
 
     task: Positional[Literal["qa", "ner", "classify", "choice"]]
-    model: str
+    model: ModelName
     """What every split starts from."""
-    train_file: Path
+    train_file: FileOrData
     """The pool. Each split draws its training examples from it, and as many others for dev."""
-    test_file: list[Path]
+    test_file: Annotated[list[FileOrData], OneOrMore, Field(min_length=1)]
     """Scored after each split's training. Add files from other domains to test those too."""
-    output_dir: Path
+    output_dir: Folder
     """Gets few_shot.json and each split's scores. Running again goes on where it stopped."""
     head: str = "matrix"
     """Any head of the task."""
-    sizes: list[int] = field(default_factory=list)
+    sizes: Annotated[list[NonNegativeInt], OneOrMore] = field(default_factory=list)
     """Examples to train on; for ner and classify, of each label. 0 is zero-shot."""
-    splits: int = 5
+    splits: PositiveInt = 5
     """Draws of each size, with the seeds 42, 43, …"""
     split_files: str | None = None
     """Published training sets to use instead of draws: a path with {size} and {seed} in it."""
-    labels: Path | None = None
+    labels: FileOrData | None = None
     """As for finetune."""
-    reworded: list[Path] = field(default_factory=list)
+    reworded: Annotated[list[FileOrData], OneOrMore] = field(default_factory=list)
     """Other descriptions of the same labels. Each test is scored again with each of them."""
-    learning_rates: list[float] = field(default_factory=lambda: [5e-5, 1e-4])
+    learning_rates: Annotated[list[PositiveFloat], OneOrMore, Field(min_length=1)] = field(default_factory=lambda: [5e-5, 1e-4])
     """Each is tried, and dev chooses."""
     epochs: float | None = None
     """None is 20 for ner, otherwise 12."""
@@ -151,14 +148,3 @@ class FewShotSettings(ColumnSettings):
     """auto is the fastest that the hardware has natively."""
     overwrite: bool = False
     """Replace scores whose settings or data have changed, instead of refusing them."""
-
-    def __post_init__(self) -> None:
-        vars(self).update({name: plain(value) for name, value in vars(self).items()})
-        if isinstance(self.test_file, str | Path):
-            self.test_file = [self.test_file]
-        self.sizes = np.atleast_1d(self.sizes).tolist()
-        self.learning_rates = np.atleast_1d(self.learning_rates).tolist()
-        if self.splits < 1 or min(self.sizes, default=0) < 0:
-            raise InputError("--splits must be 1 or more, and --sizes 0 or more.")
-        if not self.test_file or min(self.learning_rates, default=0) <= 0:
-            raise InputError("Give one or more of --test-file, and --learning-rates above 0.")

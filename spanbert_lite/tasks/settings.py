@@ -1,11 +1,15 @@
 """The settings that every fine-tuning task shares."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, PositiveInt
 
 from spanbert_lite.report import InputError
+from spanbert_lite.settings import FileOrData, ModelName, Share, flag
 from spanbert_lite.training.settings import BUDGETS, Dropout, MatrixLoss, TrainingSettings
+
+Length = Annotated[int, Field(ge=16)]  # of an input, in tokens
 
 MIN_STEPS = 400  # three epochs of a few hundred examples are too few updates to learn from
 AS_PUBLISHED = {"dropout": "always", "word_embeddings": "trained"}  # in every paper's preset
@@ -29,38 +33,44 @@ def pmr_preset(max_query_length: int, max_seq_length: int, **own: Any) -> dict[s
     return shared | AS_PUBLISHED | lengths | own
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class FinetuneSettings(TrainingSettings):
-    DATA: ClassVar[tuple[str, ...]] = ("train_file", "dev_file", "test_file", "labels")
+    # The settings that only some of a task's heads use, each with those heads.
+    ONLY_FOR_HEADS: ClassVar[dict[str, tuple[str, ...]]] = {}
 
-    model: str
-    """A hub name, a folder or a pre-training run."""
-    tokenizer: str | None = None
+    model: ModelName
+    """The model to start from: a hub name, a folder or a run."""
+    tokenizer: ModelName | None = None
     """A hub name, a folder or a vocab.txt, for a model that has no vocabulary of its own."""
-    train_file: Path
-    """The examples to learn from."""
-    dev_file: Path
-    """The examples that choose the checkpoint and any threshold, and give the validation score."""
-    test_file: Path | None = None
-    """Examples that choose nothing, and are scored once at the end."""
-    min_steps: int | None = None
-    """The fewest updates that --epochs may come to. When no budget is given, it is 400."""
-    dev_examples: int = 1000
-    """The most dev examples to measure during the run. The final figures use them all."""
+    head: str
+    """The layers on top of the encoder. Each task has its own choices."""
+    train_file: FileOrData
+    """The training examples."""
+    dev_file: FileOrData
+    """The validation examples. They choose the checkpoint and any threshold."""
+    test_file: FileOrData | None = None
+    """The test examples. They choose nothing, and are scored once at the end."""
+    min_steps: PositiveInt | None = None
+    """Make at least this many updates, even if --epochs would give fewer. Default: 400 if you give
+    no budget."""
+    dev_examples: PositiveInt = 1000
+    """Evaluate on at most this many validation examples during the run. The final scores use all
+    of them."""
     select_by: str | None = None
-    """The dev figure that chooses the checkpoint. None is the task's official one."""
-    max_seq_length: int | None = None
-    """Cut each input to this many tokens. None cuts nothing."""
-    batch_size: int = 16
-    """Inputs in one update, over all processes."""
-    warmup: float = 0.1
-    """The share of the budget over which the rate rises. It then falls linearly to zero."""
+    """The validation score that chooses the checkpoint. Default: the task's official score."""
+    max_seq_length: Length | None = None
+    """Cut each input to this many tokens. By default, nothing is cut."""
+    batch_size: PositiveInt = 16
+    """The number of inputs in one update, over all processes."""
+    warmup: Share = 0.1
+    """The share of the budget over which the learning rate rises. It then falls to zero."""
     dropout: Dropout = "after-first-epoch"
-    """after-first-epoch leaves it off while every example is new, which is faster on a CPU."""
+    """When to use dropout. after-first-epoch leaves it off while every example is still new,
+    which is faster on a CPU."""
     word_embeddings: Literal["fixed", "trained"] = "fixed"
-    """Whether to train them too. A small data set would move only the words that it holds."""
-    evaluations: int = 4
-    """How many times to measure the dev set during the run."""
+    """Whether to train the word embeddings. A small data set would move only the words in it."""
+    evaluations: PositiveInt = 4
+    """How many times to evaluate on the validation data during the run."""
 
     @classmethod
     def recipe_defaults(cls, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -71,45 +81,51 @@ class FinetuneSettings(TrainingSettings):
             defaults["min_steps"] = MIN_STEPS
         return defaults
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_positive("dev_examples")
-        if self.max_seq_length is not None and self.max_seq_length < 16:
-            self.refuse("max_seq_length", "16 or more")
+    @classmethod
+    def for_inference(cls, values: dict[str, Any]) -> Self:
+        """The settings of a model that is already trained, such as those in its manifest.
+
+        They name no files, and the values that this task does not have are left out.
+        """
+        names = {field.name for field in fields(cls)}
+        known = {name: value for name, value in values.items() if name in names}
+        return cls(**known | dict.fromkeys(["model", "output_dir", "train_file", "dev_file"], ""))
+
+    def check(self) -> None:
+        super().check()
+        if self.resume:  # a stored run must stay resumable with the flags that it began with
+            return
+        preset = self.PRESETS.get(getattr(self, "preset", ""), {})
+        for name, heads in self.ONLY_FOR_HEADS.items():
+            usual = getattr(type(self), name)
+            if self.head not in heads and getattr(self, name) not in (usual, preset.get(name, usual)):
+                raise InputError(f"Only --head {' or '.join(heads)} uses {flag(name)}. Leave it out.")
 
     def identity(self) -> dict[str, Any]:
-        # The examples are compared by content instead, so their files may move.
-        return {name: value for name, value in super().identity().items() if name not in self.DATA}
+        # These files are compared by content, so they may move.
+        files = ("train_file", "dev_file", "test_file", "labels")
+        return {name: value for name, value in super().identity().items() if name not in files}
 
 
-@dataclass(kw_only=True)
-class QuerySettings(FinetuneSettings):
-    max_query_length: int | None = None
-    """Cut each question or query to this many tokens. None allows all that fit."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_positive("max_query_length")
+# A task's settings add those of the next groups that the task uses.
 
 
-@dataclass(kw_only=True)
-class SpanSettings(QuerySettings):
-    max_answer_length: int | None = None
-    """The most tokens in an answer, or a matrix head's entity. None is 30, or the data's most."""
+@dataclass(frozen=True, kw_only=True)
+class QuerySettings:
+    max_query_length: PositiveInt | None = None
+    """Cut each question or query to this many tokens. By default, it may take all that fit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpanSettings:
+    max_answer_length: PositiveInt | None = None
+    """The largest number of tokens in a predicted span. Default: 30, or the longest in the data."""
     matrix_loss: MatrixLoss = "softmax"
-    """For the matrix head. bce is the authors' mean over all cells, which is slow to find any."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_positive("max_answer_length")
+    """The loss of the matrix head. bce is the PMR authors' mean over all cells, which needs many
+    updates before it finds any span."""
 
 
-@dataclass(kw_only=True)
-class DescribedSettings(QuerySettings):
-    labels: Path | None = None
+@dataclass(frozen=True, kw_only=True)
+class DescriptionSettings:
+    labels: FileOrData | None = None
     """For the matrix head, a file with `label: description` on each line."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.labels is not None and vars(self)["head"] != "matrix":
-            raise InputError("Only --head matrix reads the descriptions in --labels.")

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
 from spanbert_lite.tasks.settings import QuerySettings, pmr_preset
 
 
-@dataclass(kw_only=True)
-class ChoiceSettings(QuerySettings):
+@dataclass(frozen=True, kw_only=True)
+class ChoiceSettings(QuerySettings, FinetuneSettings):
     """Fine-tune an encoder to choose among the options of a question about a passage."""
 
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
@@ -15,6 +17,6 @@ class ChoiceSettings(QuerySettings):
     }
 
     preset: Literal["pmr"] | None = None
-    """The paper's settings for RACE, as defaults for the other flags."""
+    """Use the paper's settings for RACE as the defaults of the other flags."""
     head: Literal["cls", "matrix"] = "cls"
     """cls takes a softmax over the options. matrix judges each alone, and gives a rationale."""

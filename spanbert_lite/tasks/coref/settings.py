@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
 from spanbert_lite.tasks.settings import FinetuneSettings
 from spanbert_lite.training.settings import Dropout
 
@@ -11,7 +13,7 @@ SPAN_WIDTH = 30  # tokens, as in the paper. Longer mentions in the data raise it
 _PAPER["max_span_width"] = SPAN_WIDTH
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CorefSettings(FinetuneSettings):
     """Fine-tune an encoder to find the mentions in a document that name the same thing."""
 
@@ -23,36 +25,29 @@ class CorefSettings(FinetuneSettings):
     }
 
     preset: Literal["spanbert-base", "spanbert-large"] | None = None
-    """The paper's settings, as defaults for the other flags."""
+    """Use the paper's settings as the defaults of the other flags."""
     head: Literal["span-ranking"] = "span-ranking"
     """span-ranking prunes the spans, then scores each one's antecedents, coarse to fine."""
-    batch_size: int = 1
-    """Documents in one update, over all processes."""
-    max_seq_length: int = 256
-    """Tokens in a segment. The encoder reads each segment alone."""
-    train_segments: int = 3
+    batch_size: PositiveInt = 1
+    """The number of documents in one update, over all processes."""
+    max_seq_length: Length = 256
+    """The number of tokens in a segment. The encoder reads each segment alone."""
+    train_segments: PositiveInt = 3
     """Training sees this many consecutive segments of a document, drawn anew in each epoch."""
-    max_span_width: int | None = None
-    """The most tokens in a mention. None is 30, or the data's longest."""
-    spans_per_piece: float = 0.4
-    """How many candidate spans survive pruning, for each piece of the document."""
-    antecedents: int = 50
+    max_span_width: PositiveInt | None = None
+    """The largest number of tokens in a mention. Default: 30, or the longest in the data."""
+    spans_per_piece: PositiveFloat = 0.4
+    """How many candidate spans survive pruning, for each token of the document."""
+    antecedents: PositiveInt = 50
     """How many earlier spans the coarse score passes on to the fine one."""
-    ffnn_size: int | None = None
-    """The width of the head's hidden layers. None is the encoder's."""
-    mention_weight: float = 1.0
+    ffnn_size: PositiveInt | None = None
+    """The width of the head's hidden layers. Default: the encoder's hidden size."""
+    mention_weight: NonNegativeFloat = 1.0
     """The weight of a loss that teaches the mention score directly. The paper has none."""
-    head_learning_rate: float = 1e-3
-    """The head's peak rate. It has no warm-up and no weight decay."""
+    head_learning_rate: PositiveFloat = 1e-3
+    """The peak learning rate of the head. It has no warm-up and no weight decay."""
     dropout: Dropout = "always"
-    """after-first-epoch leaves it off during the first pass."""
-    dev_examples: int = 100
-    """The most dev documents to measure during the run. The final figures use them all."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_positive(
-            *("train_segments", "max_span_width", "spans_per_piece", "antecedents"),
-            *("ffnn_size", "head_learning_rate"),
-        )
-        self.require_zero_or_more("mention_weight")
+    """When to use dropout. after-first-epoch leaves it off during the first pass."""
+    dev_examples: PositiveInt = 100
+    """Evaluate on at most this many validation documents during the run. The final scores use all
+    of them."""

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
 from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class DocRelationSettings(FinetuneSettings):
     """Fine-tune an encoder to find the relations between all of a document's entities."""
 
@@ -22,20 +24,17 @@ class DocRelationSettings(FinetuneSettings):
     }
 
     preset: Literal["corefbert"] | None = None
-    """The paper's settings, as defaults for the other flags."""
+    """Use the paper's settings as the defaults of the other flags."""
     head: Literal["bilinear"] = "bilinear"
     """bilinear scores every relation for every ordered pair of entities."""
-    batch_size: int = 2
-    """Documents in one update, over all processes."""
-    max_seq_length: int = 512
-    """Tokens in a window. A longer document is read in several, so no entity is lost."""
-    negatives: int = 3
-    """Unrelated pairs that training draws from a document, for each related one."""
-    head_learning_rate: float = 1e-3
-    """The head's peak rate."""
-    dev_examples: int = 100
-    """The most dev documents to measure during the run. The final figures use them all."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_positive("negatives", "head_learning_rate")
+    batch_size: PositiveInt = 2
+    """The number of documents in one update, over all processes."""
+    max_seq_length: Length = 512
+    """The number of tokens in a sliding window. A longer document is read in several windows."""
+    negatives: PositiveInt = 3
+    """The number of unrelated pairs that training draws, for each related pair."""
+    head_learning_rate: PositiveFloat = 1e-3
+    """The peak learning rate of the head."""
+    dev_examples: PositiveInt = 100
+    """Evaluate on at most this many validation documents during the run. The final scores use all
+    of them."""

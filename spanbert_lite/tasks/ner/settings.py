@@ -3,13 +3,21 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from spanbert_lite.tasks.settings import DescribedSettings, SpanSettings, pmr_preset
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
+from spanbert_lite.tasks.settings import DescriptionSettings, SpanSettings, pmr_preset
 
 
-@dataclass(kw_only=True)
-class NerSettings(DescribedSettings, SpanSettings):
+@dataclass(frozen=True, kw_only=True)
+class NerSettings(DescriptionSettings, SpanSettings, QuerySettings, FinetuneSettings):
     """Fine-tune an encoder to find named entities."""
 
+    ONLY_FOR_HEADS: ClassVar = {
+        "labels": ("matrix",),
+        "max_query_length": ("matrix",),
+        "max_answer_length": ("matrix",),
+        "matrix_loss": ("matrix",),
+    }
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
         "pmr": pmr_preset(
             32, 192, batch_size=32, epochs=10, matrix_loss="bce", max_answer_length=30
@@ -17,8 +25,9 @@ class NerSettings(DescribedSettings, SpanSettings):
     }
 
     preset: Literal["pmr"] | None = None
-    """The paper's settings for CoNLL-2003, as defaults for the other flags."""
+    """Use the paper's settings for CoNLL-2003 as the defaults of the other flags."""
     head: Literal["tags", "crf", "matrix"] = "tags"
-    """tags and crf tag each word. matrix asks a query for each type, and finds nested ones too."""
-    max_seq_length: int | None = None
-    """Tokens in a window. None is 192, or more if the data needs it."""
+    """tags and crf give each word a tag. matrix asks one query for each type, so it also finds
+    nested entities."""
+    max_seq_length: Length | None = None
+    """The number of tokens in a sliding window. Default: 192, or more if the data needs it."""

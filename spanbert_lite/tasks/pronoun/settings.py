@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
 from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class PronounSettings(FinetuneSettings):
     """Fine-tune a masked language model to say which candidate a pronoun refers to."""
 
@@ -21,16 +23,12 @@ class PronounSettings(FinetuneSettings):
     }
 
     preset: Literal["corefbert"] | None = None
-    """The paper's settings, as defaults for the other flags."""
+    """Use the paper's settings as the defaults of the other flags."""
     head: Literal["mlm"] = "mlm"
     """mlm puts each candidate in the pronoun's place, and asks how likely it is there."""
     candidate_score: Literal["mean", "sum"] = "mean"
-    """How the log-probabilities of a candidate's pieces are joined. sum favours short names."""
-    hinge_weight: float = 10
+    """How to combine the log-probabilities of a name's tokens. sum favours short names."""
+    hinge_weight: NonNegativeFloat = 10
     """The paper's alpha: the weight of a wrong candidate that comes too close to the right one."""
-    hinge_margin: float = 0.2
+    hinge_margin: NonNegativeFloat = 0.2
     """The paper's beta: how far the right candidate should lead."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_zero_or_more("hinge_weight", "hinge_margin")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.settings import AS_PUBLISHED, SpanSettings, pmr_preset
 
@@ -10,10 +12,11 @@ WINDOW = 384
 _PAPERS_LENGTHS = {"max_query_length": 64, "max_answer_length": 30}
 
 
-@dataclass(kw_only=True)
-class QaSettings(SpanSettings):
+@dataclass(frozen=True, kw_only=True)
+class QaSettings(SpanSettings, QuerySettings, FinetuneSettings):
     """Fine-tune an encoder to find the answer to a question in a text."""
 
+    ONLY_FOR_HEADS: ClassVar = {"matrix_loss": ("matrix",), "max_answers": ("multi-span",)}
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
         "spanbert": {
             "max_seq_length": 512,
@@ -49,27 +52,30 @@ class QaSettings(SpanSettings):
     }
 
     preset: Literal["spanbert", "corefbert", "pmr", "crf-report"] | None = None
-    """A paper's settings, as defaults for the other flags."""
+    """Use a paper's settings as the defaults of the other flags."""
     head: Literal["start-end", "crf", "multi-span", "matrix"] = "start-end"
-    """start-end points at ends, crf tags pieces, multi-span counts, and matrix scores spans."""
+    """start-end predicts the two ends of the answer. crf tags each token. multi-span also predicts
+    how many answers there are. matrix scores every span."""
     answers: Literal["auto", "any", "all"] = "auto"
-    """Of a question's answers, whether any one is right (SQuAD), or all are required (Quoref)."""
-    max_answers: int = 2
-    """The most answers that the multi-span head gives."""
-    head_learning_rate: float | None = None
-    """The head's peak rate. None is the encoder's. More helps a new head in a short run."""
-    max_seq_length: int | None = None
-    """Tokens in a window, with the question. None is 384, or more if the data needs it."""
-    doc_stride: int | None = None
-    """Pieces from one window's start to the next one's (not their overlap). None means 128."""
-    overlap: int | None = None
-    """Pieces that neighbouring windows share, in place of --doc-stride."""
+    """If a question lists several answers: whether any one is right (SQuAD), or all are required
+    (Quoref)."""
+    max_answers: PositiveInt = 2
+    """The largest number of answers that the multi-span head gives."""
+    head_learning_rate: PositiveFloat | None = None
+    """The peak learning rate of the head. A higher one helps a new head in a short run. Default:
+    --learning-rate."""
+    max_seq_length: Length | None = None
+    """The number of tokens in a sliding window, including the question. Default: 384, or more if
+    the data needs it."""
+    doc_stride: PositiveInt | None = None
+    """The number of tokens from the start of one window to the start of the next. Default: 128."""
+    overlap: NonNegativeInt | None = None
+    """The number of tokens that neighbouring windows share. Give this or --doc-stride."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+
+    def check(self) -> None:
+        super().check()
         if self.overlap is not None and self.doc_stride is not None:
             raise InputError("--doc-stride and --overlap both space the windows. Give only one.")
-        self.require_positive("doc_stride", "max_answers", "head_learning_rate")
-        window = self.max_seq_length or WINDOW
-        if self.overlap is not None and not 0 <= self.overlap < window // 2 - 2:
-            self.refuse("overlap", "0 or more, and well under half of --max-seq-length")
+        if self.overlap is not None and self.overlap >= (self.max_seq_length or WINDOW) // 2 - 2:
+            self.refuse("overlap", "well under half of --max-seq-length")

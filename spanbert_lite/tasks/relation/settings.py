@@ -3,24 +3,27 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
 from spanbert_lite.tasks.settings import CLS_PRESETS, FinetuneSettings
 
 FeatureMode = Literal["ner", "text", "text_ner", "ner_text"]
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RelationSettings(FinetuneSettings):
     """Fine-tune an encoder to name the relation between two entities of a sentence."""
 
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = CLS_PRESETS
 
     preset: Literal["spanbert"] | None = None
-    """The paper's settings, as defaults for the other flags."""
+    """Use the paper's settings as the defaults of the other flags."""
     head: Literal["cls"] = "cls"
-    """cls reads the label from the first token's state."""
+    """cls classifies the hidden state of [CLS]."""
     feature_mode: FeatureMode | None = None
-    """How the entities are shown. None is ner if they have types, otherwise text."""
+    """How the encoder sees each entity: as its type (ner), as its text, or as both. Default: ner if
+    the entities have types, and otherwise text."""
     negative_label: str | None = None
-    """The label that means no relation. None looks for no_relation, Other, NA and the like."""
+    """The label that means no relation. Default: no_relation, Other, NA or similar."""
     word_embeddings: Literal["fixed", "trained"] = "trained"
     """The markers are new words, so by default the embeddings are trained."""

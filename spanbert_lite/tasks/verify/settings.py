@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
 from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class VerifySettings(FinetuneSettings):
     """Fine-tune an encoder to say whether given evidence supports or refutes a claim."""
 
@@ -24,19 +26,15 @@ class VerifySettings(FinetuneSettings):
     }
 
     preset: Literal["corefbert"] | None = None
-    """The paper's settings, as defaults for the other flags."""
+    """Use the paper's settings as the defaults of the other flags."""
     head: Literal["concat", "kgat"] = "concat"
     """concat reads all of the evidence in one input. kgat reads each sentence, and weighs them."""
-    batch_size: int = 8
-    """Claims in one update, over all processes."""
-    max_evidence: int | None = None
-    """Read only this many of a claim's sentences, from the first on. None reads them all."""
+    batch_size: PositiveInt = 8
+    """The number of claims in one update, over all processes."""
+    max_evidence: PositiveInt | None = None
+    """Read only this many of a claim's sentences, from the first on. Default: all of them."""
     pages: Path | None = None
     """FEVER's wiki-pages, for files that give evidence only by page and line."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_positive("max_evidence")
 
     def identity(self) -> dict[str, Any]:
         return {name: value for name, value in super().identity().items() if name != "pages"}
