@@ -1,8 +1,8 @@
-"""Run the lessons under Colab's versions, as a learner there would meet them.
+"""Run the lessons with the package versions that Colab has.
 
-Each is copied into an empty folder, with only the project's wheel beside it. Its setup cell must
-install that wheel and change no package that was there. Then every widget's controls are moved.
-The environment takes about 7 GB, as PyPI's torch has CUDA. uv keeps it for the next time.
+Each lesson runs in an empty folder, with only the project's wheel beside it. Its setup cell must
+install that wheel, and must not change any installed package. Then every widget's controls are
+moved. The environment takes about 7 GB, because PyPI's torch includes CUDA. uv caches it.
 """
 
 import json
@@ -30,10 +30,10 @@ from tests.course.notebooks import moving_every_control, tagged  # noqa: E402
 @dataclass
 class Settings:
     lessons: list[str] = field(default_factory=list)
-    """Their numbers, such as 03. Without any, all of them."""
+    """The numbers of the lessons to run, such as 03. Default: all of them."""
     size: str = "smoke"
     python: str = "3.13"
-    """Colab's version, or the path of such a Python."""
+    """Colab's version of Python, or the path of an interpreter with that version."""
 
 
 def uv(*words: object) -> str:
@@ -46,7 +46,7 @@ def installed(python: Path) -> set[str]:
 
 
 def run_lesson(path: Path, wheel: Path, python: Path, size: str) -> str:
-    """What went wrong, if anything."""
+    """Return what went wrong, or an empty string if the lesson passed."""
     before, notebook = installed(python), nbformat.read(path, as_version=4)
     tagged(notebook, "parameters")[0].source = f"SIZE = {size!r}"
     notebook.cells.append(moving_every_control())
@@ -60,7 +60,7 @@ def run_lesson(path: Path, wheel: Path, python: Path, size: str) -> str:
         finally:
             after = installed(python)
             added = {line.split("==")[0].split()[0] for line in after - before}
-            if added:  # so that the next lesson's setup cell has to work too
+            if added:  # uninstall them, so that the next lesson's setup cell is tested too
                 uv("pip", "uninstall", "-q", "--python", python, *added)
     if changed := before - after:
         return f"its setup cell changed {', '.join(sorted(changed))}"
@@ -83,16 +83,17 @@ def main(settings: Settings) -> None:
 
     paths = sorted((ROOT / "notebooks").glob("*.ipynb"))
     paths = [path for path in paths if path.name[:2] in settings.lessons or not settings.lessons]
-    failed = not paths and "There is no such lesson."
+    if not paths:
+        sys.exit("There is no such lesson.")
+    failed = False
     for path in paths:
         started = time.perf_counter()
         problem = run_lesson(path, wheel, python, settings.size)
-        print(
-            f"{path.name}: {problem or 'passed'} ({time.perf_counter() - started:.0f} s)",
-            flush=True,
-        )
-        failed = failed or (problem and "A lesson failed.")
-    sys.exit(failed or 0)
+        seconds = time.perf_counter() - started
+        print(f"{path.name}: {problem or 'passed'} ({seconds:.0f} s)", flush=True)
+        failed = failed or bool(problem)
+    if failed:
+        sys.exit("A lesson failed.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The one way to tell a user about progress, a doubt or a mistake."""
+"""Messages to the user: `say` for progress, `warn` for a doubt, and `InputError` for a mistake."""
 
 import os
 import sys
@@ -8,40 +8,45 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TextIO
 
-IN_MEMORY = "the data set"  # stands for the path of examples that came from no file
+IN_MEMORY = "the data set"  # used in place of a path, for examples that came from no file
 _BRIEF = ContextVar("brief", default=False)
 
 
 class InputError(ValueError):
-    """A problem that the user can mend. The message names the place and the cure."""
+    """A problem that the user can fix. The message says where it is, and how to fix it."""
 
     def __init__(self, message: str, path: str | Path | None = None, line: int | None = None):
         super().__init__(located(message, path, line))
 
 
-def located(message: str, path: str | Path | None, line: int | None = None) -> str:
-    if path is None:
-        return message
-    return f"{shown(path)}{f', {position(path, line)}' if line else ''}: {message}"
+def say(message: str) -> None:
+    if not _BRIEF.get():
+        _write(message)
 
 
-def position(path: str | Path, line: int) -> str:
-    return f"{'row' if path == IN_MEMORY else 'line'} {line}"
+def warn(message: str, path: str | Path | None = None, line: int | None = None) -> None:
+    _write(f"Warning: {located(message, path, line)}")
 
 
-def shown(path: str | Path) -> str:
-    """A path with the home folder as ~, so that a shared notebook does not name its author."""
-    if Path(path).is_relative_to(Path.home()):
-        return str("~" / Path(path).relative_to(Path.home()))
-    return str(path)
+@contextmanager
+def briefly() -> Iterator[None]:
+    """Silence `say` inside this block. Warnings and progress bars are still shown."""
+    token = _BRIEF.set(True)
+    try:
+        yield
+    finally:
+        _BRIEF.reset(token)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _write(message: str) -> None:
+    if is_main_process():
+        from tqdm import tqdm
+
+        tqdm.write(message, file=progress_stream())  # unlike print, it breaks no progress bar
 
 
 def progress_stream() -> TextIO:
-    """Standard error, except in a notebook, which would paint it as a failure."""
+    """Return standard error, except in a notebook, which would show it in red like a failure."""
     in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
     return sys.stdout if in_notebook else sys.stderr
 
@@ -50,27 +55,25 @@ def is_main_process() -> bool:
     return int(os.environ.get("RANK", "0")) <= 0
 
 
-@contextmanager
-def briefly() -> Iterator[None]:
-    """Show only warnings and progress bars, as when one command makes many runs."""
-    token = _BRIEF.set(True)
-    try:
-        yield
-    finally:
-        _BRIEF.reset(token)
+def located(message: str, path: str | Path | None, line: int | None = None) -> str:
+    """Put the place before a message, as in "train.csv, line 7: has no label"."""
+    if path is None:
+        return message
+    if line:
+        return f"{shown(path)}, {position(path, line)}: {message}"
+    return f"{shown(path)}: {message}"
 
 
-def say(message: str) -> None:
-    if not _BRIEF.get():
-        _write(message)
+def position(path: str | Path, line: int) -> str:
+    return f"row {line}" if path == IN_MEMORY else f"line {line}"
 
 
-def _write(message: str) -> None:
-    if is_main_process():
-        from tqdm import tqdm
+def shown(path: str | Path) -> str:
+    """Write the home folder as ~, so that a shared notebook does not name its author."""
+    if Path(path).is_relative_to(Path.home()):
+        return str("~" / Path(path).relative_to(Path.home()))
+    return str(path)
 
-        tqdm.write(message, file=progress_stream())  # keeps a progress bar whole
 
-
-def warn(message: str, path: str | Path | None = None, line: int | None = None) -> None:
-    _write(f"Warning: {located(message, path, line)}")
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,10 +1,18 @@
+import gzip
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from spanbert_lite import InputError
-from spanbert_lite.storage import cached
+from spanbert_lite.storage import (
+    abandoned_folders,
+    atomic_folder,
+    cached,
+    scratch_folder,
+    write_json,
+    write_lines,
+)
 
 
 def read(folder):
@@ -32,3 +40,33 @@ def test_a_full_disk_is_named_and_leaves_no_entry():
     for _ in range(2):
         with pytest.raises(InputError, match=r"No space left.*SPANBERT_LITE_CACHE"):
             cached("test", "b", build, read)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    def lines():
+        yield "new"
+        raise OSError(28, "No space left on device")
+
+    write_json(tmp_path / "file", "old")
+    with pytest.raises(InputError, match="No space left"):
+        write_lines(tmp_path / "file", lines())
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b'"old"\n']
+
+
+def test_a_name_that_ends_in_gz_compresses_the_file(tmp_path):
+    write_lines(tmp_path / "file.gz", ["Ærø\r\n", "\ud83d"])
+    assert gzip.decompress((tmp_path / "file.gz").read_bytes()).decode() == "Ærø\r\n\\ud83d"
+
+
+def test_an_atomic_folder_has_the_usual_permissions(tmp_path):
+    (tmp_path / "usual").mkdir()
+    with atomic_folder(tmp_path / "atomic") as folder:
+        (folder / "file").touch()
+    assert (tmp_path / "atomic").stat().st_mode == (tmp_path / "usual").stat().st_mode
+
+
+def test_only_our_own_scratch_folders_count_as_abandoned(tmp_path):
+    (tmp_path / ".partial-my-download").mkdir()
+    with scratch_folder(tmp_path, "key") as scratch:
+        assert abandoned_folders(tmp_path) == abandoned_folders(tmp_path, "key") == [scratch]
+        assert abandoned_folders(tmp_path, "other") == []

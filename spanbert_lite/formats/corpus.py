@@ -1,4 +1,4 @@
-"""Pre-training text: plain files, WikiExtractor output and JSONL. See docs/formats.md."""
+"""Read text for pre-training from plain files, WikiExtractor's output or JSONL."""
 
 import html
 import re
@@ -20,19 +20,19 @@ _WIKI_KEYS = {"id", "url", "title", "text"}
 
 @dataclass(frozen=True)
 class Paragraph:
-    """One line of text. Documents stream as paragraphs, since one may be larger than memory."""
+    """One line of a document. A whole document is never held, since it may not fit in memory."""
 
     text: str
     starts_document: bool
 
 
 def corpus_files(corpus: list[Path], dev_corpus: list[Path]) -> tuple[list[Path], list[Path]]:
-    """The files to train on and to measure on, which never overlap."""
+    """Return the training files and the validation files. No file is in both lists."""
     everything, dev_files = list_files(corpus), list_files(dev_corpus)
     if not everything:
         raise InputError("--corpus needs one or more paths.")
-    held = {path.resolve() for path in dev_files}
-    files = [path for path in everything if path.resolve() not in held]
+    held_out = {path.resolve() for path in dev_files}
+    files = [path for path in everything if path.resolve() not in held_out]
     if not files:
         raise InputError("--dev-corpus names every file of --corpus. Give it other text.")
     if len(files) < len(everything):
@@ -56,7 +56,7 @@ def read_corpus(files: Iterable[Path], text_field: str = "text") -> Iterator[Par
 
 
 def _read_file(path: Path, text_field: str) -> Iterator[str | None]:
-    """A file's lines of text, with None between documents. Its first line tells the format."""
+    """Yield a file's lines, with None between documents. Its first line tells us the format."""
     lines = dropwhile(lambda line: not line[1].strip(), read_lines(path, in_parts=True))
     if (first := next(lines, None)) is None:
         return iter(())
@@ -72,7 +72,7 @@ def _read_file(path: Path, text_field: str) -> Iterator[str | None]:
             )
         return _jsonl(path, read_lines(path), text_field)
     suffixes = {suffix.lower() for suffix in path.suffixes}
-    if ".txt" in suffixes:  # page.html.txt has been converted
+    if ".txt" in suffixes:  # a file such as page.html.txt has already been converted
         suffixes.clear()
     if _MARKUP.match(opening) or {".html", ".htm", ".xml"} & suffixes:
         raise InputError(
@@ -83,8 +83,8 @@ def _read_file(path: Path, text_field: str) -> Iterator[str | None]:
         )
     if {".csv", ".tsv", ".json", ".jsonl"} & suffixes:
         raise InputError(
-            "is named like a table or JSON but is not JSONL, and would be learned with its "
-            "headers and separators. Save the text as JSONL, or as plain text in a .txt file.",
+            "is named like a table or JSON, but it is not JSONL. The model would learn its "
+            "headers and separators as text. Save the text as JSONL, or in a .txt file.",
             path,
             number,
         )
@@ -96,7 +96,7 @@ def _plain(lines: Iterable[Line]) -> Iterator[str | None]:
     for number, text in lines:
         if text.strip():
             yield text
-        elif number != previous:  # a blank line, and not the blank last part of a long one
+        elif number != previous:  # a blank line, not just the blank last part of a long line
             yield None
         previous = number
 
@@ -106,7 +106,7 @@ def _wikiextractor(path: Path, lines: Iterable[Line]) -> Iterator[str | None]:
     for number, text in lines:
         if _DOC_START.match(text):
             if opened_at:
-                warn("this <doc> is never closed; its text is kept.", path, opened_at)
+                warn("this <doc> is never closed. Its text is kept.", path, opened_at)
             opened_at = number
             found = re.search(r'title="(.*)"', text)
             title = html.unescape(found[1]) if found else None
@@ -120,7 +120,7 @@ def _wikiextractor(path: Path, lines: Iterable[Line]) -> Iterator[str | None]:
                 yield text
             title = None
     if opened_at:
-        warn("this <doc> is never closed; its text is kept.", path, opened_at)
+        warn("this <doc> is never closed. Its text is kept.", path, opened_at)
 
 
 def _jsonl(path: Path, lines: Iterable[Line], text_field: str) -> Iterator[str | None]:
@@ -129,7 +129,7 @@ def _jsonl(path: Path, lines: Iterable[Line], text_field: str) -> Iterator[str |
         if text_field not in record:
             raise InputError(
                 f"has no field {text_field!r}, only {list(record)[:10]}. "
-                "Name the one that holds the text with --text-field.",
+                "Name the field that holds the text with --text-field.",
                 path,
                 number,
             )
@@ -147,12 +147,13 @@ def _jsonl(path: Path, lines: Iterable[Line], text_field: str) -> Iterator[str |
                 path,
                 number,
             )
-        if record.keys() >= _WIKI_KEYS:  # WikiExtractor's --json
+        if record.keys() >= _WIKI_KEYS:  # this is the output of WikiExtractor's --json
             text = _without_wiki_markup(text)
         yield None
         yield from text.splitlines()
     if empty:
-        warn(f"skipped {counted(empty, 'record')} with no text, the first here.", path, first_empty)
+        skipped = counted(empty, "record")
+        warn(f"skipped {skipped} with no text. The first is on this line.", path, first_empty)
 
 
 def _without_wiki_markup(text: str) -> str:

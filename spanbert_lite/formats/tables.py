@@ -1,19 +1,20 @@
-"""CSV as spreadsheets save it: commas, semicolons or tabs, with titles and blank rows."""
+"""Read tables as spreadsheets save them: with commas, semicolons or tabs, titles and blank rows."""
 
 import ast
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from spanbert_lite.formats.files import Line, parse_json, read_lines
+from spanbert_lite.formats.files import BadJsonError, Line, parse_json, read_lines
 from spanbert_lite.formats.findings import Finding, Findings
 from spanbert_lite.report import InputError
 
 
 def column_name(heading: str) -> str:
-    """`Answer Start` and `answer.start` are both `answer_start`."""
+    """Normalise a heading, so that `Answer Start` and `answer.start` are both `answer_start`."""
     return re.sub(r"[\s.-]+", "_", heading.strip().lower())
 
 
@@ -22,53 +23,69 @@ def read_table(
     lines: Sequence[Line],
     required: Sequence[Collection[str]],
     findings: Findings,
-    cure: str = "",
+    hint: str = "",
     has_offsets: bool = False,
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's first line, and its cells. The header has a name from each of `required`.
+    """Yield the number of each row's first line, and the row's cells by column name.
 
-    Offsets into a cell may count its line ends, so with `has_offsets` a Windows one stays whole.
+    The header is the first line that has one name from each group in `required`. Set `has_offsets`
+    if a column holds character offsets into a cell. Those may count a Windows line end as two
+    characters, so such line ends are then kept.
     """
-    start, delimiter, header = _find_header(path, lines, required, cure)
-    spaced = f"{delimiter} " in lines[start][1]  # "id, question": the space belongs to no cell
-    body = [text for _, text in lines[start + 1 :]]
+    header_line, delimiter, header = _find_header(path, lines, required, hint)
+    body = [text for _, text in lines[header_line:]]
     if delimiter == "\t" and all(t.count("\t") == len(header) - 1 for t in body if t.strip()):
         body = list(map(_quoted, body))  # each line is a row, so no quotation mark may join two
-    windows = (
-        {n for n, text in read_lines(path, True) if text.endswith("\r\n")} if has_offsets else ()
-    )
+    line_ends = {}
+    if has_offsets:
+        line_ends = {n: "\r\n" for n, t in read_lines(path, keep_ends=True) if t.endswith("\r\n")}
     rows = csv.reader(
-        (text + ("\r\n" if n in windows else "\n") for n, text in enumerate(body, start + 2)),
+        (text + line_ends.get(n, "\n") for n, text in enumerate(body, header_line + 1)),
         delimiter=delimiter,
         strict=True,
-        skipinitialspace=spaced,
+        skipinitialspace=f"{delimiter} " in lines[header_line - 1][1],  # as in "id, question"
     )
     while True:
-        line = start + rows.line_num + 2
+        line = header_line + rows.line_num + 1
         try:
             cells = _next_row(rows)
         except StopIteration:
             return
-        except csv.Error as error:
-            last = start + rows.line_num + 1  # the quote swallows all up to here, so stop
-            raise InputError(
-                f"has a stray quotation mark, noticed at line {last} ({error}). Mend it by hand.",
-                path,
-                line,
-            ) from None
+        except csv.Error as error:  # the open quotation has swallowed other rows, so we must stop
+            noticed = f"noticed at line {header_line + rows.line_num} ({error})"
+            problem = f"has a stray quotation mark, {noticed}. Fix it by hand."
+            raise InputError(problem, path, line) from None
         if not any(map(str.strip, cells)) or list(map(column_name, cells)) == header:
-            continue
+            continue  # a blank row, or the header again
         if any(header[len(cells) :]) or any(cells[len(header) :]):
             reason = f"has {len(cells)} cells, and the header has {len(header)}"
             if len(cells) > len(header):
-                reason += f"; put quotation marks round a cell that holds {delimiter!r}"
+                reason += f"; put quotation marks around a cell that holds {delimiter!r}"
             findings.unreadable.append(Finding(reason, line=line))
         else:
             yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
 
 
+def _find_header(
+    path: Path, lines: Sequence[Line], required: Sequence[Collection[str]], hint: str
+) -> tuple[int, str, list[str]]:
+    """Return the header's line number, its delimiter and its column names. Titles may be above."""
+    for number, (_, text) in enumerate(lines[:20], start=1):
+        for delimiter in sorted(",;\t|", key=text.count, reverse=True):
+            cells = _next_row(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+            header = list(map(column_name, cells))
+            if all(set(names) & set(header) for names in required):
+                if twice := [name for name in header if name and header.count(name) > 1]:
+                    raise InputError(f"has two columns named {twice[0]}. Remove one.", path, number)
+                return number, delimiter, header
+    wanted = " and ".join(" or ".join(list(names)[:2]) for names in required)
+    begins = next((text for _, text in lines if text.strip()), "")[:80]
+    problem = f"is neither JSON nor a table whose header names {wanted}. It begins {begins!r}."
+    raise InputError(f"{problem} {hint}".strip(), path)
+
+
 def _next_row(rows: Iterator[list[str]]) -> list[str]:
-    """A cell may hold a whole document. The limit on that is global, so it is put back."""
+    """Read a row whose cells may hold whole documents. csv's limit is global, so restore it."""
     limit = csv.field_size_limit(2**31 - 1)
     try:
         return next(rows)
@@ -76,47 +93,30 @@ def _next_row(rows: Iterator[list[str]]) -> list[str]:
         csv.field_size_limit(limit)
 
 
-def parse_cell(cell: str) -> Any:
-    """A list or dict in a CSV cell, as JSON, or as Python and NumPy print one. None otherwise."""
-
-    def value(node: ast.expr) -> Any:
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "array" and node.args:
-            return value(node.args[0])
-        if isinstance(node, ast.Dict):
-            pairs = zip(node.keys, node.values, strict=True)
-            return {value(key): value(item) for key, item in pairs if key}
-        return ast.literal_eval(node)
-
-    if not cell.lstrip().startswith(("{", "[")):
-        return None
-    for parse in (parse_json, lambda text: value(ast.parse(text.strip(), mode="eval").body)):
-        try:
-            return parse(cell)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return None
-
-
-def _find_header(
-    path: Path, lines: Sequence[Line], required: Sequence[Collection[str]], cure: str
-) -> tuple[int, str, list[str]]:
-    for index, (number, text) in enumerate(lines[:20]):
-        for delimiter in sorted(",;\t|", key=text.count, reverse=True):
-            cells = _next_row(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-            header = list(map(column_name, cells))
-            if all(set(names) & set(header) for names in required):
-                if twice := [name for name in header if name and header.count(name) > 1]:
-                    raise InputError(f"has two columns named {twice[0]}. Remove one.", path, number)
-                return index, delimiter, header
-    wanted = " and ".join(" or ".join(list(names)[:2]) for names in required)
-    begins = next((text for _, text in lines if text.strip()), "")[:80]
-    problem = f"is neither JSON nor a table whose header names {wanted}. It begins {begins!r}."
-    raise InputError(f"{problem} {cure}".strip(), path)
-
-
 def _quoted(line: str) -> str:
-    """A line of TSV as the csv module needs it. A cell that is not wholly quoted is plain text."""
+    """Escape the quotation marks in a line of TSV, except in cells that are properly quoted."""
     return "\t".join(
         cell if re.fullmatch('"([^"]|"")*"|[^"]*', cell) else '"' + cell.replace('"', '""') + '"'
         for cell in line.split("\t")
     )
+
+
+def parse_cell(cell: str) -> Any:
+    """Parse a cell that holds a list or a dict, in JSON or in Python's syntax. Else return None."""
+    if not cell.lstrip().startswith(("{", "[")):
+        return None
+    with suppress(BadJsonError):
+        return parse_json(cell)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return _literal(ast.parse(cell.strip(), mode="eval").body)
+    return None
+
+
+def _literal(node: ast.expr) -> Any:
+    """Evaluate a literal. pandas writes SQuAD's answers as `{'text': array([...])}`."""
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "array" and node.args:
+        return _literal(node.args[0])
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return {_literal(key): _literal(value) for key, value in pairs if key}
+    return ast.literal_eval(node)

@@ -70,7 +70,7 @@ def test_an_unclosed_doc_is_kept_and_reported(saved, capsys):
     assert capsys.readouterr().err.count("never closed") == 2
 
 
-@pytest.mark.parametrize("opening", ["[1] A note.", "{braces} are text.", "<b>Bold", "BZh9 is odd"])
+@pytest.mark.parametrize("opening", ["[1] A note.", "{braces} are text.", "<b>Bold", "PK is short"])
 def test_text_that_only_looks_like_another_format_is_text(saved, opening):
     assert documents(saved(opening)) == [[opening]]
 
@@ -83,11 +83,11 @@ def test_a_folder_is_read_in_order_once_and_without_hidden_files(saved, tmp_path
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("Fine.\nA café.".encode("latin-1"), "line 2: character 6 is not valid UTF-8"),
-        (TEXT.encode("utf-16-le").replace(b"\xc6", b"A"), "line 1: .*UTF-16"),
+        ("Fine.\nA café.".encode("latin-1"), "line 2: is not UTF-8"),
+        ("灯台.".encode("utf-16-le"), "line 1: is not UTF-8"),
         (gzip.compress(TEXT.encode() * 50)[:-20], "cut short"),
         (bz2.compress(TEXT.encode())[:-20], "cut short"),
-        (b"%PDF-1.7 ...", "is a PDF"),
+        (b"%PDF-1.7 ...", "is not UTF-8 text.*PDF"),
         ("<mediawiki>\n<page>", "WikiExtractor"),
         ('{"text": "One."}\n{"text": "Tw', "line 2: is not a whole JSON object"),
         ('{\n  "text": "One."\n}', "line 1: .*one object on each line"),
