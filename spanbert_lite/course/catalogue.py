@@ -1,142 +1,161 @@
-"""Download one file: with a progress bar, a checksum and retries, and whole or not at all.
+"""The public data sets and models that the lessons use, as data/catalogue.json lists them.
 
-Public data sets: found in the data folder, or downloaded from pinned addresses.
+`fetch` returns a data set's file, and downloads it first if necessary. An `Item` is a data set or
+a model, as the `data` and `doctor` commands see it.
 """
 
 import gzip
-import hashlib
 import json
 import os
-import ssl
-import time
-import urllib.error
-import urllib.request
-from http.client import HTTPException
+import zlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import certifi
+from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
+from xopen import xopen
 
+from spanbert_lite.models.hub import download_model, local_model
 from spanbert_lite.report import InputError, progress_stream, say
 from spanbert_lite.storage import (
     bundled,
-    cache_folder,
-    from_stick,
+    data_folder,
+    explaining_failure,
     make_writable,
     read_json,
     scratch_folder,
 )
 
-WAITS = (1, 3, 8)  # seconds before each new attempt
+RETRIES = 3
 
 
-def checksum(path: Path, like: str = "") -> str:
-    """SHA-256, or git's hash if `like` is one. The model hub gives that for its small files."""
-    git = hashlib.sha1(b"blob %d\0" % path.stat().st_size, usedforsecurity=False)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, (lambda: git) if len(like) == 40 else "sha256").hexdigest()
-
-
-def download(url: str, target: Path, size: int, expected: str) -> None:
-    """After a cut it asks only for the rest, and an attempt that gains is not counted."""
-    with (
-        scratch_folder(target.parent) as folder,
-        tqdm(
-            desc=target.name,
-            total=size,
-            unit="B",
-            unit_scale=True,
-            delay=1,
-            mininterval=1,
-            file=progress_stream(),
-        ) as bar,
-    ):
-        (part := folder / target.name).touch()
-        waits, furthest = list(WAITS), 0
-        while True:
-            try:
-                _continue(url, part, size, bar)
-                if part.stat().st_size < size:
-                    raise ConnectionError("the connection was cut")
-                if checksum(part, like=expected) == expected:
-                    break
-                part.write_bytes(b"")
-                problem = "wrong checksum: the file has changed, or the network alters it"
-                furthest = size
-            except urllib.error.HTTPError as error:
-                problem = f"the server answered {error.code} {error.reason}"
-                if error.code < 500 and error.code not in (408, 429):
-                    waits = []
-            except (OSError, HTTPException) as error:
-                problem = str(getattr(error, "reason", error))
-            if part.stat().st_size > furthest:
-                waits, furthest = list(WAITS), part.stat().st_size
-            if not waits:
-                raise InputError(f"Could not download {url} ({problem}). Nothing was kept.")
-            say(f"Trying {target.name} again ({problem}).")
-            time.sleep(waits.pop(0))
-        part.replace(target)
-
-
-def _continue(url: str, part: Path, size: int, bar: tqdm) -> None:
-    have = part.stat().st_size
-    request = urllib.request.Request(url, headers={"Range": f"bytes={have}-"} if have else {})
-    trusted = ssl.create_default_context()
-    # python.org's Python on a Mac has no certificates of its own.
-    trusted.load_verify_locations(certifi.where())
-    with urllib.request.urlopen(request, timeout=20, context=trusted) as response:
-        bar.n = have if response.status == 206 else 0  # a server may send it all again
-        with part.open("ab" if bar.n else "wb") as file:
-            while file.tell() < size and (block := response.read1(min(2**20, size - file.tell()))):
-                file.write(block)
-                bar.update(len(block))
-
-
-def data_folder() -> Path:
-    if named := os.environ.get("SPANBERT_LITE_DATA"):
-        return Path(named).expanduser()
-    return from_stick("data") or cache_folder() / "data"
+def catalogue(kind: str = "data_sets") -> dict[str, Any]:
+    """Return the entries for "data_sets" or for "models", by name."""
+    return read_json(bundled("data", "catalogue.json"))[kind]
 
 
 def is_offline() -> bool:
     return os.environ.get("SPANBERT_LITE_OFFLINE", "") not in ("", "0")
 
 
-def catalogue(kind: str = "data_sets") -> dict[str, Any]:
-    return read_json(bundled("data", "catalogue.json"))[kind]
-
-
 def fetch(name: str, may_download: bool = True) -> Path:
-    """The local file of a data set: its published parts, joined, and gzipped if so named."""
+    """Return a data set's local file. If it is missing, download its parts and join them."""
     entry = catalogue()[name]
     target = data_folder() / entry["file"]
     if target.is_file():
         return target
     if not may_download or is_offline():
-        why = " (SPANBERT_LITE_OFFLINE is set)" * may_download
+        why = " (SPANBERT_LITE_OFFLINE is set)" if may_download else ""
         raise InputError(f"{entry['file']} is not in the data folder, and downloads are off{why}.")
     make_writable(target.parent, "Set SPANBERT_LITE_DATA to a folder of your own.")
     megabytes = sum(part["bytes"] for part in entry["parts"]) / 1e6
     say(f"Downloading {name} ({megabytes:.0f} MB; {entry['credit']}; {entry['licence']}).")
-    with scratch_folder(target.parent) as folder:
-        with (gzip.open if target.suffix == ".gz" else open)(folder / target.name, "wb") as file:
-            for part in entry["parts"]:
-                piece = folder / "parts" / part["url"].rpartition("/")[2]
-                download(part["url"], piece, part["bytes"], part["sha256"])
-                lines = piece.read_bytes().splitlines(keepends=True)
-                content = b"".join(lines[: entry.get("first_lines")])
-                if "first_items" in entry:  # of a JSON list
-                    content = json.dumps(json.loads(content)[: entry["first_items"]]).encode()
-                file.write(_without_articles(content, entry.get("without_articles", [])))
-        (folder / target.name).replace(target)
+    with explaining_failure(target), scratch_folder(target.parent) as scratch:
+        with xopen(scratch / target.name, "wb", compresslevel=6, threads=0) as file:
+            for part in tqdm(entry["parts"], unit="file", delay=1, file=progress_stream()):
+                file.write(_subset(_download(part["url"], part["sha256"], scratch), entry))
+        (scratch / target.name).replace(target)
     return target
 
 
-def _without_articles(content: bytes, dropped: list[int]) -> bytes:
-    """Some entries are a fixed subset of a file in SQuAD's layout."""
-    if not dropped:
-        return content
-    whole = json.loads(content)
-    whole["data"] = [article for i, article in enumerate(whole["data"]) if i not in dropped]
-    return json.dumps(whole).encode()
+def _download(url: str, sha256: str, folder: Path) -> bytes:
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")  # or it would announce every part
+    downloads = pooch.create(
+        folder, base_url="", registry={sha256: sha256}, urls={sha256: url}, retry_if_failed=RETRIES
+    )
+    try:
+        return Path(downloads.fetch(sha256)).read_bytes()
+    except OSError as error:  # this includes network errors
+        problem = str(error)
+    except ValueError:
+        problem = "wrong checksum: the file has changed, or the network alters it"
+    raise InputError(f"Could not download {url} ({problem}). Nothing was kept.")
+
+
+def _subset(content: bytes, entry: dict[str, Any]) -> bytes:
+    """Keep the fixed part of a published file that its entry asks for. Most entries keep it all."""
+    if "first_lines" in entry:
+        content = b"".join(content.splitlines(keepends=True)[: entry["first_lines"]])
+    if "first_items" in entry:  # the file is a JSON list
+        content = json.dumps(json.loads(content)[: entry["first_items"]]).encode()
+    if dropped := entry.get("without_articles"):  # the file has SQuAD's layout
+        squad = json.loads(content)
+        squad["data"] = [article for k, article in enumerate(squad["data"]) if k not in dropped]
+        content = json.dumps(squad).encode()
+    return content
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str  # a model's name ends in ":tokenizer" if the lessons do not need its weights
+    description: str
+    credit: str
+    licence: str
+    megabytes: float
+    for_laptops: bool  # the lessons need it at laptop size
+    may_be_shared: bool  # its licence allows a copy on a workshop's USB stick
+    is_model: bool
+
+    @property
+    def needs_weights(self) -> bool:
+        return not self.name.endswith(":tokenizer")
+
+    @property
+    def hub_name(self) -> str:
+        return self.name.removesuffix(":tokenizer")
+
+    def path_in(self, folder: Path) -> Path:
+        """Return where this item belongs in a data folder."""
+        if self.is_model:
+            return folder / "models" / self.hub_name
+        return folder / catalogue()[self.name]["file"]
+
+    def is_here(self) -> bool:
+        if self.is_model:
+            return local_model(self.hub_name, self.needs_weights) is not None
+        return self.path_in(data_folder()).is_file()
+
+    def damaged_file(self) -> Path | None:
+        """Return the first of its files that does not open, as when copying was interrupted."""
+        folder = local_model(self.hub_name, self.needs_weights) if self.is_model else None
+        for file in sorted(folder.iterdir()) if folder else [self.path_in(data_folder())]:
+            try:
+                if file.suffix == ".safetensors":
+                    safe_open(file, "numpy")
+                elif file.suffix == ".gz":
+                    gzip.decompress(file.read_bytes())
+                elif file.suffix == ".json":
+                    json.loads(file.read_bytes())
+            except (OSError, EOFError, ValueError, zlib.error, SafetensorError):
+                return file
+        return None
+
+    def download(self) -> None:
+        if self.is_model:
+            download_model(self.hub_name, self.path_in(data_folder()), self.needs_weights)
+        else:
+            fetch(self.name)
+
+
+def all_items() -> list[Item]:
+    items = []
+    for kind in ("data_sets", "models"):
+        for name, entry in catalogue(kind).items():
+            size = entry.get("bytes") or sum(part["bytes"] for part in entry["parts"])
+            keys = ("description", "credit", "licence", "for_laptops", "may_be_shared")
+            details = {key: entry[key] for key in keys}
+            items.append(Item(name, megabytes=size / 1e6, is_model=kind == "models", **details))
+    return items
+
+
+def items_named(names: list[str]) -> list[Item]:
+    """Look items up by name. "laptop" means all that the lessons need at that size."""
+    items = all_items()
+    known = {item.name: [item] for item in items}
+    known |= {"laptop": [item for item in items if item.for_laptops], "all": items}
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"There is no {unknown[0]!r}. The names are: {', '.join(known)}.")
+    return list(dict.fromkeys(item for name in names for item in known[name]))

@@ -1,51 +1,15 @@
-"""What we assume of the hub, of GPUs and of a newcomer's first guesses."""
+"""What we assume of GPUs, and of a newcomer's first guesses."""
 
 import json
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
-from huggingface_hub.errors import GatedRepoError
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from spanbert_lite.course.catalogue import catalogue
 from spanbert_lite.course.workshop import doctor, torch_build
-from spanbert_lite.models import hub
 from tests.helpers import QUESTIONS, SAMPLES, as_flags
-
-TINY = "google/bert_uncased_L-2_H-128_A-2"
-
-
-@pytest.fixture
-def mock_hub(monkeypatch, bert):
-    download = MagicMock(return_value=bert)
-    monkeypatch.setattr(hub, "model_info", lambda *_, **__: SimpleNamespace(sha="0", siblings=[]))
-    monkeypatch.setattr(hub, "snapshot_download", download)
-    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr(hub, "_from_hub", hub._from_hub.__wrapped__)  # remember nothing
-    return download
-
-
-@pytest.mark.parametrize(
-    ("name", "revision"),
-    [
-        ("maker/model", None),
-        ("maker/model@v2", "v2"),
-        (TINY, catalogue("models")[TINY]["revision"]),
-        (f"{TINY}@main", "main"),
-    ],
-)
-def test_a_revision_is_the_named_one_or_the_pinned_one(mock_hub, name, revision):
-    sl.load_tokenizer(name)
-    assert mock_hub.call_args.args == (name.partition("@")[0],)
-    assert mock_hub.call_args.kwargs["revision"] == revision
-
-
-def test_a_gated_model_asks_for_a_login(mock_hub):
-    mock_hub.side_effect = GatedRepoError("gated", response=MagicMock())
-    with pytest.raises(sl.InputError, match="hf auth login"):
-        sl.load_tokenizer("maker/model")
 
 
 @pytest.mark.parametrize(

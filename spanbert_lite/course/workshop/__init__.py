@@ -1,1 +1,1 @@
-"""What a class needs before its first lesson: materials, a check of each machine, and Jupyter."""
+"""Set up a class: pack the materials, check each machine, and open the lessons in Jupyter."""

@@ -1,4 +1,4 @@
-"""`spanbert-lite lab`: a learner's own copies of the lessons, opened in JupyterLab."""
+"""`spanbert-lite lab`: give the learner their own copies of the lessons, and open JupyterLab."""
 
 import os
 import shutil
@@ -22,9 +22,9 @@ class LabSettings:
         if from_stick("lessons")
         else Path("~/spanbert-lite-lessons")
     )
-    """A lesson that is already there is never replaced."""
+    """Where to copy the lessons. A lesson that is already there is never replaced."""
     no_open: bool = False
-    """Only copy them."""
+    """Only copy the lessons, and do not start JupyterLab."""
     port: int | None = None
     """The port for JupyterLab. By default it takes the first free one from 8888."""
 
@@ -40,12 +40,12 @@ def lab(settings: LabSettings) -> None:
     copied = f" Copied {counted(len(new), 'lesson')} there." if new else ""
     say(f"Your lessons are in {shown(folder.resolve())}.{copied}")
     if len(new) < len(lessons):
-        say("For a fresh copy of one, rename yours and run this again.")
+        say("For a fresh copy of a lesson, rename your copy and run this command again.")
     if settings.no_open:
         return
     if not (find_spec("jupyterlab") and find_spec("ipywidgets")):
-        raise InputError("Opening them needs JupyterLab: pip install jupyterlab ipywidgets")
-    # So that its terminals find spanbert-lite, even if this environment was never activated.
+        raise InputError("JupyterLab is not installed. Run: pip install jupyterlab ipywidgets")
+    # Let JupyterLab's terminals find spanbert-lite, even if this environment is not activated.
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
     command = [sys.executable, "-m", "jupyterlab"]
     if settings.port:
@@ -55,4 +55,4 @@ def lab(settings: LabSettings) -> None:
         with suppress(KeyboardInterrupt):  # JupyterLab gets Ctrl-C too, and asks before it stops
             jupyter.wait()
     if jupyter.returncode:
-        raise InputError("JupyterLab failed; its reason is above. `spanbert-lite doctor` may help.")
+        raise InputError("JupyterLab failed, as it says above. `spanbert-lite doctor` may help.")

@@ -1,7 +1,7 @@
 """Install spanbert-lite from this folder, with no network, and open the lessons."""
 
-# This is copied to the top of a packed workshop, and runs before anything is installed. So it uses
-# only the standard library, and Python 3.7 must get as far as being told so.
+# This file is copied to the top of a packed workshop, and runs before anything is installed. So it
+# uses only the standard library. It must start even on Python 3.7, to say that 3.7 is too old.
 from __future__ import annotations
 
 import argparse
@@ -19,12 +19,12 @@ from typing import Any, NoReturn
 SYSTEMS = {"Windows AMD64": "windows", "Darwin arm64": "macos", "Linux x86_64": "linux"}
 
 
-def run(*words: str | Path, cure: str) -> None:
+def run(*words: str | Path, hint: str) -> None:
     if subprocess.run([str(word) for word in words]).returncode:
-        sys.exit(f"Error: {cure}")
+        sys.exit(f"Error: {hint}")
 
 
-def is_whole(path: Path, sha256: str) -> bool:
+def is_intact(path: Path, sha256: str) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -43,6 +43,7 @@ def read_json(path: Path) -> Any:
 
 
 def pins_for_this_machine(pack: Path) -> tuple[list[str], dict[str, str]]:
+    """Return the packages to install, with ours last, and the checksum of each packed file."""
     manifest = read_json(pack / "workshop.json")
     if "files" not in manifest:
         sys.exit("Error: packing this folder did not finish. Run the packing command again.")
@@ -52,14 +53,15 @@ def pins_for_this_machine(pack: Path) -> tuple[list[str], dict[str, str]]:
     here = f"{SYSTEMS.get(system, system)}-{sys.version_info[0]}.{sys.version_info[1]}"
     if here not in manifest["pins"]:
         sys.exit(
-            f"Error: this is {here}, and the folder has wheels for {', '.join(manifest['pins'])}. "
-            "Run start.py with one of those Pythons, or see README.txt for Colab."
+            f"Error: this machine is {here}, but the folder has wheels for "
+            f"{', '.join(manifest['pins'])}. Run start.py with one of those versions of Python, "
+            "or see README.txt for Colab."
         )
     return [*manifest["pins"][here], f"spanbert-lite=={manifest['version']}"], manifest["files"]
 
 
 def write_opener(home: Path) -> Path:
-    """A file to double-click next time."""
+    """Write the script that the learner double-clicks to open the lessons next time."""
     if os.name == "nt":
         opener = home / "open-lessons.bat"
         text = (
@@ -79,39 +81,40 @@ def main() -> None:
     parser.add_argument(
         "--folder", type=Path, default="~/spanbert-lite-workshop", help="default: %(default)s"
     )
-    parser.add_argument("--no-open", action="store_true", help="only install and check")
+    parser.add_argument("--no-open", action="store_true", help="do not open the lessons")
     options, pack = parser.parse_args(), Path(__file__).resolve().parent
     pins, files = pins_for_this_machine(pack)
 
     print("Checking the files.", flush=True)
     for name, sha256 in files.items():
-        if not is_whole(pack / name, sha256):
+        if not is_intact(pack / name, sha256):
             refuse(name)
-    lessons = sorted((pack / "lessons").glob("[!.]*.ipynb")) or refuse("lessons")
-    for lesson in lessons:  # they have no hashes, so that an instructor can edit them
+    lessons = sorted((pack / "lessons").glob("[!.]*.ipynb"))
+    if not lessons:
+        refuse("lessons")
+    for lesson in lessons:  # lessons have no checksums, so that an instructor can edit them
         read_json(lesson)
 
     print("Installing. This takes a few minutes.", flush=True)
     home = options.folder.expanduser().resolve()
     home.mkdir(parents=True, exist_ok=True)
-    os.chdir(home)  # or the stick would stay busy
+    os.chdir(home)  # a stick cannot be ejected while it holds our working directory
     environment = home / "environment"
     python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     again = f"Close JupyterLab, delete {environment}, and try again."
     no_venv = f"Python cannot make an environment. Debian and Ubuntu need python3-venv. {again}"
-    run(sys.executable, "-m", "venv", environment, cure=no_venv)
+    run(sys.executable, "-m", "venv", environment, hint=no_venv)
     pip = ["-m", "pip", "--isolated", "install", "-q", "--disable-pip-version-check", "--no-index"]
     pip += ["--no-deps", "--find-links", str(pack / "wheels")]
-    no_pip = (
-        f"The install failed. Is the disk full? If a path was too long, give a --folder. {again}"
-    )
-    run(python, *pip, *pins, cure=no_pip)
-    run(python, *pip, "--force-reinstall", pins[-1], cure=no_pip)  # it may be newer than its number
+    no_pip = f"Installing failed. Is the disk full? If a path is too long, use --folder. {again}"
+    run(python, *pip, *pins, hint=no_pip)
+    # Our own wheel may have been rebuilt under the same version number, so always reinstall it.
+    run(python, *pip, "--force-reinstall", pins[-1], hint=no_pip)
 
     # The package looks for a data folder at the top of its environment.
     for name in (name for name in files if name.startswith("data/")):
         target = environment / "spanbert-lite-data" / name[len("data/") :]
-        if not is_whole(target, files[name]):
+        if not is_intact(target, files[name]):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(pack / name, target.with_suffix(".partial")).replace(target)
 
@@ -124,7 +127,7 @@ def main() -> None:
             shutil.copyfile(lesson, home / "lessons" / lesson.name)
 
     opener = write_opener(home)
-    run(python, "-m", "spanbert_lite", "doctor", cure="Mend what is marked above, then try again.")
+    run(python, "-m", "spanbert_lite", "doctor", hint="Fix each FAIL above, then try again.")
     print(f"\nReady. You can pass the stick on. Next time, run:\n\n  {opener}\n", flush=True)
     if options.no_open:
         return

@@ -1,4 +1,4 @@
-"""Which build of PyTorch suits this machine. Run as a script, it installs that build.
+"""Choose the build of PyTorch that suits this machine. Run as a script, this file installs it.
 
 The Makefile runs it before anything is installed, so it imports only the standard library.
 """
@@ -13,7 +13,7 @@ PYPI_BUILDS = {"linux": "cu130", "win32": "cpu", "darwin": "cpu"}
 
 
 def nvidia_gpu() -> tuple[float, int] | None:
-    """The first NVIDIA GPU's compute capability, and its driver's major version."""
+    """Return the first NVIDIA GPU's compute capability, and its driver's major version."""
     if not shutil.which("nvidia-smi"):
         return None
     query = ["nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
@@ -21,12 +21,12 @@ def nvidia_gpu() -> tuple[float, int] | None:
     try:
         capability, driver = answer.splitlines()[0].split(",")
         return float(capability), int(driver.partition(".")[0])
-    except (IndexError, ValueError):  # the program is there, but no GPU answers
+    except (IndexError, ValueError):  # nvidia-smi is installed, but it found no GPU
         return None
 
 
 def suitable_build(gpu: tuple[float, int] | None) -> str:
-    """CUDA 13 needs a driver from 580 on, and has no kernels for a V100 or a GTX 10xx."""
+    """Name the build. CUDA 13 needs driver 580 or later, and cannot run on a V100 or GTX 10xx."""
     if gpu is None:
         return "cpu"
     capability, driver = gpu

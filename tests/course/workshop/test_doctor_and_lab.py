@@ -15,7 +15,7 @@ def test_this_machine_is_ready(capsys):
     assert "A training step runs" in output and output.endswith("This machine is ready.\n")
 
 
-def test_each_fault_comes_with_its_cure(monkeypatch, tmp_path, capsys):
+def test_each_fault_comes_with_its_fix(monkeypatch, tmp_path, capsys):
     def version(name):
         if name == "ipywidgets":
             raise doctor.PackageNotFoundError(name)
@@ -28,13 +28,13 @@ def test_each_fault_comes_with_its_cure(monkeypatch, tmp_path, capsys):
     with pytest.raises(SystemExit, match="4 problems"):
         main(["doctor"])
     output = capsys.readouterr().out
-    for cure in (
+    for hint in (
         '"transformers>=',
         "Visual C++",
         "pip install jupyterlab",
         "another disk",
     ):
-        assert cure in output
+        assert hint in output
     assert re.search("^note .*data --download laptop", output, re.MULTILINE)
 
 

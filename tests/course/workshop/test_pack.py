@@ -7,6 +7,7 @@ import pytest
 
 from spanbert_lite import __version__
 from spanbert_lite.cli.main import main
+from spanbert_lite.course.catalogue import RETRIES
 from spanbert_lite.course.workshop import pack as module
 from tests.course.notebooks import PATHS
 
@@ -92,7 +93,7 @@ def test_a_failed_repack_and_hidden_files_do_no_harm(packed, monkeypatch):
 
 
 def test_start_refuses_a_damaged_unfinished_or_foreign_pack(packed, site):
-    site.faults["b"] = [404]
+    site.faults["b"] = [404] * (1 + RETRIES)
     with pytest.raises(SystemExit, match="404"):
         packed()
     other = "macos" if SYSTEM == "windows" else "windows"
