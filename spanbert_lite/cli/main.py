@@ -20,9 +20,9 @@ from spanbert_lite.cli.check import CheckSettings, check
 from spanbert_lite.cli.prepare import AnchorsSettings, PrepareSettings, anchors, prepare
 from spanbert_lite.cli.score import ScoreSettings, score
 from spanbert_lite.course.demo import DemoSettings, demo
-from spanbert_lite.course.workshop.data import DataSettings, data
 from spanbert_lite.course.workshop.doctor import DoctorSettings, doctor
 from spanbert_lite.course.workshop.lab import LabSettings, lab
+from spanbert_lite.course.workshop.pack import DataSettings, data
 from spanbert_lite.pmr.settings import DEFAULT_EXAMPLES
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, is_main_process, say
