@@ -1,4 +1,4 @@
-"""`spanbert-lite demo`: see pre-training give a better model, in a few minutes."""
+"""`spanbert-lite demo`: show, in a few minutes, that pre-training gives a better model."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +15,13 @@ class DemoSettings:
     """Adapt a tiny BERT to biomedical text. With no data or network, run the shortcut study."""
 
     seed: int = 0
-    """Draws the labelled examples, and seeds pre-training."""
+    """The random seed, for choosing the labelled examples and for pre-training."""
     minutes: float | None = None
-    """Cut each pre-training run short after this long. The result is then weaker."""
+    """Stop each pre-training run after this many minutes, which gives a weaker result."""
 
     def __post_init__(self) -> None:
         if self.seed < 0 or (self.minutes is not None and self.minutes <= 0):
-            raise InputError("--seed must be 0 or more, and --minutes above 0.")
+            raise InputError("--seed must be 0 or more, and --minutes must be above 0.")
 
 
 def demo(settings: DemoSettings) -> None:
@@ -44,7 +44,7 @@ def _adapt_to_biomedical_text(corpus: Path, settings: DemoSettings) -> None:
 
     say(
         "Can unlabelled biomedical text help a tiny BERT to find chemicals and diseases?\n"
-        "It has only 300 labelled sentences of BC5CDR to learn from. The text is that of BC5CDR,\n"
+        "It has only 300 labelled sentences of BC5CDR to learn from. The text comes from BC5CDR,\n"
         "AnatEM and BC2GM (prepared by Crichton and others, 2017; CC BY 4.0).\n"
     )
     test = sample("bc5cdr-test", 800)
@@ -73,26 +73,26 @@ def _adapt_to_biomedical_text(corpus: Path, settings: DemoSettings) -> None:
 
 
 def _show_a_tagged_sentence(folder: Path, test: list[Any]) -> None:
-    def tagged(row: str) -> list[str]:
-        tagger = sl.load(folder / row / "seed-0" / "ner" / "run")
-        found = tagger([sentence.text for sentence in test])
+    def predictions(model: str) -> list[str]:
+        tagger = sl.load(folder / model / "seed-0" / "ner" / "run")
         return [
-            _marked(entities.text, [(e.start, e.end, e.label) for e in entities])
-            for entities in found
+            _with_brackets(entities.text, [(e.start, e.end, e.label) for e in entities])
+            for entities in tagger([sentence.text for sentence in test])
         ]
 
-    gold = [_marked(sentence.text, sentence.label) for sentence in test]
-    rows = list(zip(gold, tagged("original"), tagged("adapted"), strict=True))
-    gained = [(before, after) for right, before, after in rows if after == right != before]
-    lost = sum(before == right != after for right, before, after in rows)
-    print(f"\nPre-training corrected {len(gained)} whole sentences, and spoiled {lost}.")
-    readable = [pair for pair in gained if pair[1].count("]") >= 2] or gained
-    if readable:
-        before, after = min(readable, key=lambda pair: abs(len(pair[1]) - 90))
+    gold = [_with_brackets(sentence.text, sentence.label) for sentence in test]
+    rows = list(zip(gold, predictions("original"), predictions("adapted"), strict=True))
+    fixed = [(before, after) for right, before, after in rows if before != right and after == right]
+    spoiled = sum(before == right and after != right for right, before, after in rows)
+    print(f"\nPre-training corrected {len(fixed)} whole sentences, and spoiled {spoiled}.")
+    # Prefer an example that has two entities or more, and that fits on one line.
+    examples = [(before, after) for before, after in fixed if after.count("]") >= 2] or fixed
+    if examples:
+        before, after = min(examples, key=lambda pair: abs(len(pair[1]) - 90))
         print(f"This is one that it corrected:\n  before  {before}\n  after   {after}")
 
 
-def _marked(text: str, entities: Any) -> str:
+def _with_brackets(text: str, entities: Any) -> str:
     for start, end, label in sorted(entities, reverse=True):
         text = f"{text[:start]}[{label}: {text[start:end]}]{text[end:]}"
     return text
@@ -110,7 +110,7 @@ def _show_the_shortcut(settings: DemoSettings) -> None:
     say(
         "Two new BERTs will learn an invented language, which says where 120 people come from:\n"
         f"  {example} from {home} .\n"
-        "One word of a place gives away the other two. A model that masks single tokens can use\n"
+        "One word of a place name reveals the other two. A model that masks single tokens can use\n"
         "that shortcut. A model that masks whole spans has to learn who comes from where."
     )
     answers = {}
@@ -133,9 +133,9 @@ def _show_the_shortcut(settings: DemoSettings) -> None:
     print(f"These are their answers for 8 of the {len(people)} others (x marks a mistake):\n")
     rows = [["person", "right answer", *answers]]
     for person in people[:8]:
-        right, given = language.homes[person], [own[person] for own in answers.values()]
-        rows.append([person, right, *(place + " x" * (place != right) for place in given)])
-    scores = (f"{shortcut.accuracy(own, language):.0f}% right" for own in answers.values())
+        right, given = language.homes[person], [places[person] for places in answers.values()]
+        rows.append([person, right, *(p if p == right else f"{p} x" for p in given)])
+    scores = (f"{shortcut.accuracy(places, language):.0f}% right" for places in answers.values())
     for row in [*rows, [f"all {len(people)}", "", *scores]]:
         print("  " + "".join(cell.ljust(23) for cell in row).rstrip())
     print(

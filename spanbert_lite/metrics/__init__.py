@@ -1,1 +1,1 @@
-"""One module for each official scorer. Scores are percentages. No torch."""
+"""One module for each official scorer. Scores are percentages, and no module needs torch."""

@@ -1,6 +1,7 @@
 """MUC, B-cubed and CEAF-e, as the CoNLL-2012 reference scorer (8.01) computes them.
 
-Each gives recall as a numerator and a denominator. Swapping key and response gives precision.
+The key is the gold clusters, and the response is the predicted ones. Each metric returns the
+numerator and denominator of its recall. Swapping the key and the response gives its precision.
 """
 
 from collections.abc import Collection, Hashable, Sequence
@@ -9,38 +10,39 @@ import numpy as np
 
 from spanbert_lite.metrics.labels import f1_of
 
-Clusters = Sequence[Collection[Hashable]]  # of one document; no mention is in two
+Clusters = Sequence[Collection[Hashable]]  # one document's clusters, which share no mention
 
 
 def overlaps(key: Clusters, response: Clusters) -> np.ndarray:
-    """|K ∩ R| for each key cluster K and response cluster R."""
-    home = {mention: r for r, cluster in enumerate(response) for mention in cluster}
+    """Return the matrix of |K ∩ R|, for each key cluster K and response cluster R."""
+    cluster_of = {mention: r for r, cluster in enumerate(response) for mention in cluster}
     shared = np.zeros((len(key), len(response)))
     for k, cluster in enumerate(key):
-        for mention in home.keys() & cluster:
-            shared[k, home[mention]] += 1
+        for mention in cluster_of.keys() & cluster:
+            shared[k, cluster_of[mention]] += 1
     return shared
 
 
 def muc(key: Clusters, response: Clusters) -> tuple[float, float]:
-    """Links: a cluster of n needs n - 1, and each part of m that survives holds m - 1 of them."""
+    """Count links. A cluster of n mentions has n - 1, and m mentions kept together find m - 1."""
     found = (overlaps(key, response) - 1).clip(min=0).sum()
     return float(found), sum(len(cluster) - 1 for cluster in key)
 
 
 def b_cubed(key: Clusters, response: Clusters) -> tuple[float, float]:
-    """Mentions: each earns the share of its key cluster that is with it in the response."""
+    """Score each mention by the share of its key cluster that is in its response cluster too."""
     sizes = np.array([len(cluster) for cluster in key])
     return float(((overlaps(key, response) ** 2).sum(1) / sizes).sum()), int(sizes.sum())
 
 
 def ceaf_e(key: Clusters, response: Clusters) -> tuple[float, float]:
-    """Entities: pair the clusters one to one, in the way that makes them most alike."""
+    """Pair key and response clusters one to one, so that their total similarity is highest."""
     from scipy.optimize import linear_sum_assignment
 
     sizes = np.add.outer([len(cluster) for cluster in key], [len(cluster) for cluster in response])
-    likeness = 2 * overlaps(key, response) / sizes
-    return float(likeness[linear_sum_assignment(likeness, maximize=True)].sum()), len(key)
+    similarity = 2 * overlaps(key, response) / sizes
+    pairs = linear_sum_assignment(similarity, maximize=True)
+    return float(similarity[pairs].sum()), len(key)
 
 
 def without_singletons(clusters: Clusters) -> Clusters:
@@ -48,12 +50,12 @@ def without_singletons(clusters: Clusters) -> Clusters:
 
 
 def score(keys: Sequence[Clusters], responses: Sequence[Clusters]) -> dict[str, float]:
-    """Counts are summed over documents. `f1`, the CoNLL score, is the mean of the three F1s."""
-    figures: dict[str, float] = {}
+    """Sum the counts over documents. `f1`, the CoNLL score, is the mean of the three F1 scores."""
+    scores: dict[str, float] = {}
     for metric in (muc, b_cubed, ceaf_e):
         counts = [(*metric(k, r), *metric(r, k)) for k, r in zip(keys, responses, strict=True)]
-        found, wanted, right, guessed = np.sum(counts, axis=0).tolist()
-        recall, precision = 100 * found / (wanted or 1), 100 * right / (guessed or 1)
+        found, in_key, correct, in_response = np.sum(counts, axis=0).tolist()
+        recall, precision = 100 * found / max(in_key, 1), 100 * correct / max(in_response, 1)
         parts = {"recall": recall, "precision": precision, "f1": f1_of(precision, recall)}
-        figures |= {f"{metric.__name__}_{name}": value for name, value in parts.items()}
-    return {"f1": sum(v for name, v in figures.items() if name.endswith("f1")) / 3, **figures}
+        scores |= {f"{metric.__name__}_{name}": value for name, value in parts.items()}
+    return {"f1": sum(v for name, v in scores.items() if name.endswith("f1")) / 3, **scores}

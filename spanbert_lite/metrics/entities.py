@@ -5,20 +5,19 @@ from collections.abc import Iterable, Sequence
 
 from spanbert_lite.metrics.labels import f1_of
 
-Mention = tuple[int, int, str]  # a start, an end and a type
+Entity = tuple[int, int, str]  # a start, an end and a type. Both sides must count in the same way
 
 
 def score(
-    gold: Sequence[Iterable[Mention]], predicted: Sequence[Iterable[Mention]]
+    gold: Sequence[Iterable[Entity]], predicted: Sequence[Iterable[Entity]]
 ) -> dict[str, float]:
-    """Each has a list of entities for every sentence. `f1_TYPE` is the F1 of one gold type."""
-    wanted, got = (
-        {(k, *e) for k, own in enumerate(side) for e in own} for side in (gold, predicted)
-    )
-    right = wanted & got
-    precision, recall = len(right) / max(len(got), 1), len(right) / max(len(wanted), 1)
-    figures = {"precision": precision, "recall": recall, "f1": f1_of(precision, recall)}
-    in_gold, in_got, in_both = (Counter(e[-1] for e in side) for side in (wanted, got, right))
-    for kind in sorted(in_gold):
-        figures[f"f1_{kind}"] = 2 * in_both[kind] / (in_gold[kind] + in_got[kind])
-    return {name: 100 * value for name, value in figures.items()}
+    """Each argument lists the entities of every sentence. `f1_TYPE` is the F1 of one gold type."""
+    wanted = {(k, *entity) for k, sentence in enumerate(gold) for entity in sentence}
+    guessed = {(k, *entity) for k, sentence in enumerate(predicted) for entity in sentence}
+    correct = wanted & guessed
+    precision, recall = len(correct) / max(len(guessed), 1), len(correct) / max(len(wanted), 1)
+    scores = {"precision": precision, "recall": recall, "f1": f1_of(precision, recall)}
+    n_gold, n_guessed, n_correct = (Counter(e[-1] for e in s) for s in (wanted, guessed, correct))
+    for kind in sorted(n_gold):
+        scores[f"f1_{kind}"] = 2 * n_correct[kind] / (n_gold[kind] + n_guessed[kind])
+    return {name: 100 * value for name, value in scores.items()}

@@ -1,4 +1,4 @@
-"""Scores for classes and for quantities, which between them cover GLUE."""
+"""Scores for classification and regression, which together cover the GLUE tasks."""
 
 import math
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-# The figure that GLUE reports for a task of classes, where it is not accuracy.
+# The score that GLUE reports for each classification task that does not use accuracy.
 GLUE_METRICS = {"CoLA": "matthews_correlation", "MRPC": "f1_and_accuracy", "QQP": "f1_and_accuracy"}
 
 
@@ -19,21 +19,22 @@ def accuracy(gold: Sequence[str], predicted: Sequence[str]) -> float:
 
 
 def score_classes(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, float]:
-    """With the labels 0 and 1 there is also `f1`, which is class 1's."""
+    """Score a classifier. If the labels are 0 and 1, `f1` is the F1 of class 1."""
     wanted, guessed, n = Counter(gold), Counter(predicted), len(gold)
-    right = Counter(g for g, p in zip(gold, predicted, strict=True) if g == p)
-    f1 = {c: 2 * right[c] / (wanted[c] + guessed[c]) for c in sorted(wanted | guessed)}
-    covariance = right.total() * n - sum(wanted[c] * guessed[c] for c in wanted)
+    correct = Counter(g for g, p in zip(gold, predicted, strict=True) if g == p)
+    f1 = {c: 2 * correct[c] / (wanted[c] + guessed[c]) for c in sorted(wanted | guessed)}
+    # The Matthews correlation for any number of classes, computed from the counts.
+    covariance = correct.total() * n - sum(wanted[c] * guessed[c] for c in wanted)
     variances = math.prod(n * n - sum(k * k for k in side.values()) for side in (wanted, guessed))
-    figures = {
+    scores = {
         "accuracy": accuracy(gold, predicted),
         "macro_f1": sum(f1.values()) / len(f1),
         "matthews_correlation": covariance / math.sqrt(variances) if variances else 0.0,
     }
     if wanted.keys() <= {"0", "1"}:
-        figures["f1"] = f1.get("1", 0.0)
-        figures["f1_and_accuracy"] = (figures["f1"] + figures["accuracy"]) / 2
-    return {name: 100 * value for name, value in figures.items()}
+        scores["f1"] = f1.get("1", 0.0)
+        scores["f1_and_accuracy"] = (scores["f1"] + scores["accuracy"]) / 2
+    return {name: 100 * value for name, value in scores.items()}
 
 
 def score_numbers(gold: Sequence[float], predicted: Sequence[float]) -> dict[str, float]:
@@ -50,5 +51,5 @@ def score_numbers(gold: Sequence[float], predicted: Sequence[float]) -> dict[str
 
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> float:
-    """In percent. A constant says nothing, so it gets 0."""
+    """Return Pearson's correlation as a percentage. It is undefined for a constant, so use 0."""
     return 100 * float(np.corrcoef(x, y)[0, 1]) if np.ptp(x) and np.ptp(y) else 0.0

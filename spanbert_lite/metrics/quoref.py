@@ -1,4 +1,4 @@
-"""EM and F1 for an answer of several spans, as DROP defines them and Quoref uses them."""
+"""Exact match (EM) and F1 for answers with several spans, as DROP and Quoref define them."""
 
 import re
 import string
@@ -18,7 +18,7 @@ def _is_number(text: str) -> bool:
 
 
 def normalise(text: str) -> str:
-    """As SQuAD does, but a hyphen divides words, and 2 is 2.0."""
+    """Normalise as SQuAD does, except that a hyphen separates words, and 2 equals 2.0."""
     words = []
     for word in re.split("[ -]", text.lower()):
         word = word if _is_number(word) else word.translate(_NO_PUNCTUATION)
@@ -28,16 +28,18 @@ def normalise(text: str) -> str:
 
 
 def span_f1(prediction: str, reference: str) -> float:
-    """Over sets of words. It is 0 if the reference has numbers, and the prediction none of them."""
+    """Return F1 over sets of words, or 0 if the prediction has none of the reference's numbers."""
     predicted, wanted = set(normalise(prediction).split()), set(normalise(reference).split())
     numbers = set(filter(_is_number, wanted))
     if numbers and not numbers & predicted:
         return 0.0
-    return 2 * len(predicted & wanted) / (len(predicted) + len(wanted)) if predicted | wanted else 1
+    if not predicted and not wanted:
+        return 1
+    return 2 * len(predicted & wanted) / (len(predicted) + len(wanted))
 
 
 def score_question(predicted: Sequence[str], gold: Sequence[str]) -> tuple[float, float]:
-    """EM and F1 from 0 to 1. Spans are paired one to one, and each left over earns 0."""
+    """Return EM and F1, from 0 to 1. Spans are paired one to one, and an unpaired span gets 0."""
     from scipy.optimize import linear_sum_assignment
 
     predicted, gold = predicted or [""], gold or [""]
@@ -50,16 +52,16 @@ def score_question(predicted: Sequence[str], gold: Sequence[str]) -> tuple[float
 def score(
     references: Mapping[str, Sequence[str]], predictions: Mapping[str, Sequence[str]]
 ) -> dict[str, float]:
-    """A missing prediction scores 0. `multi_span_…` are over the questions with several spans."""
-    scores = {
+    """A missing prediction scores 0. `multi_span_…` cover the questions with several spans."""
+    by_question = {
         key: score_question(predictions[key], gold) if key in predictions else (0, 0)
         for key, gold in references.items()
     }
     several = [key for key, gold in references.items() if len(gold) > 1]
-    figures: dict[str, float] = {}
+    scores: dict[str, float] = {}
     for prefix, keys in {"": list(references), "multi_span_": several}.items():
         if keys:
-            exact, f1 = 100 * np.mean([scores[key] for key in keys], axis=0)
-            figures |= {f"{prefix}exact_match": float(exact), f"{prefix}f1": float(f1)}
-            figures[f"{prefix}total"] = len(keys)
-    return figures
+            exact, f1 = 100 * np.mean([by_question[key] for key in keys], axis=0)
+            scores |= {f"{prefix}exact_match": float(exact), f"{prefix}f1": float(f1)}
+            scores[f"{prefix}total"] = len(keys)
+    return scores

@@ -5,7 +5,7 @@ import string
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-References = Mapping[str, Sequence[str]]  # by question id; empty for an unanswerable question
+References = Mapping[str, Sequence[str]]  # gold answers by question id. Empty if unanswerable
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
@@ -17,14 +17,14 @@ def normalise(text: str) -> str:
 
 
 def token_f1(prediction: str, reference: str) -> float:
-    """From 0 to 1, over the two texts' words. A repeated word counts each time."""
+    """Return F1, from 0 to 1, over the two texts' words. A repeated word counts each time."""
     predicted, wanted = normalise(prediction).split(), normalise(reference).split()
     shared = (Counter(predicted) & Counter(wanted)).total()
     return 2 * shared / (len(predicted) + len(wanted)) if shared else 0.0
 
 
 def score_question(prediction: str, references: Sequence[str], v2: bool) -> tuple[float, float]:
-    """EM and F1 from 0 to 1, each against the reference that suits it best."""
+    """Return the best EM and the best F1 over the references, each from 0 to 1."""
     if v2:
         references = [reference for reference in references if normalise(reference)]
         if not references or not normalise(prediction):
@@ -37,7 +37,7 @@ def score_question(prediction: str, references: Sequence[str], v2: bool) -> tupl
 def score(references: References, predictions: Mapping[str, str]) -> dict[str, float]:
     """SQuAD 2.0's rules apply if any question is unanswerable. A missing prediction scores 0."""
     v2 = not all(references.values())
-    scores = {
+    by_question = {
         key: score_question(predictions[key], answers, v2) if key in predictions else (0, 0)
         for key, answers in references.items()
     }
@@ -45,17 +45,18 @@ def score(references: References, predictions: Mapping[str, str]) -> dict[str, f
     if v2:
         groups["has_answer_"] = [key for key in references if references[key]]
         groups["no_answer_"] = [key for key in references if not references[key]]
-    figures: dict[str, float] = {}
+    scores: dict[str, float] = {}
     for prefix, keys in groups.items():
         if keys:
-            figures[f"{prefix}exact_match"] = 100 * sum(scores[key][0] for key in keys) / len(keys)
-            figures[f"{prefix}f1"] = 100 * sum(scores[key][1] for key in keys) / len(keys)
-            figures[f"{prefix}total"] = len(keys)
-    return figures
+            exact, f1 = zip(*(by_question[key] for key in keys), strict=True)
+            scores[f"{prefix}exact_match"] = 100 * sum(exact) / len(keys)
+            scores[f"{prefix}f1"] = 100 * sum(f1) / len(keys)
+            scores[f"{prefix}total"] = len(keys)
+    return scores
 
 
 def raw_exact_match(references: References, predictions: Mapping[str, str]) -> float:
-    """The CRF report's EM: plain string equality with the first reference."""
+    """Return EM as the CRF report defines it: string equality with the first reference."""
     hits = [
         predictions.get(key) == (texts[0] if texts else "") for key, texts in references.items()
     ]
@@ -68,12 +69,13 @@ def best_threshold(
     null_scores: Mapping[str, float],
     measure: str = "f1",
 ) -> tuple[float, float | None]:
-    """The best score that abstaining above one threshold can reach, and that threshold.
+    """Return the best score that abstaining above a null score can reach, and that threshold.
 
     `answers` holds each question's best non-empty answer. The threshold is None when nothing
     beats always abstaining; the official scorer prints 0.0 there, which would not reproduce it.
     """
     column = ("exact_match", "f1").index(measure)
+    # Start by abstaining everywhere. Then answer one more question at a time, surest first.
     best = total = float(sum(not texts for texts in references.values()))
     threshold = None
     for key in sorted(references, key=lambda key: null_scores[key]):

@@ -1,10 +1,4 @@
-"""Cut a line into sentences. A wrong cut only moves the edge of a block; no text is lost.
-
-Remove given sentences, such as a test set's, from pre-training text.
-
-Case, spacing and punctuation are ignored, because a labelled file often has its words split
-(`did n't .`) where the corpus does not (`didn't.`).
-"""
+"""Split text into sentences, and remove a test set's sentences from pre-training text."""
 
 import re
 from bisect import bisect_left
@@ -13,17 +7,28 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from unicodedata import category, normalize
 
+# A possible end of a sentence. Group 1 is the next sentence's first letter.
 _END = re.compile(r"""[.!?]["'”’)\]]* (?=["'“‘(\[]*(\w))|[。！？][」』”）]* ?""")
 _ABBREVIATION = re.compile(
     r"(?<![\w'’])([^\W\d]|Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Jr|Sr|No|Fig|Vol|vs|cf|ca|al)\.$"
 )
 _PART = re.compile(r"\S.{0,100000}\S*", re.DOTALL)
-_LONGEST = 20_000  # characters; the tokenizer's memory grows with the text that it is handed
+_LONGEST = 20_000  # characters. The tokenizer needs more memory for a longer sentence
+
+_MARKS = re.escape("".join(c for c in map(chr, range(2**16)) if category(c).startswith("P")))
+_WORD = re.compile(rf"[^\s{_MARKS}]+")  # \w would drop emoji, and Hindi and Thai vowel signs
+_PUNCTUATION = re.compile(rf"[ {_MARKS}]+")
+# A sentence with fewer letters than this, such as "See above.", also occurs by chance inside other
+# sentences. So it is removed only where it is a whole sentence.
+SHORT = 20
 
 
 def split_sentences(line: str) -> Iterator[str]:
-    """Sentences, with each run of white space made one space."""
-    # In parts, as a list of all the words of a huge line would take ten times its memory.
+    """Yield a line's sentences, with each run of white space replaced by one space.
+
+    In pre-training, a wrong split only moves the edge of a block, and loses no text.
+    """
+    # Work in parts, since a list of all the words of a huge line would take ten times its memory.
     line = " ".join(" ".join(part[0].split()) for part in _PART.finditer(line))
     start = 0
     for end in _END.finditer(line):
@@ -31,12 +36,12 @@ def split_sentences(line: str) -> Iterator[str]:
             last_word = line[max(0, end.start() - 6) : end.start() + 1]
             if next_letter.islower() or _ABBREVIATION.search(last_word):
                 continue
-        yield from _bounded(line, start, end.end())
+        yield from _within_length(line, start, end.end())
         start = end.end()
-    yield from _bounded(line, start, len(line))
+    yield from _within_length(line, start, len(line))
 
 
-def _bounded(line: str, start: int, end: int) -> Iterator[str]:
+def _within_length(line: str, start: int, end: int) -> Iterator[str]:
     while start < end:
         stop = min(end, start + _LONGEST)
         if stop < end and (space := line.rfind(" ", start + 1, stop)) > 0:
@@ -46,35 +51,35 @@ def _bounded(line: str, start: int, end: int) -> Iterator[str]:
         start = stop
 
 
-# Not \w, which would drop the vowel signs of Hindi and Thai, and emoji.
-_MARKS = re.escape("".join(c for c in map(chr, range(2**16)) if category(c).startswith("P")))
-_WORD = re.compile(rf"[^\s{_MARKS}]+")
-_PUNCTUATION = re.compile(rf"[ {_MARKS}]+")
-# A sentence with fewer letters, such as "See above.", is also an innocent part of other sentences.
-# So it is removed only where it is a whole sentence.
-SHORT = 20
-
-
 def letters(text: str) -> str:
+    """Reduce text to a form without case, spacing or punctuation."""
     return "".join(_WORD.findall(text.casefold()))
 
 
 class SentenceRemover:
+    """Remove the sentences of `texts` from other text, and count them in `removed`.
+
+    Case, spacing and punctuation are ignored, because a labelled file often splits words
+    (`did n't .`) that a corpus does not (`didn't.`).
+    """
+
     def __init__(self, texts: Iterable[str]):
-        sentences = (own for text in texts for own in split_sentences(normalize("NFC", text)))
+        sentences = (s for text in texts for s in split_sentences(normalize("NFC", text)))
         self._sentences = set(map(letters, sentences)) - {""}
-        self._lengths: dict[str, set[int]] = defaultdict(set)  # by a sentence's first letters
+        # The lengths of the long sentences, indexed by their first SHORT letters.
+        self._lengths: dict[str, set[int]] = defaultdict(set)
         for sentence in self._sentences:
             if len(sentence) >= SHORT:
                 self._lengths[sentence[:SHORT]].add(len(sentence))
         self.removed = 0
 
     def __call__(self, text: str) -> str:
-        """`text` without the sentences. A sentence may run over several of its lines."""
+        """Return `text` without the sentences, even those that run over several lines."""
         lines = self._without_long_sentences(normalize("NFC", text)).splitlines()
         return "\n".join(filter(None, map(self._without_short_sentences, lines)))
 
     def _without_long_sentences(self, text: str) -> str:
+        """Join all the letters into one stream, and look for a sentence at each word's start."""
         words = list(_WORD.finditer(text))
         spellings = [letters(word[0]) for word in words]
         stream = "".join(spellings)

@@ -1,6 +1,6 @@
-"""The one windowing routine: overlapping slices of a long text, which leave no piece out.
+"""Spans of tokens and of characters, and the sliding windows that cover a long text.
 
-Find a labelled answer or entity in its text, when its offsets may be wrong.
+The last part of this file finds a labelled answer in its text when its offset may be wrong.
 """
 
 import re
@@ -12,110 +12,126 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Window = tuple[int, int]  # [start, end) in pieces
+TokenSpan = tuple[int, int]  # the first and last token, both included: tokens[first : last + 1]
+CharSpan = tuple[int, int]  # character offsets, with the end excluded: text[start:end]
+Window = tuple[int, int]  # a slice of a text's tokens, with the end excluded: tokens[start:end]
 
 
-def cut_windows(pieces: int, size: int, step: int) -> list[Window]:
-    """`step` is the distance between starts (BERT's doc_stride), not the overlap.
+def covering_pieces(offsets: Sequence[Sequence[Any]], start: int, end: int) -> TokenSpan | None:
+    """Return the smallest span of tokens that covers text[start:end], or None if no token does.
 
-    It is capped at `size`. The last window is the first that reaches the end.
+    `offsets` holds each token's `CharSpan`.
+    """
+    first = bisect_right(offsets, start, key=lambda token: token[1])
+    last = bisect_left(offsets, end, key=lambda token: token[0]) - 1
+    return (first, last) if first <= last else None
+
+
+def cut_windows(tokens: int, size: int, step: int) -> list[Window]:
+    """Cover a text of this many tokens with sliding windows of at most `size` tokens.
+
+    `step` is the distance from one window's start to the next (BERT's doc_stride), and not their
+    overlap. It is capped at `size`. The last window is the first that reaches the end of the text.
     """
     step = min(step, size)
-    starts = range(0, max(0, pieces - size) + step, step)
-    return [(start, min(start + size, pieces)) for start in starts]
+    starts = range(0, max(0, tokens - size) + step, step)
+    return [(start, min(start + size, tokens)) for start in starts]
 
 
 def most_context(windows: Sequence[Window]) -> np.ndarray:
-    """For each piece, the window in which it has the most text on its poorer side."""
+    """For each token, choose the window in which it has the most context, as BERT does.
+
+    A token's context is the number of tokens to its left or to its right, whichever is smaller.
+    """
     best = np.full(windows[-1][1], -1.0)
-    owner = np.zeros(len(best), int)
+    chosen = np.zeros(len(best), int)
     for index, (start, end) in enumerate(windows):
         left = np.arange(end - start)
-        context = np.minimum(left, left[::-1]) + 0.01 * (end - start)
+        context = np.minimum(left, left[::-1]) + 0.01 * (end - start)  # a longer window is better
         better = context > best[start:end]  # the earliest window wins a tie
-        best[start:end][better], owner[start:end][better] = context[better], index
-    return owner
-
-
-def covering_pieces(
-    offsets: Sequence[Sequence[Any]], start: int, end: int
-) -> tuple[int, int] | None:
-    """The smallest inclusive span of pieces that covers the characters [start, end)."""
-    s = bisect_right(offsets, start, key=lambda piece: piece[1])
-    e = bisect_left(offsets, end, key=lambda piece: piece[0]) - 1
-    return (s, e) if s <= e else None
+        best[start:end][better] = context[better]
+        chosen[start:end][better] = index
+    return chosen
 
 
 def trimmed_lengths(a: int, b: int, room: int) -> tuple[int, int]:
-    """Take pieces from the longer text until both fit. At a tie the second loses one."""
+    """Shorten the longer of two texts until both fit in `room`. At a tie, shorten the second."""
     kept_b = min(b, max(room // 2, room - a))
     return min(a, room - kept_b), kept_b
 
 
 def pair_windows(a: int, b: int, room: int) -> list[tuple[slice, slice]]:
-    """Parts of two texts, of `a` and `b` pieces, that fit in `room` together and leave nothing out.
+    """Cover two texts, of `a` and `b` tokens, with pairs of slices that fit in `room` together.
 
-    Neighbours overlap by a quarter. A text that is short enough is whole in every window.
+    Neighbouring slices overlap by a quarter. A short enough text is whole in every pair.
     """
     first, second = (
-        cut_windows(pieces, size, step=max(1, 3 * size // 4)) if pieces else [(0, 0)]
-        for pieces, size in zip((a, b), trimmed_lengths(a, b, room), strict=True)
+        cut_windows(tokens, size, step=max(1, 3 * size // 4)) if tokens else [(0, 0)]
+        for tokens, size in zip((a, b), trimmed_lengths(a, b, room), strict=True)
     )
-    n = max(len(first), len(second))
+    n = max(len(first), len(second))  # the text with fewer windows repeats some of them
     return [
         (slice(*first[k * len(first) // n]), slice(*second[k * len(second) // n])) for k in range(n)
     ]
 
 
 class Found(NamedTuple):
-    start: int
-    end: int  # exclusive
-    repair: str  # what was wrong; empty if nothing was
+    start: int  # the answer is context[start:end]
+    end: int
+    repair: str  # what was wrong with its offset or text. Empty if nothing was
 
 
 def other_countings(text: str) -> Iterator[tuple[str, dict[int, int]]]:
-    """Each way in which other programs count this text, and their offsets turned into ours."""
-    widths = {}
+    """Yield each other way to count this text's characters, with a map from its offsets to ours."""
+    countings = {}  # for each way, how many units each character takes
     if not text.isascii():  # a browser counts an emoji, and some rare letters, as two
-        widths["UTF-16 units"] = [1 + (character > "\uffff") for character in text]
+        countings["UTF-16 units"] = [2 if c > "\uffff" else 1 for c in text]
     if "\r\n" in text:
-        widths["a line end as one character"] = [int(character != "\r") for character in text]
+        countings["a line end as one character"] = [0 if c == "\r" else 1 for c in text]
     elif "\n" in text:
-        widths["a line end as two characters"] = [1 + (character == "\n") for character in text]
-    for name, own in widths.items():
-        yield name, {theirs: k for k, theirs in reversed(list(enumerate(accumulate([0, *own]))))}
+        countings["a line end as two characters"] = [2 if c == "\n" else 1 for c in text]
+    for name, widths in countings.items():
+        to_ours: dict[int, int] = {}
+        for ours, theirs in enumerate(accumulate(widths, initial=0)):
+            to_ours.setdefault(theirs, ours)
+        yield name, to_ours
 
 
 def find_answer(context: str, text: str, offset: int | None) -> Found | None:
-    """Where `text` is, without the white space around it. None if it is nowhere."""
+    """Locate `text`, stripped of white space, in `context`. Return None if it is not there."""
     answer = text.strip()
     if not answer:
         return None
+    # First try the given offset, as we count characters and as other programs do.
     lead = len(text) - len(text.lstrip())
     if offset is not None and offset >= 0:
         for start in (offset + lead, offset):
             if context.startswith(answer, start):
                 return Found(start, start + len(answer), "")
-        for counting, ours in other_countings(context):
-            if context.startswith(answer, start := ours.get(offset + lead, len(context))):
+        for counting, to_ours in other_countings(context):
+            start = to_ours.get(offset + lead, len(context))
+            if context.startswith(answer, start):
                 return Found(start, start + len(answer), f"offset {offset} counts {counting}")
 
+    # Then take the nearest exact match, or failing that the nearest loose one.
     forms = {unicodedata.normalize(form, answer) for form in ("NFC", "NFD")}
     loose = "|".join(r"\s+".join(map(re.escape, form.split())) for form in sorted(forms))
     for pattern, flags in [(re.escape(answer), 0), (loose, re.IGNORECASE)]:
+        # The lookahead (?=...) also finds matches that overlap.
         spans = [match.span(1) for match in re.finditer(f"(?=({pattern}))", context, flags)]
         if spans:
-            start, end = min(spans, key=lambda span: _distance(context, span, offset))
+            start, end = min(spans, key=lambda span: _match_rank(context, span, offset))
             if offset is None and len(spans) == 1 and not flags:
                 return Found(start, end, "")
-            fault = "no offset is given" if offset is None else f"it is not at offset {offset}"
-            fault += " and it differs in case, spacing or Unicode form" if flags else ""
-            return Found(start, end, fault)
+            repair = "no offset is given" if offset is None else f"it is not at offset {offset}"
+            if flags:
+                repair += " and it differs in case, spacing or Unicode form"
+            return Found(start, end, repair)
     return None
 
 
-def _distance(context: str, span: tuple[int, int], offset: int | None) -> tuple[bool, int]:
-    """Whole words come first ("4" is not the end of "1904"), unless the offset is nearly right."""
+def _match_rank(context: str, span: CharSpan, offset: int | None) -> tuple[bool, int]:
+    """Prefer a whole word ("4" is not the end of "1904"), unless the offset is nearly right."""
     start, end = span
     distance = abs(start - (offset or 0))
     in_a_word = context[max(0, start - 1) : start].isalnum() or context[end : end + 1].isalnum()

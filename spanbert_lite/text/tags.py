@@ -1,4 +1,4 @@
-"""A corpus's entities, noun phrases or nouns. spaCy finds them once, and they are cached."""
+"""Tag a corpus's entities, noun phrases or nouns, for masking. spaCy's results are cached."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -12,31 +12,32 @@ from transformers import PreTrainedTokenizerBase
 from spanbert_lite.report import InputError
 from spanbert_lite.storage import cached, read_versioned, write_json
 from spanbert_lite.text.corpus import Corpus, corpus_sentences, pieces_bar
+from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.tokenizer import TextEncoder
 
 FORMAT_VERSION = 1
 OUTSIDE, BEGIN, INSIDE = 0, 1, 2
 TAGGER = "en_core_web_sm"
-PIPES = {  # for each kind of tag, the parts of the tagger that it needs
+PIPES = {  # for each kind of tag, the components of spaCy's pipeline that it needs
     "entity": ["ner"],
     "noun-phrase": ["tok2vec", "tagger", "parser", "attribute_ruler"],
     "noun": ["tok2vec", "tagger"],
 }
 NOUNS = {"NN", "NNS", "NNP", "NNPS"}
-NUMERIC = {"CARDINAL", "DATE", "MONEY", "ORDINAL", "PERCENT", "QUANTITY", "TIME"}
+NUMERIC = {"CARDINAL", "DATE", "MONEY", "ORDINAL", "PERCENT", "QUANTITY", "TIME"}  # not tagged
 
-# Given sentences: the tagger's name, and each sentence with the [start, end) of what it found.
-Tagger = Callable[[Iterable[str]], tuple[str, Iterable[tuple[str, list[tuple[int, int]]]]]]
+# A tagger takes sentences. It returns its own name, and each sentence with the spans found in it.
+Tagger = Callable[[Iterable[str]], tuple[str, Iterable[tuple[str, list[CharSpan]]]]]
 
 
-def piece_tags(offsets: Sequence[tuple[int, int]], found: Iterable[tuple[int, int]]) -> np.ndarray:
-    """Tag every piece that overlaps a found span. Both are [start, end) in characters."""
+def piece_tags(offsets: Sequence[CharSpan], found: Iterable[CharSpan]) -> np.ndarray:
+    """Give each token a BIO tag, from its character offsets and the spans that were found."""
     starts, ends = np.array(offsets, np.int64).reshape(-1, 2).T
     tags = np.full(len(starts), OUTSIDE, np.uint8)
     for start, end in found:
-        pieces = np.flatnonzero((starts < end) & (ends > start) & (tags == OUTSIDE))
-        tags[pieces] = INSIDE
-        tags[pieces[:1]] = BEGIN
+        tokens = np.flatnonzero((starts < end) & (ends > start) & (tags == OUTSIDE))
+        tags[tokens] = INSIDE
+        tags[tokens[:1]] = BEGIN
     return tags
 
 
@@ -49,7 +50,7 @@ def with_tags(
     processes: int = 1,
     tagger: Tagger | None = None,
 ) -> Corpus:
-    """The corpus that these files gave, with its tags. Reading cached ones needs no spaCy."""
+    """Add tags to `corpus`, which was made from `files`. Cached tags do not need spaCy."""
 
     def read(folder: Path) -> Corpus:
         name = read_versioned(folder / "tags.json", FORMAT_VERSION)["tagger"]
@@ -62,7 +63,7 @@ def with_tags(
     return cached("tags", f"{corpus.key.split()[0]}-{kind}-{FORMAT_VERSION}", build, read)
 
 
-def _tagger(kind: str) -> Any:
+def _load_spacy(kind: str) -> Any:
     try:
         import spacy
 
@@ -76,13 +77,13 @@ def _tagger(kind: str) -> Any:
 
 
 def _with_spacy(kind: str, processes: int, sentences: Iterable[str]) -> tuple[str, Any]:
-    def found(doc: Any) -> list[tuple[int, int]]:
+    def found(doc: Any) -> list[CharSpan]:
         if kind == "noun":
             return [(w.idx, w.idx + len(w)) for w in doc if w.tag_ in NOUNS and len(w) > 1]
         spans = doc.ents if kind == "entity" else doc.noun_chunks
         return [(s.start_char, s.end_char) for s in spans if s.label_ not in NUMERIC]
 
-    nlp = _tagger(kind)
+    nlp = _load_spacy(kind)
     docs = nlp.pipe(sentences, batch_size=128, n_process=processes)
     return f"{TAGGER} {nlp.meta['version']}", ((doc.text, found(doc)) for doc in docs)
 
@@ -95,6 +96,7 @@ def _build(
     text_field: str,
     folder: Path,
 ) -> None:
+    """Tokenize the text again to get its offsets, and write one tag for each token."""
     encoder, done = TextEncoder(tokenizer), 0
     # Each sentence opens with a space, which the tokenizer needs and spaCy would take for a word.
     name, tagged = tagger(text[1:] for _, text in corpus_sentences(files, text_field))

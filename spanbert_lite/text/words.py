@@ -1,11 +1,7 @@
-"""The one rule for what a word is, in every script.
+"""What counts as a word, in every script: first in text, and then in a sequence of token ids.
 
 A word is a run of letters and digits, with their accents and vowel signs. Any other character is a
 word of its own. So is each letter of a script that has no spaces, such as Chinese or Thai.
-
-Find a phrase as whole words. In a script that has no spaces, anywhere will do.
-
-Find where words start, from piece ids alone, for any kind of tokenizer.
 """
 
 import re
@@ -17,10 +13,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import regex
 
+from spanbert_lite.text.spans import CharSpan
+
 if TYPE_CHECKING:  # the readers use this module, and they start without transformers
     from transformers import PreTrainedTokenizerBase
-
-Span = tuple[int, int]  # [start, end) in characters
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 LETTER = rf"(?:(?![{_UNSPACED}])[\w\p{{N}}])"
@@ -29,18 +25,21 @@ WORD = rf"{LETTER}+|(?=\S)\X"  # \X is one character as a reader sees it, with i
 _WORD = regex.compile(WORD)
 _KOREAN = regex.compile(r"\p{Hangul}")
 _SYLLABLES = regex.compile(r"(?=\p{Hangul})\X|\P{Hangul}+")
-_MAY_END_ANYWHERE = regex.compile(rf"[{_UNSPACED}\p{{Hangul}}]")
+_UNSPACED_OR_KOREAN = regex.compile(rf"[{_UNSPACED}\p{{Hangul}}]")
 _MARKS = regex.compile(r"\p{M}*")
 _LETTER = regex.compile(LETTER)
 is_unspaced = regex.compile(rf"(?=\p{{L}})[{_UNSPACED}]").match
 
 
-def words_of(text: str) -> tuple[Span, ...]:
+def words_of(text: str) -> tuple[CharSpan, ...]:
     return tuple(match.span() for match in _WORD.finditer(text))
 
 
-def units_of(text: str) -> tuple[Span, ...]:
-    """What a name is made of: words, but in Korean syllables, as a particle is joined to a name."""
+def units_of(text: str) -> tuple[CharSpan, ...]:
+    """Split text into the units that an entity can be made of.
+
+    These are words, except in Korean. It joins particles to names, so its units are syllables.
+    """
     if not _KOREAN.search(text):
         return words_of(text)
     return tuple(
@@ -48,89 +47,93 @@ def units_of(text: str) -> tuple[Span, ...]:
     )
 
 
-def with_whole_korean_words(text: str, units: Sequence[Span]) -> list[Span]:
-    """Each of the units, widened to its word if it is a Korean syllable."""
+def with_whole_korean_words(text: str, units: Sequence[CharSpan]) -> list[CharSpan]:
+    """Widen each unit that is a Korean syllable to its whole word."""
     if not _KOREAN.search(text):
         return list(units)
     word_at = {k: word for word in words_of(text) for k in range(*word)}
     return [(word_at.get(a, (a, b))[0], word_at.get(b - 1, (a, b))[1]) for a, b in units]
 
 
-def spaced(text: str, words: Sequence[Span]) -> tuple[str, list[Span]]:
-    """The words with a space between them, as in a file of tokens, and their new places."""
-    parts, places, length, previous_end = [], [], 0, None
+def spaced(text: str, words: Sequence[CharSpan]) -> tuple[str, list[CharSpan]]:
+    """Join the words with spaces, as a pre-tokenized file has them. Return their new spans too."""
+    parts, spans, length, previous_end = [], [], 0, None
     for start, end in words:
-        runs_on = start == previous_end and all(
-            _MAY_END_ANYWHERE.match(text, k) for k in (start - 1, start)
+        needs_no_space = start == previous_end and all(
+            _UNSPACED_OR_KOREAN.match(text, k) for k in (start - 1, start)
         )
-        gap = "" if previous_end is None or runs_on else " "
+        gap = "" if previous_end is None or needs_no_space else " "
         parts.append(gap + text[start:end])
         length += len(parts[-1])
-        places.append((length - (end - start), length))
+        spans.append((length - (end - start), length))
         previous_end = end
-    return "".join(parts), places
-
-
-def continues_a_word(character: str) -> bool:
-    """Whether a phrase that has this character beside it is only a part of a word."""
-    return bool(_LETTER.fullmatch(character)) and not _MAY_END_ANYWHERE.match(character)
+    return "".join(parts), spans
 
 
 def after_marks(text: str, end: int, limit: int) -> int:
-    """`end`, moved past any accents or vowel signs that follow it, but not past `limit`."""
+    """Move the offset `end` past any accents or vowel signs after it, but not past `limit`."""
     marks = _MARKS.match(text, end, max(end, limit))
     return marks.end() if marks else end
 
 
-def places_of(text: str, phrase: str, any_case: bool = False) -> list[tuple[int, int]]:
-    """Each [start, end), from the left, with no overlaps."""
-    search = re.compile(re.escape(phrase), re.IGNORECASE if any_case else 0).search
-    places, found = [], search(text) if phrase.strip() else None
-    while found:
-        start, end = found.span()
-        is_whole = not (
-            continues_a_word(text[start - 1 : start]) or continues_a_word(text[end : end + 1])
-        )
-        places += [(start, end)] * is_whole
-        found = search(text, end if is_whole else start + 1)
-    return places
+def places_of(text: str, phrase: str, any_case: bool = False) -> list[CharSpan]:
+    """Find a phrase as whole words, from left to right and with no overlaps.
+
+    In a script that has no spaces, and in Korean, a match may start or end anywhere.
+    """
+    pattern = re.compile(re.escape(phrase), re.IGNORECASE if any_case else 0)
+    spans = []
+    match = pattern.search(text) if phrase.strip() else None
+    while match:
+        start, end = match.span()
+        if _continues_a_word(text[start - 1 : start]) or _continues_a_word(text[end : end + 1]):
+            match = pattern.search(text, start + 1)
+        else:
+            spans.append((start, end))
+            match = pattern.search(text, end)
+    return spans
+
+
+def _continues_a_word(character: str) -> bool:
+    return bool(_LETTER.fullmatch(character)) and not _UNSPACED_OR_KOREAN.match(character)
 
 
 class WordStarts:
-    """`WordStarts(tokenizer)(ids)` is True at the first piece of each word.
+    """`WordStarts(tokenizer)(ids)` is True at the first token of each word.
 
-    A word starts after white space, and a punctuation mark is a word of its own. So is each piece
-    of a script that has no spaces. Tokenizers spell that differently (`##ing`, `Ġword`, `▁word`),
-    so we ask the decoder what each piece adds to a text.
+    A word starts after white space, and a punctuation mark is a word of its own. So is each token
+    of a script that has no spaces. Tokenizers mark this in different ways (`##ing`, `Ġword`,
+    `▁word`), so we ask the decoder what each token adds to a text.
     """
 
     def __init__(self, tokenizer: "PreTrainedTokenizerBase"):
         backend = tokenizer.backend_tokenizer
         size = max(tokenizer.get_vocab().values()) + 1
-        anchor = tokenizer.unk_token_id
-        skip = len(backend.decode([anchor], skip_special_tokens=False))
-        pairs = [[anchor, piece] for piece in range(size)]
+        # Decode each token after another one, since a decoder drops a space at the very start.
+        first = tokenizer.unk_token_id
+        skip = len(backend.decode([first], skip_special_tokens=False))
+        pairs = [[first, token] for token in range(size)]
         added = [text[skip:] for text in backend.decode_batch(pairs, skip_special_tokens=False)]
-        # What each piece adds. Part of a character has no spelling, so its id stands in.
-        self.spelling = [f"{text}{p}" if "\ufffd" in text else text for p, text in enumerate(added)]
-        # opens[p]: a word must start at piece p. closes[p]: a word must start after it.
+        # A token that is only some bytes of a character decodes to U+FFFD, so add its id to that.
+        self.spelling = [f"{text}{t}" if "\ufffd" in text else text for t, text in enumerate(added)]
+        # opens[t]: a word must start at token t. closes[t]: a word must start after it.
         self.opens = np.array([_opens_a_word(text[:1]) for text in added])
-        self.closes = np.array([text[-1:] == "\n" or _is_mark(text[-1:]) for text in added])
+        self.closes = np.array([text[-1:] == "\n" or _is_punctuation(text[-1:]) for text in added])
         self.opens[tokenizer.all_special_ids] = self.closes[tokenizer.all_special_ids] = True
 
     def __call__(self, ids: np.ndarray | list[int]) -> np.ndarray:
-        ids = np.asarray(ids, dtype=np.int64)  # (n,), or (B, n)
-        starts = self.opens[ids]
+        ids = np.asarray(ids, dtype=np.int64)  # (T,) or (B, T)
+        starts = self.opens[ids]  # Booleans of the same shape
         starts[..., 1:] |= self.closes[ids[..., :-1]]
         starts[..., :1] = True
-        return starts  # of bool
+        return starts
 
 
 def _opens_a_word(character: str) -> bool:
-    return character.isspace() or _is_mark(character) or bool(is_unspaced(character))
+    return character.isspace() or _is_punctuation(character) or bool(is_unspaced(character))
 
 
-def _is_mark(character: str) -> bool:
+def _is_punctuation(character: str) -> bool:
     return bool(character) and (
         character in string.punctuation or unicodedata.category(character).startswith("P")
     )

@@ -14,17 +14,17 @@ from spanbert_lite.metrics import squad
     ],
 )
 def test_version_1(references, prediction, expected):
-    figures = squad.score({"q": references}, {"q": prediction})
-    assert (figures["exact_match"], figures["f1"]) == pytest.approx(expected)
+    scores = squad.score({"q": references}, {"q": prediction})
+    assert (scores["exact_match"], scores["f1"]) == pytest.approx(expected)
 
 
 def test_version_2_and_its_threshold_sweep():
     gold = {"a": ["Denver Broncos"], "b": ["1943"], "c": [], "d": []}
     answers = dict(zip(gold, ["Broncos", "1943", "Paris", "Rome"], strict=True))
     null = dict(zip(gold, [-3, 2, 0.5, 4], strict=True))
-    figures = squad.score(gold, {key: answers[key] if null[key] <= 1 else "" for key in gold})
-    assert (figures["exact_match"], figures["f1"]) == pytest.approx((25, 41.67), abs=0.01)
-    assert (figures["has_answer_f1"], figures["no_answer_f1"]) == pytest.approx((100 / 3, 50))
+    scores = squad.score(gold, {key: answers[key] if null[key] <= 1 else "" for key in gold})
+    assert (scores["exact_match"], scores["f1"]) == pytest.approx((25, 41.67), abs=0.01)
+    assert (scores["has_answer_f1"], scores["no_answer_f1"]) == pytest.approx((100 / 3, 50))
     assert squad.best_threshold(gold, answers, null, "exact_match") == (50, None)
     assert squad.best_threshold(gold, answers, null) == (pytest.approx(66.67, abs=0.01), -3)
 

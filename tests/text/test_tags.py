@@ -24,7 +24,7 @@ def rules(monkeypatch):
     """A tagger that knows one entity."""
     nlp = pytest.importorskip("spacy").blank("en")
     nlp.add_pipe("entity_ruler").add_patterns([{"label": "GPE", "pattern": "Skerrow"}])
-    monkeypatch.setattr(module, "_tagger", lambda _: nlp)
+    monkeypatch.setattr(module, "_load_spacy", lambda _: nlp)
 
 
 def phrases(ids, tags, tokenizer):
@@ -32,7 +32,7 @@ def phrases(ids, tags, tokenizer):
     return [tokenizer.decode(ids[g]).strip() for g in groups if len(g) and tags[g[0]] == BEGIN]
 
 
-def test_touching_spans_stay_apart_and_a_shared_piece_goes_to_the_first():
+def test_touching_spans_stay_apart_and_a_shared_token_goes_to_the_first():
     offsets = [(0, 2), (2, 5), (6, 9), (10, 14), (15, 16)]
     assert piece_tags(offsets, [(0, 5), (6, 11), (11, 14)]).tolist() == [1, 2, 1, 2, 0]
     assert piece_tags([], [(0, 1)]).tolist() == []
@@ -57,7 +57,9 @@ def test_the_real_tagger(real_tagger, tokenizer, tmp_path):
 
 
 @pytest.mark.real
-def test_prepared_tags_need_no_spacy_and_equal_one_processs(real_tagger, quick, monkeypatch):
+def test_prepared_tags_need_no_spacy_and_equal_those_of_one_process(
+    real_tagger, quick, monkeypatch
+):
     tokenizer = sl.load_tokenizer(quick["model"])
     corpus = load_corpus([ARTICLES], tokenizer)
     alone = with_tags("entity", corpus, [ARTICLES], tokenizer).tags["tags"].copy()
@@ -86,7 +88,7 @@ def test_without_spacy_the_error_says_what_to_install(quick, monkeypatch):
 
 
 @pytest.mark.parametrize("objective", ["spanbert", "bert"])
-def test_tags_follow_their_pieces_into_examples(rules, tokenizer, objective):
+def test_tags_follow_their_tokens_into_examples(rules, tokenizer, objective):
     settings = PretrainSettings(
         corpus=[ARTICLES], output_dir="", masking="entity", objective=objective
     )
