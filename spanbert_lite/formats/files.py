@@ -36,6 +36,10 @@ _NOT_TEXT = (
     "is not UTF-8 text. If it is in another encoding, such as Windows-1252, save it as UTF-8. "
     "If it is an archive, or a PDF, RTF, Office or Parquet file, extract its text first."
 )
+_HAS_NUL = (
+    "has a NUL character (a zero byte). If the file is text, remove the NULs and save it as UTF-8. "
+    "If it is an archive or an Office file, extract its text first."
+)
 _FORMULA = re.compile(r"""['"\s]*[-=+@]""")  # a spreadsheet drops the quotation marks first
 _NUMBER = re.compile(r"[-+]?\d*\.?\d+(e[-+]?\d+)?")
 
@@ -103,9 +107,10 @@ def read_lines(path: Path, keep_ends: bool = False, in_parts: bool = False) -> I
     try:
         with _open_text(path) as file:
             for number, line in _lines_within_limits(file, path, in_parts):
-                # These decode without an error, but they are not text to learn from.
-                if "\0" in line or (number == 1 and line.startswith(("%PDF-", "{\\rtf"))):
+                if number == 1 and line.startswith(("%PDF-", "{\\rtf")):  # these may be all ASCII
                     raise InputError(_NOT_TEXT, path, number)
+                if "\0" in line:
+                    raise InputError(_HAS_NUL, path, number)
                 line = line.removeprefix("\ufeff")  # joined files have several byte-order marks
                 yield number, line if keep_ends else line.rstrip("\r\n")
     except (InputError, MemoryError):

@@ -46,7 +46,13 @@ def test_a_bad_byte_is_reported_with_its_line(tmp_path, good, newline, compress)
 )
 def test_a_file_that_is_not_text_is_refused(tmp_path, content):
     (tmp_path / "file").write_bytes(content)
-    with pytest.raises(InputError, match=r"line 1: is not UTF-8 text.*extract its text"):
+    with pytest.raises(InputError, match=r"line 1: .*extract its text"):
+        texts(tmp_path / "file")
+
+
+def test_a_nul_character_is_named(tmp_path):
+    (tmp_path / "file").write_bytes(b"Fine.\nPadded.\0\n")
+    with pytest.raises(InputError, match="line 2: has a NUL"):
         texts(tmp_path / "file")
 
 
