@@ -16,7 +16,7 @@ from spanbert_lite.pretraining.saving import load_model
 from spanbert_lite.report import InputError
 from spanbert_lite.storage import read_json
 from spanbert_lite.tasks.arguments import with_labels
-from spanbert_lite.tasks.registry import MATRIX_TASKS, default_options, task_class
+from spanbert_lite.tasks.registry import default_options, matrix_tasks, task_class
 from spanbert_lite.tasks.task import Task
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.devices import choose_device, choose_precision
@@ -54,8 +54,8 @@ def load(
     name = model.path if isinstance(model, Run) else model
     if not (isinstance(batch_size, Integral) and batch_size > 0):
         raise InputError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
-    if task not in (None, "pronoun", *MATRIX_TASKS):
-        raise InputError(f"task must be one of pronoun, {', '.join(MATRIX_TASKS)}, not {task!r}.")
+    if task not in (None, "pronoun", *matrix_tasks()):
+        raise InputError(f"task must be one of pronoun, {', '.join(matrix_tasks())}, not {task!r}.")
     folder = model_folder(name)
     if task or labels is not None or _task_name(folder) != "pretrain" or has_extractor(folder):
         return with_labels(load_task(name, device, dtype, task), labels).predictor(batch_size)
@@ -84,7 +84,7 @@ def load_task(
     if not manifest and own == "qa":  # see QaTask.save_model
         learned = dict(getattr(read_config(folder), "spanbert_lite", {}))
     if task != "pronoun" and has_extractor(folder):
-        kind = kind if kind in MATRIX_TASKS else next(iter(learned), "qa")
+        kind = kind if kind in matrix_tasks() else next(iter(learned), "qa")
         if own == "multi":
             everyones = {label for part in learned.values() for label in part.get("labels", ())}
             learned = learned.get(kind, {})
@@ -107,7 +107,7 @@ def tasks_on_offer(name: str | Path) -> list[str]:
     folder = model_folder(name)
     if _task_name(folder) not in ("pretrain", "multi"):
         return []
-    return ["pronoun", *(MATRIX_TASKS if has_extractor(folder) else ())]
+    return ["pronoun", *(matrix_tasks() if has_extractor(folder) else ())]
 
 
 def new_task(

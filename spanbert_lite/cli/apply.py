@@ -7,22 +7,24 @@ from pathlib import Path
 from typing import Any, Literal
 
 from spanbert_lite.cli.outputs import claim_output, write_output
-from spanbert_lite.cli.plain_text import found_in, is_plain_text, text_files
-from spanbert_lite.formats.files import as_csv, is_spreadsheet, list_files, with_guards
-from spanbert_lite.report import InputError
-from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS
+from spanbert_lite.formats.files import as_csv, is_spreadsheet, list_files, read_lines, with_guards
+from spanbert_lite.formats.records import joined
+from spanbert_lite.report import InputError, counted, warn
 from spanbert_lite.tasks.classify.settings import ColumnSettings
 from spanbert_lite.tasks.examples import to_score
-from spanbert_lite.tasks.recognise import task_of
-from spanbert_lite.tasks.registry import MATRIX_TASKS
+from spanbert_lite.tasks.registry import (
+    DEFAULT_TASK,
+    matrix_tasks,
+    may_be_a_guess,
+    one_of,
+    task_of,
+    task_spec,
+    tasks_with_files,
+)
 from spanbert_lite.training.settings import Device, Precision, flag
 
-_TABLES = ("classify", "relation", "pronoun", "choice", "ner")
 _NO_TABLE = "these predictions are not a table. Choose a name that does not end in .csv or .tsv."
-_THRESHOLDS = {"pronoun": (-inf, 0, "a log-probability"), "doc-relation": (0, 1, "a probability")}
-_OPTIONS = {"answers": ["qa"], "pages": ["verify"], "max_evidence": ["verify"]}
-_OPTIONS |= {n: ["classify"] for n in COLUMN_SETTINGS}
-_ONLY_FOR = {"threshold": ["qa", "pronoun", "doc-relation", "ner"], "question": ["qa"], **_OPTIONS}
+_TEXT_SUFFIXES = {".txt", ".text", ".md", ".markdown", ".rst"}
 
 
 @dataclass(kw_only=True)
@@ -31,7 +33,7 @@ class ApplySettings(ColumnSettings):
     """A run, a folder or a hub name."""
     input: Path
     """The file of examples. To predict coref or ner, also a text file or a folder of them."""
-    task: Literal["qa", "ner", "classify", "choice"] | None = None
+    task: "one_of(matrix_tasks()) | None" = None  # type: ignore[valid-type]
     """What to use a matrix head for. None is its own task, or else what the input looks like."""
     labels: Path | None = None
     """For a matrix head, the labels to look for: `label: description` on each line."""
@@ -86,30 +88,33 @@ def _task(settings: ApplySettings) -> Any:
     is_file = settings.input.is_file() and getattr(settings, "question", None) is None
     wanted: str | None = settings.task
     if is_file and not wanted and (offered := tasks_on_offer(settings.model)):
-        seen = "classify" if settings.text_column else task_of(settings.input)
-        is_prose = seen == "qa" and is_plain_text(settings.input, seen)  # so the model chooses
+        seen = task_of(settings.input, settings.text_column)
+        is_prose = seen == DEFAULT_TASK and _has_text_suffix(settings.input)  # so the model chooses
         wanted = seen if seen in offered and not is_prose else None
     task = load_task(settings.model, settings.device, settings.precision, wanted)
     task = with_labels(task, settings.labels)
-    if settings.threshold is not None and task.name == "ner" and task.options["head"] != "matrix":
-        raise InputError("For ner, --threshold needs a model with a matrix head.")
-    for name, kinds in _ONLY_FOR.items():
-        if getattr(settings, name, None) is not None and task.name not in kinds:
-            kind = " or ".join(kinds)
+    spec = task_spec(task.name)
+    for name, value in vars(settings).items():
+        owners = [other for other, own in tasks_with_files().items() if name in own.own_flags]
+        if value is not None and owners and task.name not in owners:
+            kind = " or ".join(owners)
             raise InputError(f"{flag(name)} is for a {kind} model, and this one is {task.name}.")
-    task.options |= {name: value for name in _OPTIONS if (value := getattr(settings, name))}
+        if value and name in (*spec.reader_settings, *spec.inference_settings):
+            task.options[name] = value
     if length := settings.max_seq_length:
         if length > (limit := max_positions(task.model.encoder)):
             raise InputError(f"--max-seq-length must be at most {limit} for this model.")
         if (task.options.get("overlap") or 0) >= length // 2 - 2:
             task.options["overlap"] = length // 4
         task.options["max_seq_length"], task.learned["reads_all"] = length, False
-    if settings.threshold is not None:
-        low, high, what = _THRESHOLDS.get(task.name, (-inf, inf, "a margin"))
-        if not low <= settings.threshold <= high:
-            raise InputError(f"For {task.name}, --threshold is {what}, from {low} to {high}.")
-        never_abstains = task.name != "ner" and settings.threshold == inf
-        task.learned["threshold"] = None if never_abstains else settings.threshold
+    if settings.threshold is not None and (rule := spec.threshold):
+        if rule.head not in (None, task.options["head"]):
+            raise InputError(f"For {task.name}, --threshold needs a model with a {rule.head} head.")
+        if not rule.low <= settings.threshold <= rule.high:
+            limits = f"from {rule.low} to {rule.high}"
+            raise InputError(f"For {task.name}, --threshold is {rule.meaning}, {limits}.")
+        is_removed = rule.infinity_removes_it and settings.threshold == inf
+        task.learned["threshold"] = None if is_removed else settings.threshold
     return task
 
 
@@ -117,12 +122,11 @@ def _read(task: Any, settings: ApplySettings, labelled: bool) -> list[Any]:
     try:
         examples = task.read(settings.input, labelled, task.options)
     except InputError as error:
-        # task_of guesses qa or classify for a file that it does not know.
         kind = task_of(settings.input) if settings.input.is_file() else task.name
-        if kind in (task.name, "qa", "classify"):
-            raise InputError(f"{error}{_advice(task, settings)}") from None
+        if kind == task.name or may_be_a_guess(kind):
+            raise InputError(f"{error}{_hint(task, settings)}") from None
         problem = f"This looks like a file for {kind}, and the model is for {task.name}."
-        if task.options["head"] == "matrix" and kind in MATRIX_TASKS:
+        if task.options["head"] == "matrix" and kind in matrix_tasks():
             problem += f" Add --task {kind}."
         raise InputError(f"{problem} Read as such: {error}") from None
     return task.respelled(examples)
@@ -136,14 +140,17 @@ def _predictions(task: Any, examples: list[Any], settings: ApplySettings) -> lis
     return infer(task, examples, settings.batch_size).predictions
 
 
-def _advice(task: Any, settings: ApplySettings) -> str:
-    """What the reader of a file that it refused could not know."""
-    remembered = [n for n in COLUMN_SETTINGS if task.options.get(n) and not getattr(settings, n)]
-    if remembered:
-        flags = ", ".join(f"{flag(name)} {task.options[name]!r}" for name in remembered)
+def _hint(task: Any, settings: ApplySettings) -> str:
+    """A likely cause of a reader's error, which the reader itself could not know."""
+    spec = task_spec(task.name)
+    stored = [n for n in spec.reader_settings if task.options.get(n) and not vars(settings).get(n)]
+    if stored:
+        flags = ", ".join(f"{flag(name)} {task.options[name]!r}" for name in stored)
         return f" The model remembers {flags}."
-    is_prose = task.name == "ner" and isinstance(settings, PredictSettings)
-    return " If it is prose, give it a name that ends in .txt." * is_prose
+    takes_text = spec.plain_text and not spec.plain_text.takes_question
+    if takes_text and isinstance(settings, PredictSettings):
+        return " If it is plain text, give it a name that ends in .txt."
+    return ""
 
 
 def evaluate(settings: EvaluateSettings) -> None:
@@ -166,20 +173,22 @@ def predict(settings: PredictSettings) -> None:
     from spanbert_lite.training.runs import RUN_FILES
 
     task = _task(settings)
-    is_text = settings.question is not None or is_plain_text(settings.input, task.name)
-    if is_text and task.name == "qa" and settings.question is None:
-        problem = "holds text, not questions. Ask one with --question."
-        problem += " To find entities, add --task ner." * (task.options["head"] == "matrix")
+    spec = task_spec(task.name)
+    is_text = settings.question is not None or _is_plain_text(settings.input, task.name)
+    if is_text and "question" in spec.own_flags and settings.question is None:
+        problem = "this is plain text, with no questions. Ask one with --question."
+        if task.options["head"] == "matrix":
+            problem += " To use the model for another task, name it with --task."
         raise InputError(problem, settings.input)
-    files = text_files(settings.input) if is_text else [settings.input]
+    files = _text_files(settings.input) if is_text else [settings.input]
     if settings.output:
-        if is_spreadsheet(settings.output) and (is_text or task.name not in _TABLES):
+        if is_spreadsheet(settings.output) and (is_text or not spec.prediction_table):
             raise InputError(_NO_TABLE, settings.output)
         own = [Path(settings.model).expanduser() / name for name in RUN_FILES]
         own += list_files(filter(None, (settings.labels, settings.pages)))
         claim_output(settings.output, "predict", files + own, settings.overwrite)
     if is_text:
-        text = found_in(files, task, settings.batch_size, settings.question, settings.top_k)
+        text = _predict_from_text(task, files, settings)
     else:
         examples = _read(task, settings, labelled=False)
         text = task.official(examples, _predictions(task, examples, settings))
@@ -192,7 +201,46 @@ def predict(settings: PredictSettings) -> None:
 
 
 def _for_spreadsheet(text: str, task: str, path: Path) -> str:
-    if "\t" not in text:  # entities in prose
+    if "\t" not in text:  # the task chose another layout for these examples
         raise InputError(_NO_TABLE, path)
-    table = with_guards(text) if task == "ner" else text  # a list of labels always has guards
+    table = text if task_spec(task).prediction_table == "guarded" else with_guards(text)
     return as_csv(table) if path.suffix.lower() == ".csv" else table
+
+
+def _has_text_suffix(path: Path) -> bool:
+    return any(suffix.lower() in _TEXT_SUFFIXES for suffix in path.suffixes)
+
+
+def _is_plain_text(path: Path, task: str) -> bool:
+    """Whether `path` is a folder or a file of ordinary text, and not a file of examples."""
+    plain_text = task_spec(task).plain_text
+    if plain_text is None or not (path.is_dir() or _has_text_suffix(path)):
+        return False
+    if path.is_dir() or plain_text.takes_question:
+        return True
+    if plain_text.excludes and path.is_file() and plain_text.excludes(path):
+        return False
+    return task_of(path) != task
+
+
+def _text_files(path: Path) -> list[Path]:
+    """The file itself, or the files in a folder whose names say that they are text."""
+    all_files = list_files([path])
+    files = [file for file in all_files if not path.is_dir() or _has_text_suffix(file)]
+    if not files:
+        raise InputError("the folder holds no text files, such as .txt or .md.", path)
+    if others := sorted(set(all_files) - set(files)):
+        number = counted(len(others), "file")
+        warn(f"left out {number} not named .txt or .md (the first is {others[0].name}).", path)
+    return files
+
+
+def _predict_from_text(task: Any, files: list[Path], settings: PredictSettings) -> str:
+    plain_text = task_spec(task.name).plain_text
+    assert plain_text is not None
+    texts = {file: joined(read_lines(file)) for file in files}
+    options = {}
+    if plain_text.takes_question:
+        options = {"question": settings.question, "top_k": settings.top_k}
+    found = plain_text.predict(task.predictor(settings.batch_size), texts, **options)
+    return json.dumps(found, ensure_ascii=False, indent=1) + "\n"

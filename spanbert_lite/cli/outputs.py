@@ -1,7 +1,7 @@
-"""`--output`: a command may replace a file that it wrote itself, and no other.
+"""Write a command's `--output`. A command may replace a file that it wrote itself, and no other.
 
-A prediction file has no room for a mark of ours, so the cache keeps a digest of each one. A file
-that the user has edited since then no longer matches, and is safe too.
+A prediction file has no place to record who wrote it, so the cache keeps a digest of each output.
+If the user has edited the file since, the digest no longer matches, and the file is not replaced.
 """
 
 from collections.abc import Iterable
@@ -24,14 +24,14 @@ def claim_output(path: Path, command: str, inputs: Iterable[Path], overwrite: bo
     if is_stream(path):
         return
     if path.is_dir():
-        raise InputError("is a folder. Name a file to write.", path)
+        raise InputError("this is a folder. Name a file to write.", path)
     if path.resolve() in [file.expanduser().resolve() for file in inputs]:
-        raise InputError("is an input of this command. Name a new file to write.", path)
+        raise InputError("this file is an input of the command. Name a new file to write.", path)
     if path.exists() and path.stat().st_size and not overwrite:
-        note = _note(path, command)
-        if not (note.is_file() and note.read_text(encoding="utf-8") == digest("", [path])):
+        stored = _digest_file(path, command)
+        if not (stored.is_file() and stored.read_text(encoding="utf-8") == digest("", [path])):
             raise InputError(
-                f"already exists, and is not an unchanged output of `{command}`. "
+                f"this file already exists, and is not an unchanged output of `{command}`. "
                 "Name a new file, or add --overwrite to replace it.",
                 path,
             )
@@ -41,10 +41,10 @@ def claim_output(path: Path, command: str, inputs: Iterable[Path], overwrite: bo
 def write_output(path: Path, command: str, lines: Iterable[str]) -> None:
     write_lines(path, lines)
     if not is_stream(path):
-        with suppress(InputError):  # without the note, the next run asks for --overwrite
-            write_text(_note(path, command), digest("", [path]))
+        with suppress(InputError):  # without the digest, the next run asks for --overwrite
+            write_text(_digest_file(path, command), digest("", [path]))
     say(f"Wrote {shown(path)}.")
 
 
-def _note(path: Path, command: str) -> Path:
+def _digest_file(path: Path, command: str) -> Path:
     return cache_folder() / "outputs" / digest(ascii([command, str(path.resolve())]), [])

@@ -1,5 +1,11 @@
-"""The one way to report a bad record in a labelled file."""
+"""The one way to report a bad record in a user's file.
 
+A reader does not stop at a bad record. It notes a `Finding` and goes on, so that
+`spanbert-lite check` can list every fault at once.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,11 +14,17 @@ from spanbert_lite.report import IN_MEMORY, InputError, counted, position, warn
 
 
 class UnreadableError(Exception):
-    """Why one record cannot be read. The rest of its file still is."""
+    """One record cannot be read. Give `line` if the fault is not on the record's first line."""
+
+    def __init__(self, reason: str, line: int | None = None):
+        super().__init__(reason)
+        self.line = line
 
 
 @dataclass(frozen=True)
 class Finding:
+    """What is wrong with one record, and where the record is."""
+
     reason: str
     id: str | None = None
     line: int | None = None
@@ -22,38 +34,53 @@ class Finding:
 
     def described(self, source: str | Path) -> str:
         places = [position(source, self.line)] if self.line else []
-        places += [f"id {self.id}"] * (self.id is not None)
-        return f"{', '.join(places)}: {self.reason}"
+        if self.id is not None:
+            places.append(f"id {self.id}")
+        return f"{', '.join(places)}: {self.reason}" if places else self.reason
 
 
 @dataclass
 class Findings:
+    """Everything that a reader found in one file."""
+
     source: str | Path
-    format: str = ""
+    format: str = ""  # the name of the file's layout, such as "squad" or "csv"
     repaired: list[Finding] = field(default_factory=list)
-    untrainable: list[Finding] = field(default_factory=list)  # can be scored but not learned from
+    untrainable: list[Finding] = field(default_factory=list)  # can be scored but not trained on
     unreadable: list[Finding] = field(default_factory=list)
 
-    def refuse_unreadable(self, advice: str) -> None:
+    @contextmanager
+    def catching(self, line: int | None, id: str | None = None) -> Iterator[None]:
+        """Note an `UnreadableError` from the block as a finding, and continue after the block."""
+        try:
+            yield
+        except UnreadableError as error:
+            self.unreadable.append(Finding(str(error), id, error.line or line))
+
+    def refuse_unreadable(self, hint: str = "Fix or remove the record.") -> None:
         if self.unreadable:
             number = counted(len(self.unreadable), "record")
             first = self.unreadable[0].described(self.source)
-            raise InputError(f"{first} ({number} cannot be read). {advice}", self.source)
+            raise InputError(f"{first} ({number} cannot be read). {hint}", self.source)
 
-    def announce(self, readable: int) -> None:
-        """Refuse a file with unreadable records, so that no score is silently over fewer."""
-        advice = "`spanbert-lite check FILE --fixed OUT` lists them all and writes a repaired copy."
-        advice += " Name any columns to it too." * (self.format == "csv")
-        if not readable:
-            advice = "If it is for another task, `spanbert-lite check FILE` says which."
+    def announce(self, readable_records: int) -> None:
+        """Warn of repairs, and refuse a file that has an unreadable record.
+
+        If such records were skipped, a score would cover fewer examples than the user thinks.
+        """
+        hint = "`spanbert-lite check FILE --fixed OUT` lists them all and writes a repaired copy."
+        if self.format == "csv":
+            hint += " If you name columns with flags, give `check` the same flags."
+        if not readable_records:
+            hint = "If it is for another task, `spanbert-lite check FILE` says which."
         if self.source == IN_MEMORY:
-            advice = f"Save it as JSONL first. {advice}"
-        self.refuse_unreadable(advice)
-        for findings, what in [
-            (self.repaired, "repaired {}"),
+            hint = f"Save the data as JSONL first. {hint}"
+        self.refuse_unreadable(hint)
+        for findings, template in [
+            (self.repaired, "the reader repaired {}"),
             (self.untrainable, "{} can be scored, but not trained on"),
         ]:
             if findings:
-                summary = what.format(counted(len(findings), "record"))
+                summary = template.format(counted(len(findings), "record"))
                 first = findings[0].described(self.source)
-                warn(f"{summary} (the first is {first}). {advice}", self.source)
+                warn(f"{summary} (the first is {first}). {hint}", self.source)

@@ -1,13 +1,22 @@
-"""What the readers of labelled files share: finding the records, and giving each its own id."""
+"""The one pipeline that turns a labelled file, or rows in memory, into a task's examples.
+
+    lines of a file  ->  records  ->  examples
+
+A *record* is one example as the file gives it: a dict of fields, whatever the file's layout. A
+task subclasses `DatasetReader` to say how its layouts divide into records, and how one record
+becomes an example. The pipeline gives each record a unique id, notes the bad ones in `Findings`,
+and can write a repaired copy.
+"""
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Generic, TypeVar
 
-from spanbert_lite.formats.bio import TAG
 from spanbert_lite.formats.files import (
     CHARACTERS_PER_GB,
     LINES_PER_GB,
@@ -23,91 +32,251 @@ from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
 from spanbert_lite.formats.tables import column_name, read_table
 from spanbert_lite.report import IN_MEMORY, InputError, located
 
-
-class Record(NamedTuple):
-    line: int | None
-    fields: dict[str, Any]
-    text: str | None = None  # as it stands in its file. Without it, a copy is written as JSONL
+Example = TypeVar("Example")
 
 
 @dataclass
-class LabelledFile:
-    examples: list[Any]
-    findings: Findings
-    kept: list[str] = field(default_factory=list)  # the lines of a copy with no unreadable record
+class Record:
+    line: int | None  # None for an item of a JSON list
+    fields: dict[str, Any]
+    text: str | None = None  # its original lines, if a repaired copy keeps the file's layout
+    id: str = ""  # the pipeline fills this in
+
+    def as_text(self) -> str:
+        """The record as a repaired copy holds it: its original lines, or else one line of JSON."""
+        if self.text:
+            return self.text
+        return json.dumps(self.fields | {"id": self.id}, ensure_ascii=False, default=str)
+
+
+@dataclass
+class DatasetReader(ABC, Generic[Example]):
+    """Reads `source`, which is a file, a `datasets.Dataset`, or a list of dicts or of examples.
+
+    `checked()` gives the examples for training or scoring, and refuses a source with a bad record.
+    `examples` holds all that could be read, and `findings` says what is wrong with the others.
+
+    A subclass must set `example_type` and write `parse`. It then reads JSON, JSONL and tables. Its
+    options, if it has any, are dataclass fields.
+    """
+
+    source: Any
+
+    example_type: ClassVar[type]  # a frozen dataclass with the fields `id`, `place` and a label
+    label_field: ClassVar[str] = "label"  # the field that is None in an unlabelled example
+    label_hint: ClassVar[str] = "Put the label in a field named label."
+    id_fields: ClassVar[tuple[str, ...]] = ("id", "index", "idx")
+    table_columns: ClassVar[Sequence[Collection[str]]] = ()  # a header has a name from each group
+
+    def __post_init__(self) -> None:
+        source = self.source
+        if not is_file(source) and (
+            isinstance(source, Mapping) or not isinstance(source, Iterable)
+        ):
+            raise InputError("Give a file, one split of a data set, or a list of dicts.")
+        self.findings = Findings(source) if is_file(source) else Findings(IN_MEMORY, "rows")
+        self.examples: list[Example] = []
+        self.kept: list[Record] = []  # the record of each example
+        if is_list_of(source, self.example_type) and source:
+            self.examples = source  # they were read before
+        else:
+            self._parse_all(self.find_records())
+
+    def _parse_all(self, records: Sequence[Record]) -> None:
+        given_ids = [self.given_id(record) for record in records]
+        ids = _UniqueIds(given_ids)
+        for index, (record, given_id) in enumerate(zip(records, given_ids, strict=True)):
+            record.id = ids.propose(given_id, self.default_id(index))
+            with self.findings.catching(record.line, given_id or record.id):
+                require_valid_unicode(record.as_text())
+                self.examples.append(self.parse(record))
+                self.kept.append(record)
+                ids.used.add(record.id)
+                if given_id and record.id != given_id:
+                    reason = f"an earlier record has the same id, so this one is now {record.id}"
+                    self.findings.repaired.append(Finding(reason, given_id, record.line))
+        if not (self.examples or self.findings.unreadable):
+            raise InputError("it holds no examples.", self.findings.source)
+
+    def checked(self, labelled: bool = True) -> list[Example]:
+        """Warn of repairs, and return the examples. With `labelled`, each must have a label."""
+        self.findings.announce(len(self.examples))
+        if labelled and self.kept:
+            self.require_labels()
+        return self.examples
+
+    # A task may override the methods from here on.
+
+    def find_records(self) -> Sequence[Record]:
+        if is_file(self.source):
+            return list(self.records_in_file(*file_lines(self.source)))
+        rows = _with_label_names(self.source)
+        return list(as_records(enumerate(rows, start=1), self.findings))
+
+    def records_in_file(self, path: Path, lines: Sequence[Line]) -> Iterable[Record]:
+        """Divide a file into records, and note the name of its layout in `findings.format`."""
+        if is_json(lines):
+            self.findings.format = "jsonl"
+            return as_records(json_values(path, lines, self.findings), self.findings)
+        self.findings.format = "csv"
+        return as_records(self.table_rows(path, lines), self.findings)
+
+    def table_rows(self, path: Path, lines: Sequence[Line]) -> Iterable[tuple[int, Any]]:
+        return read_table(path, lines, self.table_columns, self.findings)
+
+    @abstractmethod
+    def parse(self, record: Record) -> Example:
+        """Make an example from one record, or raise `UnreadableError` to say what is wrong."""
+
+    def given_id(self, record: Record) -> str:
+        value = first_field(record.fields, self.id_fields)
+        return "" if isinstance(value, list | dict) else as_string(value)
+
+    def default_id(self, index: int) -> str:
+        return str(index)
+
+    def require_labels(self) -> None:
+        labels = self.labels()
+        if None in labels:
+            place = self.place(self.kept[labels.index(None)])
+            count = f"{labels.count(None):,} of {len(labels):,} examples have none"
+            raise InputError(f"{place} has no label ({count}). {self.label_hint}")
+
+    def summary(self) -> dict[str, Any]:
+        """The task's own counts, for `spanbert-lite check` to print."""
+        counts = Counter(str(label) for label in self.labels() if label is not None)
+        return {"labels": dict(counts.most_common(50))}
 
     def repaired_text(self) -> str:
-        return "".join(f"{text}\n" for text in self.kept)
+        """A copy of the file with its repairs made and its unreadable records left out."""
+        return "".join(f"{record.as_text()}\n" for record in self.kept)
+
+    # These serve the methods above.
+
+    def labels(self) -> list[Any]:
+        return [getattr(example, self.label_field) for example in self.examples]
+
+    def place(self, record: Record) -> str:
+        """The file, line and id of a record, for a message."""
+        return located(f"id {record.id}", self.findings.source, record.line)
+
+    def note_repair(self, record: Record, reason: str) -> None:
+        self.findings.repaired.append(Finding(reason, record.id, record.line))
+
+
+class _UniqueIds:
+    """The second record with the id `x` becomes `x#2`, or `x#3` if the file has an `x#2` too."""
+
+    def __init__(self, given_ids: Iterable[str]):
+        self.given, self.used = set(given_ids), set[str]()
+        self._next_number: dict[str, int] = {}  # so that many copies of one id take linear time
+
+    def propose(self, given_id: str, default_id: str) -> str:
+        """Return a free id. It stays free until the caller adds it to `used`."""
+        candidate = base = given_id or default_id
+        number = self._next_number.get(base, 2)
+        while candidate in self.used or (candidate != given_id and candidate in self.given):
+            candidate = f"{base}#{number}"
+            self._next_number[base] = number
+            number += 1
+        return candidate
+
+
+def _with_label_names(rows: Any) -> Iterable[Any]:
+    """A `datasets.Dataset` stores a ClassLabel as a number. Replace each number with its name."""
+    label_names = {}
+    for column, feature in (getattr(rows, "features", None) or {}).items():
+        feature = getattr(feature, "feature", feature)  # the column may hold lists of labels
+        if hasattr(feature, "names"):
+            label_names[column] = feature.names
+
+    def named(value: Any, names: list[str]) -> Any:
+        if isinstance(value, list):
+            return [named(item, names) for item in value]
+        return None if value is None or value < 0 else names[value]  # -1 means unlabelled
+
+    if not label_names:
+        return rows
+    return (
+        row | {column: named(row[column], names) for column, names in label_names.items()}
+        for row in rows
+    )
+
+
+# From a file to its lines, and from JSON to records.
 
 
 def is_file(source: Any) -> bool:
     return isinstance(source, str | Path)
 
 
-def findings_for(source: Any) -> Findings:
-    if is_file(source):
-        return Findings(source)
-    if isinstance(source, Mapping) or not isinstance(source, Iterable):
-        raise InputError("Give a file, one split of a data set, or a list of examples as dicts.")
-    return Findings(IN_MEMORY, "rows")
-
-
 def file_lines(source: str | Path) -> tuple[Path, list[Line]]:
+    """Read a whole file into memory. Refuse one that is missing, empty or too large."""
     path = Path(source).expanduser()
     if path.is_dir():
-        raise InputError("is a folder. Name one file of examples.", path)
+        raise InputError("this is a folder. Name one file of examples.", path)
     if not path.is_file():
         raise InputError("there is no such file. Check the path.", path)
-    most_lines, most_characters = (int(n * memory_gb()) for n in (LINES_PER_GB, CHARACTERS_PER_GB))
+    max_lines, max_characters = (int(n * memory_gb()) for n in (LINES_PER_GB, CHARACTERS_PER_GB))
     lines, characters = [], 0
     for line in read_lines(path):
         lines.append(line)
         characters += len(line[1])
-        if len(lines) > most_lines:
-            raise too_large(path, f"{most_lines:,} lines")
-        if characters > most_characters:
-            raise too_large(path, f"{most_characters:,} characters")
+        if len(lines) > max_lines:
+            raise too_large(path, f"{max_lines:,} lines")
+        if characters > max_characters:
+            raise too_large(path, f"{max_characters:,} characters")
     if not first_line(lines):
-        raise InputError("is empty.", path)
+        raise InputError("the file is empty.", path)
     return path, lines
 
 
+def non_blank(lines: Iterable[Line]) -> list[Line]:
+    return [(number, text) for number, text in lines if text.strip()]
+
+
+def joined(lines: Iterable[Line]) -> str:
+    return "\n".join(text for _, text in lines)
+
+
 def first_line(lines: Sequence[Line]) -> str:
+    """The text of the first line that is not blank."""
     return next((text for _, text in lines if text.strip()), "")
 
 
 def is_json(lines: Sequence[Line]) -> bool:
-    opening = first_line(lines).lstrip()[:200]
-    word, *rest = opening.split() or [""]
-    is_tagged_bracket = (
-        word in ("{", "[") and rest and TAG.fullmatch(rest[-1]) and '"' not in opening
-    )
-    return opening.startswith(("{", "[")) and not is_tagged_bracket
+    return first_line(lines).lstrip().startswith(("{", "["))
+
+
+def invalid_json(error: BadJsonError, path: Path) -> InputError:
+    return InputError(f"the file is not valid JSON ({error}). Fix it there.", path, error.line)
 
 
 def json_values(
     path: Path, lines: Sequence[Line], findings: Findings
 ) -> Iterator[tuple[int | None, Any]]:
-    """The items of one JSON list, or a file's one object, or each line of JSONL with its number."""
-    filled = [(number, text) for number, text in lines if text.strip()]
+    """The items of a JSON list, a file's single object, or JSONL's lines with their numbers."""
     try:
-        whole = parse_json("\n".join(text for _, text in lines))
+        content = parse_json(joined(lines))
     except BadJsonError as error:
-        if len(filled) < 2 or not any(re.fullmatch(r'\{\s*".*\}\s*', t) for _, t in filled[:2]):
-            problem = f"is not valid JSON ({error}). Mend it there."
-            raise InputError(problem, path, error.line) from None
+        lines = non_blank(lines)
+        has_object_lines = any(re.fullmatch(r'\{\s*".*\}\s*', text) for _, text in lines[:2])
+        if len(lines) < 2 or not has_object_lines:
+            raise invalid_json(error, path) from None
     else:
-        yield from ((None, item) for item in (whole if isinstance(whole, list) else [whole]))
+        items = content if isinstance(content, list) else [content]
+        yield from ((None, item) for item in items)
         return
-    for number, text in filled:
+    for number, text in lines:
         try:
             yield number, parse_json(text)
         except BadJsonError as error:
-            reason = f"is not a whole JSON object ({error})"
+            reason = f"the line is not a whole JSON object ({error})"
             findings.unreadable.append(Finding(reason, line=number))
 
 
 def as_records(values: Iterable[tuple[int | None, Any]], findings: Findings) -> Iterator[Record]:
+    """Make a record of each (line, dict). Field names get one form: `Answer` becomes `answer`."""
     for number, (line, value) in enumerate(values, start=1):
         if isinstance(value, Mapping):
             yield Record(line, {column_name(str(key)): item for key, item in value.items()})
@@ -115,136 +284,48 @@ def as_records(values: Iterable[tuple[int | None, Any]], findings: Findings) -> 
             findings.unreadable.append(Finding(f"record {number} is not an object", line=line))
 
 
-def json_records(path: Path, lines: Sequence[Line], findings: Findings) -> Iterator[Record]:
-    return as_records(json_values(path, lines, findings), findings)
+# The values of a record's fields.
 
 
-def file_records(
-    path: Path,
-    lines: Sequence[Line],
-    columns: Sequence[Collection[str]],
-    findings: Findings,
-    cure: str = "",
-) -> Iterator[Record]:
-    """JSON, JSONL, or a table whose header has a name from each of `columns`."""
-    findings.format = "jsonl" if is_json(lines) else "csv"
-    if is_json(lines):
-        return json_records(path, lines, findings)
-    return as_records(read_table(path, lines, columns, findings, cure), findings)
+def first_field(fields: Mapping[str, Any], names: Iterable[str]) -> Any:
+    """The value of the first of these fields that is present, or None."""
+    return next((fields[name] for name in names if name in fields), None)
 
 
-def named_rows(source: Any) -> Iterable[Any]:
-    """A `datasets.Dataset` stores a ClassLabel as a number. These rows have its name instead."""
-    features = getattr(source, "features", None) or {}
-    names = {
-        column: inner.names
-        for column, feature in features.items()
-        if hasattr(inner := getattr(feature, "feature", feature), "names")  # alone, or in a list
-    }
-
-    def named(value: Any, own: list[str]) -> Any:
-        if isinstance(value, list):
-            return [named(item, own) for item in value]
-        return None if value is None or value < 0 else own[value]  # -1 is unlabelled
-
-    if not names:
-        return source
-    return (
-        row | {column: named(row[column], own) for column, own in names.items()} for row in source
-    )
+def required_text(fields: Mapping[str, Any], *names: str) -> str:
+    """The value of `first_field`, which must be a string that is not blank."""
+    text = first_field(fields, names)
+    if not (isinstance(text, str) and text.strip()):
+        raise UnreadableError(f"the record has no {names[0]}")
+    return text
 
 
-def source_records(
-    source: Any, in_file: Callable[[Path, Sequence[Line], Findings], Iterable[Record]]
-) -> tuple[list[Record], Findings]:
-    """From rows in memory, or as `in_file(path, lines, findings)` finds them in a file."""
-    findings = findings_for(source)
-    if is_file(source):
-        return list(in_file(*file_lines(source), findings)), findings
-    return list(as_records(enumerate(named_rows(source), start=1), findings)), findings
-
-
-class Ids:
-    """Gives each record its own id. A second of one name gets #2, unless that too is `given`."""
-
-    def __init__(self, given: Iterable[str]):
-        self.given, self.used = set(given), set[str]()
-        self._copies: dict[str, int] = {}  # by name, where the search for a free number goes on
-
-    def fresh(self, given: str, default: str) -> str:
-        """It is taken only once it is added to `used`."""
-        key = base = given or default
-        copies = self._copies.get(base, 2)
-        while key in self.used or (key != given and key in self.given):
-            key, self._copies[base] = f"{base}#{copies}", copies
-            copies += 1
-        return key
-
-
-def one_line(value: Any) -> str:
-    """An id, label or type as text. 1, 1.0 and "1" are the same, and NaN is nothing."""
+def as_string(value: Any) -> str:
+    """An id, label or type as one line of text. 1, 1.0 and "1" give "1". None and NaN give ""."""
     if isinstance(value, list | dict):
-        raise UnreadableError(f"has {str(value)[:40]} where one value should be")
+        raise UnreadableError(f"the record has {str(value)[:40]} where one value should be")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None or value != value else " ".join(str(value).split())
+    is_nan = value != value
+    return "" if value is None or is_nan else " ".join(str(value).split())
 
 
 def whole_number(value: Any) -> int | None:
-    """From 28, "28", or "28.0" as a table with blank cells may have it. None for all else."""
+    """Read 28, "28", or "28.0" as a spreadsheet may save it. Return None for anything else."""
     try:
-        number = float(one_line(value))
+        number = float(as_string(value))
     except ValueError:
         return None
     return int(number) if number.is_integer() and abs(number) < 1e9 else None
 
 
-def collect(
-    records: Iterable[Record], parse: Callable[[Record, str, str], Any], findings: Findings
-) -> LabelledFile:
-    """`parse(record, id, place)` makes an example. A record with no id gets its number from 0."""
-    records = list(records)
-    ids = [_given_id(record.fields) for record in records]
-    file, keys = LabelledFile([], findings), Ids(ids)
-    for number, (record, given) in enumerate(zip(records, ids, strict=True)):
-        key = keys.fresh(given, str(number))
-        place = located(f"id {key}", findings.source, record.line)
-        try:
-            example = parse(record, key, place)
-            text = record.text or json.dumps(
-                record.fields | {"id": key}, ensure_ascii=False, default=str
-            )
-            if SURROGATE.search(text):
-                raise UnreadableError("holds half of a \\u surrogate pair")
-        except UnreadableError as error:
-            findings.unreadable.append(Finding(str(error), given or key, record.line))
-            continue
-        if given and key != given:
-            findings.repaired.append(Finding(f"duplicate id, now {key}", given, record.line))
-        keys.used.add(key)
-        file.examples.append(example)
-        file.kept.append(text)
-    if not (file.examples or findings.unreadable):
-        raise InputError("holds no examples.", findings.source)
-    return file
+def is_list_of(value: Any, item_type: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, item_type) for item in value)
 
 
-def _given_id(fields: dict[str, Any]) -> str:
-    value = next((fields[name] for name in ("id", "index", "idx") if name in fields), None)
-    return "" if isinstance(value, list | dict) else one_line(value)
-
-
-def already_read(source: Any, kind: type) -> bool:
-    return isinstance(source, list) and bool(source) and all(isinstance(e, kind) for e in source)
-
-
-def with_labels(file: LabelledFile, labelled: bool, cure: str) -> list[Any]:
-    """Warn of the file's repairs, and refuse it if an example would be lost or lacks a label."""
-    file.findings.announce(len(file.examples))
-    bare = [example for example in file.examples if example.label is None]
-    if labelled and bare:
-        count = f"{len(bare):,} of {len(file.examples):,} have none"
-        raise InputError(f"{bare[0].place} has no label ({count}). {cure}")
-    return file.examples
+def require_valid_unicode(text: str) -> None:
+    """JSON can spell half of an emoji, as \\ud83d. No tokenizer accepts such a string."""
+    if SURROGATE.search(text):
+        raise UnreadableError("the record holds half of a \\u surrogate pair")

@@ -1,4 +1,4 @@
-"""Compare examples by their content: is this the same data, and has the model trained on it?"""
+"""Compare examples by their content, to notice changed data and to keep leakage out of a score."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ from spanbert_lite.report import say, warn
 
 
 def examples_digest(task: Any, *groups: Sequence[Any]) -> str:
-    """It is stored, so it depends on values alone, and on no name of a Python class or field."""
+    """Hash the examples' inputs and targets. Runs store it, so it depends on no Python name."""
     digest = hashlib.sha256()
     for examples in groups:
         for example in examples:
@@ -22,29 +22,29 @@ def examples_digest(task: Any, *groups: Sequence[Any]) -> str:
 
 
 def folded(value: Any) -> Any:
-    """Copies may differ in case and spacing. Punctuation can change a label, so it counts."""
+    """Remove case and spacing, in which copies may differ. Punctuation can change a label."""
     if isinstance(value, str):
         return "".join(normalize("NFC", value).casefold().split())
     return tuple(map(folded, value)) if isinstance(value, tuple | list) else value
 
 
 def without_copies(task: Any, examples: Sequence[Any], others: Sequence[Any]) -> list[Any]:
-    """The examples whose input is not among `others`, under any id or label."""
-    taken = {folded(task.content_of(example)) for example in others}
-    return [example for example in examples if folded(task.content_of(example)) not in taken]
+    """Return the examples whose input is not among `others`, under any id or label."""
+    other_inputs = {folded(task.content_of(example)) for example in others}
+    return [example for example in examples if folded(task.content_of(example)) not in other_inputs]
 
 
 def to_score(
     task: Any, examples: Sequence[Any], seen: Sequence[Any], name: str
 ) -> tuple[list[Any], int]:
-    """The examples that give a fair score, and how many of them all the model has `seen`.
+    """Return the examples that the model has not `seen`, and the number that it has.
 
-    If it has seen every one, as when one file is given twice, they all stay.
+    If it has seen them all, as when one file is given twice, they all stay, with a warning.
     """
-    fresh = without_copies(task, examples, seen)
-    copies = len(examples) - len(fresh)
-    if not fresh:
+    unseen = without_copies(task, examples, seen)
+    copies = len(examples) - len(unseen)
+    if not unseen:
         warn(f"the model learns from every {name} example, so its score is a training score.")
     elif copies:
         say(f"Left out {copies:,} of {len(examples):,} {name} examples that the model has seen.")
-    return fresh or list(examples), copies
+    return unseen or list(examples), copies

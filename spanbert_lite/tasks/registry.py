@@ -1,53 +1,111 @@
-"""The fine-tuning tasks by name. A new task is one entry here."""
+"""Find a task by its name, or by the content of a file.
 
+To add a task, write a module that ends with `TASK = TaskSpec(...)`, and name it in `TASKS`.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import MISSING, fields
 from importlib import import_module
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
+from spanbert_lite.formats.files import Line
+from spanbert_lite.formats.records import file_lines, is_json, joined
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.choice.settings import ChoiceSettings
-from spanbert_lite.tasks.classify.settings import ClassifySettings
-from spanbert_lite.tasks.coref.settings import CorefSettings
-from spanbert_lite.tasks.doc_relation.settings import DocRelationSettings
-from spanbert_lite.tasks.matrix.settings import MultiSettings
-from spanbert_lite.tasks.ner.settings import NerSettings
-from spanbert_lite.tasks.pronoun.settings import PronounSettings
-from spanbert_lite.tasks.qa.settings import QaSettings
-from spanbert_lite.tasks.relation.settings import RelationSettings
-from spanbert_lite.tasks.verify.settings import VerifySettings
+from spanbert_lite.tasks.spec import Precedence, Scores, TaskSpec
 
-# Each task's settings, and its Task class. That is named, not imported, because it needs torch.
 TASKS = {
-    "qa": (QaSettings, "spanbert_lite.tasks.qa.task:QaTask"),
-    "relation": (RelationSettings, "spanbert_lite.tasks.relation.task:RelationTask"),
-    "classify": (ClassifySettings, "spanbert_lite.tasks.classify.task:ClassifyTask"),
-    "coref": (CorefSettings, "spanbert_lite.tasks.coref.task:CorefTask"),
-    "pronoun": (PronounSettings, "spanbert_lite.tasks.pronoun.task:PronounTask"),
-    "doc-relation": (DocRelationSettings, "spanbert_lite.tasks.doc_relation.task:DocRelationTask"),
-    "verify": (VerifySettings, "spanbert_lite.tasks.verify.task:VerifyTask"),
-    "ner": (NerSettings, "spanbert_lite.tasks.ner.tagging:TaggingTask"),
-    "choice": (ChoiceSettings, "spanbert_lite.tasks.choice.task:ChoiceTask"),
-    "multi": (MultiSettings, "spanbert_lite.tasks.matrix.multi:MultiTask"),
+    "qa": "spanbert_lite.tasks.qa.data",
+    "relation": "spanbert_lite.tasks.relation.data",
+    "classify": "spanbert_lite.tasks.classify.data",
+    "coref": "spanbert_lite.tasks.coref.data",
+    "pronoun": "spanbert_lite.tasks.pronoun.data",
+    "doc-relation": "spanbert_lite.tasks.doc_relation.data",
+    "verify": "spanbert_lite.tasks.verify.data",
+    "ner": "spanbert_lite.tasks.ner.data",
+    "choice": "spanbert_lite.tasks.choice.data",
+    "multi": "spanbert_lite.tasks.matrix.data",
 }
-# The classes that take over when the head is PMR's span matrix.
-MATRIX_TASKS = {
-    name: f"spanbert_lite.tasks.matrix.{name}:Matrix{name.title()}Task"
-    for name in ("qa", "ner", "classify", "choice")
-}
+DEFAULT_TASK = "qa"  # for a file that no task recognises
+
+
+def task_spec(name: str) -> TaskSpec:
+    if name not in TASKS:
+        raise InputError(f"There is no task {name!r}. The tasks are: {', '.join(TASKS)}.")
+    return import_module(TASKS[name]).TASK
 
 
 def task_settings(name: str) -> Any:
-    if name not in TASKS:
-        raise InputError(f"There is no task {name!r}. The tasks are: {', '.join(TASKS)}.")
-    return TASKS[name][0]
+    return task_spec(name).settings
 
 
 def default_options(name: str) -> dict[str, Any]:
     return {f.name: f.default for f in fields(task_settings(name)) if f.default is not MISSING}
 
 
-def task_class(name: str, head: str = "") -> Any:
-    task_settings(name)
-    is_matrix = head == "matrix" and name in MATRIX_TASKS
-    module, attribute = (MATRIX_TASKS[name] if is_matrix else TASKS[name][1]).split(":")
-    return getattr(import_module(module), attribute)
+def task_class(name: str, head: str | None = None) -> Any:
+    """Import the `Task` class for this head, or for the default head. This loads torch."""
+    heads = task_spec(name).heads
+    head = head or next(iter(heads))
+    if head not in heads:
+        raise InputError(f"The task {name} has no head {head!r}. It has: {', '.join(heads)}.")
+    module, class_name = heads[head].split(":")
+    return getattr(import_module(module), class_name)
+
+
+def tasks_with_files() -> dict[str, TaskSpec]:
+    """Every task that has a reader. `multi` has none, because it reads other tasks' files."""
+    specs = {name: task_spec(name) for name in TASKS}
+    return {name: spec for name, spec in specs.items() if spec.reader}
+
+
+def matrix_tasks() -> list[str]:
+    """The tasks that PMR's span matrix can do."""
+    return [name for name, spec in tasks_with_files().items() if "matrix" in spec.heads]
+
+
+def scorers() -> dict[str, Callable[..., Scores]]:
+    """The scorers of all tasks, by the name of their metric."""
+    return {metric: scorer for name in TASKS for metric, scorer in task_spec(name).scorers.items()}
+
+
+def one_of(names: Iterable[str]) -> Any:
+    """The type of a flag whose choices come from the registry.
+
+    Put the annotation in quotation marks. It is then evaluated each time that a command line is
+    parsed, so it includes the tasks that were registered after the command was imported.
+    """
+    return Literal[tuple(names)]
+
+
+def task_of(source: str | Path, text_column: str | None = None) -> str:
+    """Tell which task a file is for, from its content, or from the user's `--text-column`."""
+    specs = tasks_with_files()
+    if text_column:
+        return next(name for name, spec in specs.items() if "text_column" in spec.reader_settings)
+    lines = file_lines(source)[1]
+    for name, spec in specs.items():
+        if spec.has_layout and spec.has_layout(lines):
+            return name
+    by_precedence = sorted(specs.items(), key=lambda item: -item[1].precedence)
+    for field_names in _possible_field_names(lines):
+        for name, spec in by_precedence:
+            if spec.has_fields and spec.has_fields(field_names, lines):
+                return name
+    return DEFAULT_TASK
+
+
+def may_be_a_guess(name: str) -> bool:
+    """Whether `task_of` also gives this name to files that it does not really recognise."""
+    return name == DEFAULT_TASK or task_spec(name).precedence == Precedence.LAST_RESORT
+
+
+def _possible_field_names(lines: Sequence[Line]) -> Iterator[set[str]]:
+    """All the keys of a JSON file, or each of a table's first rows: titles may precede a header."""
+    if is_json(lines):
+        rows = [re.findall(r'(?<!\\)"([\w #]{1,30})"\s*:', joined(lines))]
+    else:
+        rows = [re.split(r"[,;\t|]", text) for _, text in lines[:20]]
+    for row in rows:
+        yield {name.strip(' "').lower().replace(" ", "_") for name in set(row)}

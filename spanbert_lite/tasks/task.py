@@ -13,6 +13,7 @@ import numpy as np
 from spanbert_lite.formats.labels import labels_of, with_one_spelling
 from spanbert_lite.models.encoders import max_positions
 from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.tasks.registry import task_spec
 from spanbert_lite.text.spans import pair_windows
 from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids, warn_of_unknown
 from spanbert_lite.training.job import Batch, decay_groups, padded_batch
@@ -77,10 +78,10 @@ class Task(ABC):
     def official_metric(train: Sequence[Any], options: Mapping[str, Any]) -> str:
         return "f1"
 
-    @staticmethod
-    @abstractmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Any]:
-        """Examples as dataclasses. Reports repairs, and refuses a file that would lose any."""
+    @classmethod
+    def read(cls, source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Any]:
+        """Read examples with the task's reader, which refuses a file that has a bad record."""
+        return task_spec(cls.name).open(source, options).checked(labelled)
 
     def respelled(self, examples: Sequence[Any]) -> list[Any]:
         """With each label in one spelling, which is the model's own if it has one."""

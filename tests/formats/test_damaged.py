@@ -13,17 +13,20 @@ from spanbert_lite.cli.check import CheckSettings, check
 from spanbert_lite.formats import files
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.formats.files import DEEPEST, BadJsonError, parse_json
-from spanbert_lite.formats.labels import read_descriptions, read_label_list
+from spanbert_lite.formats.labels import read_descriptions
+from spanbert_lite.formats.predictions import read_label_list
 from spanbert_lite.formats.wikitext import read_pages
-from spanbert_lite.tasks.choice.data import read_choices
-from spanbert_lite.tasks.classify.data import read_texts
-from spanbert_lite.tasks.coref.data import read_documents
-from spanbert_lite.tasks.doc_relation.data import read_articles, read_predicted_facts
-from spanbert_lite.tasks.ner.data import read_sentences
-from spanbert_lite.tasks.pronoun.data import read_gap_predictions, read_pronouns
-from spanbert_lite.tasks.qa.data import read_predictions, read_questions
-from spanbert_lite.tasks.relation.data import read_relations
-from spanbert_lite.tasks.verify.data import page_sentences, read_claims, read_verdicts
+from spanbert_lite.tasks.choice.data import ChoiceReader
+from spanbert_lite.tasks.classify.data import TextReader
+from spanbert_lite.tasks.coref.data import CorefReader
+from spanbert_lite.tasks.doc_relation.data import DocRelationReader
+from spanbert_lite.tasks.doc_relation.data import read_predictions as read_facts
+from spanbert_lite.tasks.ner.data import NerReader
+from spanbert_lite.tasks.pronoun.data import PronounReader, read_gap_predictions
+from spanbert_lite.tasks.qa.data import QuestionReader, read_predictions
+from spanbert_lite.tasks.relation.data import RelationReader
+from spanbert_lite.tasks.verify.data import ClaimReader, page_sentences
+from spanbert_lite.tasks.verify.data import read_predictions as read_verdicts
 from tests.helpers import GLUE, SAMPLES
 
 READERS = {  # by a pattern for the names of their samples
@@ -31,17 +34,17 @@ READERS = {  # by a pattern for the names of their samples
     "wiki-pages": lambda path: page_sentences(path, {("Skerrow", 0)}),
     "articles": lambda path: list(read_corpus([path])),
     "linked": lambda path: list(read_pages(path)),
-    "questions|several": read_questions,
-    "relations": read_relations,
-    "reviews|pairs|glue": read_texts,
-    "stories": read_documents,
-    "pronouns": read_pronouns,
-    "facts": read_articles,
-    "claims": read_claims,
-    "entities": read_sentences,
-    "choices": read_choices,
+    "questions|several": QuestionReader,
+    "relations": RelationReader,
+    "reviews|pairs|glue": TextReader,
+    "stories": CorefReader,
+    "pronouns": PronounReader,
+    "facts": DocRelationReader,
+    "claims": ClaimReader,
+    "entities": NerReader,
+    "choices": ChoiceReader,
     "answers": read_predictions,
-    "triples": read_predicted_facts,
+    "triples": read_facts,
     "verdicts": lambda path: read_verdicts(path, ["1", "2"]),
     "classes": lambda path: read_label_list(path, ["a", "b"]),
     "truths": read_gap_predictions,

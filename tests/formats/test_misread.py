@@ -8,9 +8,9 @@ import spanbert_lite as sl
 from spanbert_lite.formats import files, records
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.formats.files import list_files
-from spanbert_lite.tasks.choice.data import checked_choices
-from spanbert_lite.tasks.classify.data import checked_texts
-from spanbert_lite.tasks.verify.data import checked_claims
+from spanbert_lite.tasks.choice.data import ChoiceReader
+from spanbert_lite.tasks.classify.data import TextReader
+from spanbert_lite.tasks.verify.data import ClaimReader
 from tests.helpers import command, written
 
 
@@ -45,7 +45,7 @@ def test_a_cell_is_not_taken_for_a_column_name(tmp_path, capsys):
     ("cell", "text"), [('"a ""big"" wave"', 'a "big" wave'), ('a " big " wave',) * 2]
 )
 def test_a_spreadsheets_quotes_are_undone_and_glues_are_text(tmp_path, cell, text):
-    assert checked_texts(written(tmp_path, f"sentence\tlabel\n{cell}\t1\n"))[0].text == text
+    assert TextReader(written(tmp_path, f"sentence\tlabel\n{cell}\t1\n")).checked()[0].text == text
 
 
 def test_records_that_a_labeller_rejected_are_left_out(tmp_path, capsys):
@@ -66,20 +66,25 @@ def test_mrqas_spaced_answers_are_found(tmp_path, capsys):
 
 def test_rows_with_one_id_each_get_their_own():
     rows = [{"id": key, "text": "a"} for key in ["x"] * 3 + ["x#3"]]
-    assert [text.id for text in checked_texts(rows, False)] == ["x", "x#2", "x#4", "x#3"]
+    assert [text.id for text in TextReader(rows).checked(labelled=False)] == [
+        "x",
+        "x#2",
+        "x#4",
+        "x#3",
+    ]
 
 
 def test_a_file_of_too_many_lines_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(records, "memory_gb", lambda: 10.5 / records.LINES_PER_GB)
     with pytest.raises(sl.InputError, match="over 10 lines"):
-        checked_texts(written(tmp_path, "text\n" + "a\n" * 10))
+        TextReader(written(tmp_path, "text\n" + "a\n" * 10)).checked()
 
 
 def test_a_file_of_too_many_characters_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(records, "CHARACTERS_PER_GB", 50)
     monkeypatch.setattr(records, "memory_gb", lambda: 2)
     with pytest.raises(sl.InputError, match=r"over 100 characters.* GB"):
-        checked_texts(written(tmp_path, "text\n" + "a row of text\n" * 10))
+        TextReader(written(tmp_path, "text\n" + "a row of text\n" * 10)).checked()
 
 
 @pytest.mark.parametrize("part", range(12, 40))
@@ -98,7 +103,7 @@ def test_a_long_line_of_prose_is_read_in_parts_and_stays_one_document(tmp_path, 
 def test_a_claims_gold_evidence_survives_another_spelling_of_its_label(label):
     evidence = {"article": "Ferry", "evidence_id": "Ferry:0", "evidence": "It is blue."}
     row = {"claim": "It is.", "evidences": [evidence | {"evidence_label": "SUPPORTS"}]}
-    [claim] = checked_claims([row | {"claim_label": label}])
+    [claim] = ClaimReader([row | {"claim_label": label}]).checked()
     assert (claim.label, claim.groups) == ("SUPPORTS", ((("Ferry", 0),),))
 
 
@@ -109,12 +114,12 @@ def vitamins(options, *answers, field="answer"):
 
 
 def test_options_that_are_letters_are_read_in_one_way_for_the_whole_file():
-    assert [e.label for e in checked_choices(vitamins([*"CDK"], *"CDK"))] == [0, 1, 2]
-    assert [e.label for e in checked_choices(vitamins([*"CDK"], *"ABC"))] == [0, 1, 2]
+    assert [e.label for e in ChoiceReader(vitamins([*"CDK"], *"CDK")).checked()] == [0, 1, 2]
+    assert [e.label for e in ChoiceReader(vitamins([*"CDK"], *"ABC")).checked()] == [0, 1, 2]
     with pytest.raises(sl.InputError, match="one option's text and another's letter"):
-        checked_choices(vitamins([*"BAC"], *"AB"))
+        ChoiceReader(vitamins([*"BAC"], *"AB")).checked()
 
 
 def test_labels_that_count_from_one_are_refused():
     with pytest.raises(sl.InputError, match="count from 1"):
-        checked_choices(vitamins(["sea", "fog"], 1, 2, field="label"))
+        ChoiceReader(vitamins(["sea", "fog"], 1, 2, field="label")).checked()

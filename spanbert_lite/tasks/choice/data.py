@@ -1,188 +1,276 @@
-"""Multiple-choice questions: DREAM, RACE, MCTest, and plain rows. See docs/formats.md."""
+"""Multiple choice: its files, its predictions, its score and its baseline.
+
+The layouts are DREAM, RACE, MCTest, and tables or JSONL. docs/formats.md describes them.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from string import ascii_uppercase as LETTERS
+from string import ascii_uppercase
 from typing import Any
 
-from spanbert_lite.formats import records
 from spanbert_lite.formats.files import Line, list_files
-from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
-from spanbert_lite.formats.records import LabelledFile, Record, one_line
+from spanbert_lite.formats.findings import Finding, UnreadableError
+from spanbert_lite.formats.predictions import format_label_list, read_label_list
+from spanbert_lite.formats.records import (
+    DatasetReader,
+    Record,
+    as_records,
+    as_string,
+    file_lines,
+    first_field,
+    first_line,
+    is_file,
+    is_json,
+    is_list_of,
+    json_values,
+    non_blank,
+    required_text,
+)
 from spanbert_lite.report import InputError
+from spanbert_lite.tasks.choice.settings import ChoiceSettings
+from spanbert_lite.tasks.spec import Precedence, Scores, TaskSpec
+from spanbert_lite.text.words import words_of
 
-_PASSAGE, _OPTIONS = ("context", "article", "passage"), ("options", "choices", "choice")
+_PASSAGE_FIELDS = ("context", "article", "passage")
+_OPTIONS_FIELDS = ("options", "choices", "choice")
 _OPTION_COLUMN = re.compile(r"(?:option|choice)_?([a-z]|\d+)")
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChoiceExample:
     id: str
     question: str
     context: str
     options: tuple[str, ...]
-    label: int | None = None  # the right option's index
-    place: str = field(default="", repr=False, compare=False)
+    label: int | None = None  # the index of the right option
+    place: str = field(default="", repr=False, compare=False)  # its file and line, for messages
 
     def is_right(self, index: int) -> bool:
-        """By its text, as a question may list one option twice."""
+        """Compare the options' texts, because a question may list one option twice."""
         return self.label is not None and self.options[index] == self.options[self.label]
 
 
-def read_choices(source: Any) -> LabelledFile:
-    findings = records.findings_for(source)
-    if not records.is_file(source):
-        found = _from_json(enumerate(source, start=1), findings)
-    elif Path(source).expanduser().is_dir():  # RACE has a file for each passage
-        files = map(records.file_lines, list_files([source]))
-        found = _from_json((v for f in files for v in records.json_values(*f, findings)), findings)
-    elif is_mctest((file := records.file_lines(source))[1]):
-        findings.format, found = "mctest", _mctest(*file, findings)
-    elif records.is_json(file[1]):
-        findings.format, found = "jsonl", _from_json(records.json_values(*file, findings), findings)
-    else:
-        found = records.file_records(*file, [_PASSAGE, ["question"]], findings)
-    rows = list(found)
-    _refuse_labels_from_one(rows, findings)
-    return records.collect(rows, partial(_choice, _answer_style(rows)), findings)
+def _letters(options: Sequence[str]) -> list[str]:
+    return list(ascii_uppercase[: len(options)])
 
 
-def _answer_style(rows: Sequence[Record]) -> str:
-    """An option may itself be a letter, as vitamins are. So the whole file decides what C means."""
-    given = [(row.fields.get("answer"), _options(row.fields)) for row in rows]
-    answers = [(str(answer).strip(), options) for answer, options in given if answer]
-    are_texts = all(answer in options for answer, options in answers)
-    are_letters = all(answer in [*LETTERS[: len(options)]] for answer, options in answers)
-    if any("choice" in row.fields for row in rows):  # DREAM gives texts
-        return "texts"
-    if are_texts and are_letters:
-        return "unclear"
-    return "texts" if are_texts else "letters"
+def _is_mctest(lines: Sequence[Line]) -> bool:
+    return bool(re.match(r"([^\t]*\t){3}(one|multiple): ", first_line(lines)))
 
 
-def _refuse_labels_from_one(rows: Sequence[Record], findings: Findings) -> None:
-    labels = [(str(row.fields.get("label")), len(_options(row.fields))) for row in rows]
-    if all(label != "0" for label, _ in labels) and any(label == str(n) for label, n in labels):
-        problem = "has labels that count from 1. Count them from 0, or give letters."
-        raise InputError(problem, findings.source)
+def _has_fields(names: set[str], lines: Sequence[Line]) -> bool:
+    has_options = any(re.fullmatch(r"options|choices?|(option|choice)_?[a1]", n) for n in names)
+    return has_options and bool(names & {"question", "questions"})
 
 
-def checked_choices(source: Any, labelled: bool = True) -> list[Choice]:
-    if records.already_read(source, Choice):
-        return source
-    cure = "Give the right option, or its letter, as answer. MCTest needs its .ans file beside it."
-    return records.with_labels(read_choices(source), labelled, cure)
+class ChoiceReader(DatasetReader[ChoiceExample]):
+    example_type = ChoiceExample
+    label_hint = (
+        "Give the right option, or its letter, as answer. MCTest needs its .ans file beside it."
+    )
+    table_columns = (_PASSAGE_FIELDS, ("question",))
 
-
-def _from_json(values: Iterable[tuple[int | None, Any]], findings: Findings) -> Iterator[Record]:
-    for number, (line, value) in enumerate(values, start=1):
-        try:
-            rows = _rows(value, findings)
-        except UnreadableError as error:
-            findings.unreadable.append(Finding(f"record {number} {error}", line=line))
+    def find_records(self) -> Sequence[Record]:
+        records: Sequence[Record]
+        if not is_file(self.source):
+            records = list(self._from_json(enumerate(self.source, start=1)))
+        elif Path(self.source).expanduser().is_dir():  # RACE has a file for each passage
+            files = map(file_lines, list_files([self.source]))
+            values = (value for file in files for value in json_values(*file, self.findings))
+            records = list(self._from_json(values))
         else:
-            yield from records.as_records(((line, row) for row in rows), findings)
+            records = super().find_records()
+        labels = [(str(r.fields.get("label")), len(_options(r.fields))) for r in records]
+        if all(label != "0" for label, _ in labels) and any(label == str(n) for label, n in labels):
+            problem = "the labels count from 1. Count them from 0, or give letters."
+            raise InputError(problem, self.findings.source)
+        self._answer_style = _answer_style(records)
+        return records
 
+    def records_in_file(self, path: Path, lines: Sequence[Line]) -> Iterable[Record]:
+        if _is_mctest(lines):
+            return self._mctest(path, lines)
+        if is_json(lines):
+            self.findings.format = "jsonl"
+            return self._from_json(json_values(path, lines, self.findings))
+        return super().records_in_file(path, lines)
 
-def _rows(value: Any, findings: Findings) -> list[Any]:
-    """A passage's questions, each as a row of its own."""
-    if isinstance(value, list):
-        findings.format = "dream"
-        if not (len(value) == 3 and _is_list(value[0], str) and _is_list(value[1], dict)):
-            raise UnreadableError("is not [turns, questions, id]")
-        shared, questions, key = {"context": "\n".join(value[0])}, value[1], value[2]
-    elif isinstance(value, dict) and "questions" in value:
-        findings.format = "race"
-        asked = value["questions"]
-        if not isinstance(asked, list):
-            raise UnreadableError("has questions that are not a list")
-        lists = [asked, value.get("options"), value.get("answers", [None] * len(asked))]
-        if not all(isinstance(each, list) and len(each) == len(asked) for each in lists):
-            raise UnreadableError("needs as many options and answers as questions")
-        names = ("question", "options", "answer")
-        questions = [dict(zip(names, each, strict=True)) for each in zip(*lists, strict=True)]
-        shared, key = {"context": value.get("article", "")}, value.get("id")
-    else:
-        return [value]
-    return [shared | q | {"id": key and f"{key}-{k}"} for k, q in enumerate(questions)]
+    def _from_json(self, values: Iterable[tuple[int | None, Any]]) -> Iterator[Record]:
+        for number, (line, value) in enumerate(values, start=1):
+            rows = []
+            with self.findings.catching(line):
+                rows = self._question_rows(value, f"record {number}")
+            yield from as_records(((line, row) for row in rows), self.findings)
 
+    def _question_rows(self, value: Any, name: str) -> list[Any]:
+        """DREAM and RACE give several questions with one passage. Make a row of each question."""
+        if isinstance(value, list):
+            self.findings.format = "dream"
+            if not (len(value) == 3 and is_list_of(value[0], str) and is_list_of(value[1], dict)):
+                raise UnreadableError(f"{name} is not [turns, questions, id]")
+            context, questions, passage_id = "\n".join(value[0]), value[1], value[2]
+        elif isinstance(value, dict) and "questions" in value:
+            self.findings.format = "race"
+            texts = value["questions"]
+            if not isinstance(texts, list):
+                raise UnreadableError(f"{name} has questions that are not a list")
+            lists = [texts, value.get("options"), value.get("answers", [None] * len(texts))]
+            if not all(isinstance(each, list) and len(each) == len(texts) for each in lists):
+                raise UnreadableError(f"{name} needs as many options and answers as questions")
+            questions = [
+                {"question": text, "options": options, "answer": answer}
+                for text, options, answer in zip(*lists, strict=True)
+            ]
+            context, passage_id = value.get("article", ""), value.get("id")
+        else:
+            return [value]
+        return [
+            {"context": context, **question, "id": passage_id and f"{passage_id}-{k}"}
+            for k, question in enumerate(questions)
+        ]
 
-def _is_list(value: Any, kind: type) -> bool:
-    return isinstance(value, list) and all(isinstance(item, kind) for item in value)
+    def _mctest(self, path: Path, lines: Sequence[Line]) -> Iterator[Record]:
+        """A line has an id, notes, a story, and four questions that each have four options."""
+        self.findings.format = "mctest"
+        stories = [(number, text.split("\t")) for number, text in non_blank(lines)]
+        answers: list[list[str]] = [[]] * len(stories)
+        answer_file = path.with_name(re.sub(r"\.tsv.*|$", ".ans", path.name, count=1))
+        if answer_file.is_file():
+            answers = [text.split() for _, text in non_blank(file_lines(answer_file)[1])]
+            if len(answers) != len(stories):
+                problem = f"the file has {len(answers):,} lines for {len(stories):,} stories."
+                raise InputError(problem, answer_file)
+        for (line, cells), letters in zip(stories, answers, strict=True):
+            if len(cells) < 23 or any(cells[23:]) or len(letters) not in (0, 4):
+                reason = f"the row has {len(cells)} cells and {len(letters)} answers, not 23 and 4"
+                self.findings.unreadable.append(Finding(reason, line=line))
+                continue
+            story = cells[2].replace("\\newline", "\n").replace("\\tab", " ")
+            for k in range(4):
+                question, *options = cells[3 + 5 * k : 8 + 5 * k]
+                fields = {"id": f"{cells[0]}-{k}", "context": story, "options": options}
+                fields["question"] = re.sub("^(one|multiple): ", "", question)
+                if letters:
+                    fields["label"] = letters[k]
+                yield Record(line, fields)
 
+    def parse(self, record: Record) -> ChoiceExample:
+        context = required_text(record.fields, *_PASSAGE_FIELDS).strip()
+        question = required_text(record.fields, "question").strip()
+        options = _options(record.fields)
+        if not 2 <= len(options) <= len(ascii_uppercase) or not all(options):
+            raise UnreadableError("the question needs from 2 to 26 options, none of them empty")
+        label = _right_option(record.fields, options, self._answer_style)
+        return ChoiceExample(record.id, question, context, options, label, self.place(record))
 
-def is_mctest(lines: Sequence[Line]) -> bool:
-    return bool(re.match(r"([^\t]*\t){3}(one|multiple): ", records.first_line(lines)))
-
-
-def _mctest(path: Path, lines: Sequence[Line], findings: Findings) -> Iterator[Record]:
-    """An id, notes, a story, then four questions with four options. Answers lie beside it."""
-    stories = [(number, text.split("\t")) for number, text in lines if text.strip()]
-    keys: list[list[str]] = [[]] * len(stories)
-    beside = path.with_name(re.sub(r"\.tsv.*|$", ".ans", path.name, count=1))
-    if beside.is_file():
-        keys = [text.split() for _, text in records.file_lines(beside)[1] if text.strip()]
-        if len(keys) != len(stories):
-            raise InputError(f"has {len(keys):,} lines for {len(stories):,} stories.", beside)
-    for (line, cells), letters in zip(stories, keys, strict=True):
-        if len(cells) < 23 or any(cells[23:]) or len(letters) not in (0, 4):
-            reason = f"has {len(cells)} cells and {len(letters)} answers, not 23 and 4"
-            findings.unreadable.append(Finding(reason, line=line))
-            continue
-        story = cells[2].replace("\\newline", "\n").replace("\\tab", " ")
-        for k in range(4):
-            question, *options = cells[3 + 5 * k : 8 + 5 * k]
-            row = {"id": f"{cells[0]}-{k}", "context": story, "options": options}
-            row["question"] = re.sub("^(one|multiple): ", "", question)
-            yield Record(line, row | ({"label": letters[k]} if letters else {}))
+    def summary(self) -> dict[str, Any]:
+        return {}  # the labels are only positions, so their counts say little
 
 
 def _options(fields: dict[str, Any]) -> tuple[str, ...]:
-    """Empty if they are not a list of texts."""
-    listed = next((fields[name] for name in _OPTIONS if name in fields), None)
+    """The options' texts, or () if the record has no list of texts."""
+    options = first_field(fields, _OPTIONS_FIELDS)
     try:
-        if listed is None:  # a table has option_a, option_b, …, and may leave the last ones empty
-            marks = {name: found[1] for name in fields if (found := _OPTION_COLUMN.fullmatch(name))}
-            listed = [fields[name] for name in sorted(marks, key=lambda name: marks[name].zfill(3))]
-            while listed and not one_line(listed[-1]):
-                listed.pop()
-        return tuple(map(one_line, listed)) if isinstance(listed, list | tuple) else ()
+        if options is None:  # a table has option_a, option_b, …, and may leave the last ones empty
+            suffixes = {name: m[1] for name in fields if (m := _OPTION_COLUMN.fullmatch(name))}
+            options = [
+                fields[name] for name in sorted(suffixes, key=lambda n: suffixes[n].zfill(3))
+            ]
+            while options and not as_string(options[-1]):
+                options.pop()
+        return tuple(map(as_string, options)) if isinstance(options, list | tuple) else ()
     except UnreadableError:
         return ()
 
 
-def _choice(style: str, record: Record, key: str, place: str) -> Choice:
-    fields, options = record.fields, _options(record.fields)
-    context = next((fields[name] for name in _PASSAGE if name in fields), None)
-    for name, text in {"context": context, "question": fields.get("question")}.items():
-        if not (isinstance(text, str) and text.strip()):
-            raise UnreadableError(f"has no {name}")
-    if not 2 <= len(options) <= len(LETTERS) or not all(options):
-        raise UnreadableError("needs from 2 to 26 options, none of them empty")
-    label = _right_option(fields, options, style)
-    return Choice(key, fields["question"].strip(), str(context).strip(), options, label, place)
+def _answer_style(records: Sequence[Record]) -> str:
+    """Whether the answers are "texts" or "letters", or it is "unclear".
+
+    An option may itself be a letter, as a vitamin is. So the whole file decides what C means.
+    """
+    if any("choice" in record.fields for record in records):  # DREAM always gives texts
+        return "texts"
+    given = [(record.fields.get("answer"), _options(record.fields)) for record in records]
+    answers = [(str(answer).strip(), options) for answer, options in given if answer]
+    if not all(answer in options for answer, options in answers):
+        return "letters"
+    return "unclear" if all(answer in _letters(options) for answer, options in answers) else "texts"
 
 
 def _right_option(fields: dict[str, Any], options: tuple[str, ...], style: str) -> int | None:
-    """An `answer` is an option's text or its letter. A `label` is its letter, or its index."""
-    answer, label = (one_line(fields.get(name)) for name in ("answer", "label"))
-    letters = list(LETTERS[: len(options)])
+    """An `answer` is an option's text or its letter. A `label` is its letter or its index."""
+    answer, label = as_string(fields.get("answer")), as_string(fields.get("label"))
+    given, letters = answer or label, _letters(options)
     if style == "unclear" and answer in options and options.index(answer) != letters.index(answer):
         raise UnreadableError(
-            f"has the answer {answer!r}, which is one option's text and another's letter. "
+            f"the answer {answer!r} is one option's text and another's letter. "
             "Give the letter in a field named label"
         )
     if answer in options and (style == "texts" or answer not in letters):
         return options.index(answer)
-    if (answer or label).upper() in letters:
-        return letters.index((answer or label).upper())
+    if given.upper() in letters:
+        return letters.index(given.upper())
     if not answer and label in map(str, range(len(options))):
         return int(label)
-    if answer or label:
-        raise UnreadableError(
-            f"has the answer {answer or label!r:.40}, which is no option or letter"
-        )
+    if given:
+        raise UnreadableError(f"the answer {given!r:.40} is neither an option nor its letter")
     return None
+
+
+def most_shared_words(example: ChoiceExample) -> int:
+    """A baseline: the index of the option that shares the most words with the passage."""
+
+    def words(text: str) -> set[str]:
+        return {text[start:end].lower() for start, end in words_of(text) if text[start].isalnum()}
+
+    passage = words(example.context)
+    shared = [len(passage & words(option)) for option in example.options]
+    return shared.index(max(shared))
+
+
+def format_predictions(examples: Sequence[ChoiceExample], indices: Sequence[int]) -> str:
+    pairs = zip(examples, indices, strict=True)
+    return format_label_list((example.id, ascii_uppercase[index]) for example, index in pairs)
+
+
+def read_predictions(path: Path, examples: Sequence[ChoiceExample]) -> list[int]:
+    """Each prediction is a letter or an option's text. Return the options' indices."""
+    predicted = read_label_list(path, [example.id for example in examples])
+    pairs, indices = list(zip(examples, predicted, strict=True)), []
+    are_letters = all(given in _letters(example.options) for example, given in pairs)
+    for example, given in pairs:
+        if given in example.options and not are_letters:  # an option's text may be a letter too
+            indices.append(example.options.index(given))
+        elif given in _letters(example.options):
+            indices.append(ascii_uppercase.index(given))
+        else:
+            problem = f"id {example.id} has {given!r}, which is not an option or its letter."
+            raise InputError(problem, path)
+    return indices
+
+
+def score_predictions(examples: Sequence[ChoiceExample], indices: Sequence[int]) -> Scores:
+    right = sum(example.is_right(index) for example, index in zip(examples, indices, strict=True))
+    return {"accuracy": 100 * right / len(examples)}
+
+
+def score_files(gold_file: Path, prediction_file: Path) -> Scores:
+    examples = ChoiceReader(gold_file).checked()
+    return score_predictions(examples, read_predictions(prediction_file, examples))
+
+
+TASK = TaskSpec(
+    settings=ChoiceSettings,
+    heads={
+        "cls": "spanbert_lite.tasks.choice.task:ChoiceTask",
+        "matrix": "spanbert_lite.tasks.matrix.choice:MatrixChoiceTask",
+    },
+    reader=ChoiceReader,
+    has_layout=_is_mctest,
+    has_fields=_has_fields,
+    precedence=Precedence.HIGH,
+    scorers={"choice": score_files},
+    prediction_table="guarded",
+)

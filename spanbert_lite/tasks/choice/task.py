@@ -3,17 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.labels import label_list
 from spanbert_lite.pmr.model import context_pieces
 from spanbert_lite.report import InputError
-from spanbert_lite.studies.baselines import most_shared_words
 from spanbert_lite.tasks.arguments import one_string, strings
-from spanbert_lite.tasks.choice.data import Choice, checked_choices
+from spanbert_lite.tasks.choice.data import (
+    ChoiceExample,
+    format_predictions,
+    most_shared_words,
+    score_predictions,
+)
 from spanbert_lite.tasks.choice.model import ChoiceModel
 from spanbert_lite.tasks.cls import Label, ranked
 from spanbert_lite.tasks.examples import folded
@@ -38,31 +40,27 @@ class ChoiceTask(Task):
     model: Any
 
     @classmethod
-    def content_of(cls, example: Choice) -> tuple[Any, ...]:
+    def content_of(cls, example: ChoiceExample) -> tuple[Any, ...]:
         return example.question, example.context, sorted(example.options, key=folded)
 
     @staticmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Choice]:
-        return checked_choices(source, labelled)
-
-    @staticmethod
-    def official_metric(train: Sequence[Choice], options: Mapping[str, Any]) -> str:
+    def official_metric(train: Sequence[ChoiceExample], options: Mapping[str, Any]) -> str:
         return "accuracy"
 
-    def learn(self, train: Sequence[Choice], dev: Sequence[Choice]) -> None:
+    def learn(self, train: Sequence[ChoiceExample], dev: Sequence[ChoiceExample]) -> None:
         """The options are the labels, and each question brings its own."""
 
     def load_model(self, folder: Path) -> bool:
         self.model = ChoiceModel(folder)
         return self.model.had_head
 
-    def _queries(self, example: Choice) -> tuple[np.ndarray, list[np.ndarray]]:
+    def _queries(self, example: ChoiceExample) -> tuple[np.ndarray, list[np.ndarray]]:
         question, *options = self.encoder.ids(
             [example.question, *(f" A: {o}" for o in example.options)]
         )
         return question, options
 
-    def queries(self, example: Choice) -> tuple[list[np.ndarray], int]:
+    def queries(self, example: ChoiceExample) -> tuple[list[np.ndarray], int]:
         """`question A: option` for each option, and the pieces that are left for the passage."""
         question, options = self._queries(example)
         longest = self._longest_query
@@ -70,7 +68,7 @@ class ChoiceTask(Task):
         queries = [np.r_[question[: longest - len(ids)], ids] for ids in options]
         return queries, self._room - max(map(len, queries))
 
-    def features(self, example: Choice) -> list[Feature]:
+    def features(self, example: ChoiceExample) -> list[Feature]:
         queries, room = self.queries(example)
         passage, features = context_pieces(self.encoder, example.context)[0], []
         fills = {"input_ids": self.tokenizer.pad_token_id, "token_type_ids": 0}
@@ -83,7 +81,7 @@ class ChoiceTask(Task):
             features.append(Feature(inputs, {"choice": int(example.label is not None)}))
         return features
 
-    def report(self, examples: Sequence[Choice]) -> None:
+    def report(self, examples: Sequence[ChoiceExample]) -> None:
         long_queries, long_passages = [], []
         for example in examples:
             question, options = self._queries(example)
@@ -96,22 +94,23 @@ class ChoiceTask(Task):
         self.report_cut(long_queries, "max_query_length")
         self.report_cut(long_passages)
 
-    def decode(self, example: Choice, features: list[Feature], outputs: list[Any]) -> Option:
+    def decode(self, example: ChoiceExample, features: list[Feature], outputs: list[Any]) -> Option:
         logits = np.mean([output[0][: len(example.options)] for output in outputs], axis=0)
         return Option(*ranked(example.options, logits), int(logits.argmax()))
 
-    def official(self, examples: Sequence[Choice], predictions: Sequence[Option]) -> str:
-        pairs = zip(examples, predictions, strict=True)
-        return label_list((e.id, ascii_uppercase[option.index]) for e, option in pairs)
+    def official(self, examples: Sequence[ChoiceExample], predictions: Sequence[Option]) -> str:
+        return format_predictions(examples, [option.index for option in predictions])
 
-    def score(self, examples: Sequence[Choice], predictions: Sequence[Option]) -> dict[str, float]:
-        right = [e.is_right(option.index) for e, option in zip(examples, predictions, strict=True)]
-        return {"accuracy": 100 * sum(right) / len(right)}
+    def score(
+        self, examples: Sequence[ChoiceExample], predictions: Sequence[Option]
+    ) -> dict[str, float]:
+        return score_predictions(examples, [option.index for option in predictions])
 
-    def baseline(self, train: Sequence[Choice], examples: Sequence[Choice]) -> Baseline:
-        guesses = [Option("", 1, {}, most_shared_words(example)) for example in examples]
-        rule = "the option that shares the most words with the passage"
-        return Baseline(rule, self.score(examples, guesses))
+    def baseline(
+        self, train: Sequence[ChoiceExample], examples: Sequence[ChoiceExample]
+    ) -> Baseline:
+        scores = score_predictions(examples, [most_shared_words(example) for example in examples])
+        return Baseline("the option that shares the most words with the passage", scores)
 
     def predictor(self, batch_size: int) -> "Chooser":
         return Chooser(self, batch_size)
@@ -126,6 +125,6 @@ class Chooser:
         listed = tuple(strings("option", options))
         if len(listed) < 2 or not all(map(str.strip, (*given, *listed))):
             raise InputError("Give a question, a context and two or more options, none empty.")
-        example = Choice("0", *given, listed, place="the input")
+        example = ChoiceExample("0", *given, listed, place="the input")
         self.task.report([example])
         return infer(self.task, [example], self.batch_size).predictions[0]

@@ -1,23 +1,35 @@
-"""Labelled texts and pairs of texts: GLUE's files, and a user's own table. See docs/formats.md."""
+"""Classifying a text or a pair of texts: its files, its predictions and its scores.
+
+The layouts are GLUE's files, and a user's own table or JSONL. docs/formats.md describes them.
+"""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
-from spanbert_lite.formats import records
 from spanbert_lite.formats.files import Line
-from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
-from spanbert_lite.formats.records import LabelledFile, Record, one_line
-from spanbert_lite.formats.tables import column_name
-from spanbert_lite.report import InputError, say
+from spanbert_lite.formats.findings import Finding, UnreadableError
+from spanbert_lite.formats.labels import with_one_spelling
+from spanbert_lite.formats.predictions import (
+    GLUE_HEADER,
+    format_label_list,
+    read_predicted_labels,
+    warn_of_unknown_labels,
+)
+from spanbert_lite.formats.records import DatasetReader, Record, as_string, first_line, non_blank
+from spanbert_lite.formats.tables import column_name, read_table
+from spanbert_lite.metrics.labels import score_classes, score_numbers
+from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.tasks.classify.settings import ClassifySettings
+from spanbert_lite.tasks.spec import Precedence, Scores, TaskSpec
 
 COLUMN_SETTINGS = ("text_column", "pair_column", "label_column")
-# Each usual name of the text's column, and then that of its partner.
+# Each usual name for the text's column, with the name of the second text's column in a pair.
 TEXT_COLUMNS = {
     "sentence1": "sentence2",
     "question1": "question2",
@@ -29,9 +41,9 @@ TEXT_COLUMNS = {
     "question": "sentence",
     "sentence": "",
 }
-_LABELS = ("gold_label", "label", "is_duplicate", "quality", "score")
-# A GLUE file is known by its header. Test files, and RTE and WNLI, may share one.
-_GLUE = {
+_LABEL_COLUMNS = ("gold_label", "label", "is_duplicate", "quality", "score")
+# A GLUE file is recognised by its header. The last is shared by RTE, WNLI and some test files.
+_GLUE_HEADERS = {
     "SST-2": r"sentence\tlabel",
     "MRPC": r"(Quality|index)\t#1 ID\t.*",
     "QQP": r"id\t(qid1\tqid2\t)?question1\tquestion2(\tis_duplicate)?",
@@ -40,55 +52,186 @@ _GLUE = {
     "QNLI": r"index\tquestion\tsentence(\tlabel)?",
     "GLUE": r"index\t(sentence|sentence1\tsentence2(\tlabel)?)",
 }
-_PROSE = re.compile(r"[^\W\d]\S* \S+ \S*[^\W\d]|[^\x00-\u0dff]{6}")  # or a script with no spaces
-_EXCEL_CELL = re.compile('"([^"]|"")*"')
-_COLA_ROW = re.compile(r"[^\t]+\t[01]\t[*?]*\t[^\t]+")
+_COLA_ROW = re.compile(r"[^\t]+\t[01]\t[*?]*\t[^\t]+")  # CoLA has no header
+_QUOTED_CELL = re.compile('"([^"]|"")*"')
+# Three words, or six characters of a script that has no spaces.
+_PROSE = re.compile(r"[^\W\d]\S* \S+ \S*[^\W\d]|[^\x00-\u0dff]{6}")
 
 
 @dataclass(frozen=True)
-class Text:
+class TextExample:
     id: str
     text: str
-    pair: str | None = None
+    pair: str | None = None  # the second text, if there is one
     label: str | None = None
     benchmark: str = ""  # the GLUE task whose layout it came in
-    place: str = field(default="", repr=False, compare=False)  # where it is, for messages
+    place: str = field(default="", repr=False, compare=False)  # its file and line, for messages
     unread: tuple[str, ...] = field(default=(), repr=False, compare=False)  # other columns of prose
+
+
+def glue_layout(lines: Sequence[Line]) -> str:
+    """The name of the GLUE task whose layout these lines have, or "" if there is none."""
+    header = first_line(lines).rstrip()
+    if _COLA_ROW.fullmatch(header):
+        return "CoLA"
+    quoted = [cell for _, text in lines if '"' in text for cell in text.split("\t") if '"' in cell]
+    if all(map(_QUOTED_CELL.fullmatch, quoted)) and any('""' in cell for cell in quoted):
+        return ""  # a spreadsheet saved this table, because GLUE's files never quote a cell
+    return next((name for name, form in _GLUE_HEADERS.items() if re.fullmatch(form, header)), "")
+
+
+def _has_fields(names: set[str], lines: Sequence[Line]) -> bool:
+    return "label" in names or any(name in TEXT_COLUMNS for name in names - {"question"})
+
+
+@dataclass
+class TextReader(DatasetReader[TextExample]):
+    """A column that the user does not name is looked for under its usual names."""
+
+    text_column: str | None = None
+    pair_column: str | None = None
+    label_column: str | None = None
+
+    example_type = TextExample
+    label_hint = "Put the label in a column named label, or name its column with --label-column."
+
+    def find_records(self) -> Sequence[Record]:
+        self._benchmark = self._header_line = ""
+        records = super().find_records()
+        self._text = self._pair = self._label = ""  # the names of the columns that are read
+        if records:
+            self._choose_columns(records)
+        is_guessed = not (self._benchmark or self.text_column or self._pair)
+        self._unread = self._other_prose_columns(records) if is_guessed else ()
+        return records
+
+    def records_in_file(self, path: Path, lines: Sequence[Line]) -> Iterable[Record]:
+        self._benchmark = glue_layout(lines)
+        return self._glue(lines) if self._benchmark else super().records_in_file(path, lines)
+
+    def table_rows(self, path: Path, lines: Sequence[Line]) -> Iterable[tuple[int, Any]]:
+        if self.text_column:
+            names, hint = [column_name(self.text_column)], "Check --text-column."
+        else:
+            names = ["text", "sentence", *TEXT_COLUMNS]  # a message shows the first two
+            hint = "Name the text's column with --text-column."
+        return read_table(path, lines, [names], self.findings, hint)
+
+    def _glue(self, lines: Sequence[Line]) -> Iterator[Record]:
+        """Tabs divide the cells, and a quotation mark is ordinary text."""
+        self.findings.format = "glue"
+        rows, header = non_blank(lines), ["source", "label", "mark", "sentence"]
+        if self._benchmark != "CoLA":
+            self._header_line = rows.pop(0)[1] + "\n"
+            header = [column_name(cell) for cell in self._header_line.rstrip().split("\t")]
+        for number, text in rows:
+            cells = text.split("\t")
+            if list(map(column_name, cells)) == header:  # two files were joined
+                continue
+            if len(cells) < len(header) or any(cells[len(header) :]):
+                reason = f"the row has {len(cells)} cells, not {len(header)}"
+                self.findings.unreadable.append(Finding(reason, line=number))
+            else:
+                yield Record(number, dict(zip(header, cells, strict=False)), text)
+
+    def _choose_columns(self, records: Sequence[Record]) -> None:
+        present = dict.fromkeys(name for record in records for name in record.fields)
+        text, pair, label = (column_name(getattr(self, name) or "") for name in COLUMN_SETTINGS)
+        if not text:
+            text = next((name for name in TEXT_COLUMNS if name in present), "text")
+            if not pair and TEXT_COLUMNS[text] in present:
+                pair = TEXT_COLUMNS[text]
+        for name, flag in [(text, "--text-column"), (pair, "--pair-column")]:
+            if name and name not in present:
+                problem = f"there is no column {name!r}, only {', '.join(present)}."
+                raise InputError(f"{problem} Name one with {flag}.", self.findings.source)
+        self._text, self._pair = text, pair
+        self._label = label or next((name for name in _LABEL_COLUMNS if name in present), "")
+
+    def _other_prose_columns(self, records: Sequence[Record]) -> tuple[str, ...]:
+        """The columns that are not read, although most of their cells look like prose."""
+        sample, read = records[:200], (self._text, self._pair, self._label)
+        counts = Counter(
+            name
+            for record in sample
+            for name, value in record.fields.items()
+            if name not in read and isinstance(value, str) and _PROSE.search(value[:200])
+        )
+        return tuple(name for name, count in counts.items() if count > len(sample) / 2)
+
+    def parse(self, record: Record) -> TextExample:
+        fields = record.fields
+        for name in (self._text, self._pair):
+            if name and not isinstance(fields.get(name), str):
+                raise UnreadableError(f"the record has no text in {name}")
+        text, pair = fields[self._text].strip(), fields[self._pair].strip() if self._pair else None
+        if not (text or pair):
+            raise UnreadableError(f"the record has no text in {self._text}")
+        label = as_string(fields.get(self._label)) if self._label else ""
+        label = re.sub(r"^(-?\d+)\.0+$", r"\1", label)  # a spreadsheet may write the class 1 as 1.0
+        place = self.place(record)
+        return TextExample(
+            record.id, text, pair, label or None, self._benchmark, place, self._unread
+        )
+
+    def _announce_a_doubtful_label_column(self) -> None:
+        if self._label in ("quality", "score") and not (self._benchmark or self.label_column):
+            say(f"The labels are from the column {self._label!r}. For another, add --label-column.")
+
+    def require_labels(self) -> None:
+        self._announce_a_doubtful_label_column()
+        super().require_labels()
+
+    def summary(self) -> dict[str, Any]:
+        self._announce_a_doubtful_label_column()
+        if self.examples and self.label_column and not any(self.labels()):
+            problem = f"there are no labels in a column named {self.label_column!r}."
+            raise InputError(f"{problem} Check its spelling.", self.findings.source)
+        if not (self.examples and are_numbers(self.examples)):
+            return super().summary()
+        try:
+            require_numbers(self.examples)
+        except InputError as error:  # only a warning, because the labels may be classes after all
+            warn(str(error))
+        return {}
+
+    def repaired_text(self) -> str:
+        return self._header_line + super().repaired_text()
 
 
 def as_number(label: str | None) -> float | None:
     try:
-        return number if math.isfinite(number := float(label or "")) else None
+        number = float(label or "")
     except ValueError:
         return None
+    return number if math.isfinite(number) else None
 
 
-def are_numbers(examples: Sequence[Text]) -> bool:
+def are_numbers(examples: Sequence[TextExample]) -> bool:
     """Whether the labels are meant as quantities: most look like numbers, and one has a fraction.
 
     Not all need be numbers, so that an "N/A" or a decimal comma is reported and not made a class.
     """
+    if examples[0].benchmark == "STS-B":
+        return True
     labels = [example.label.replace(",", ".") for example in examples if example.label]
     numbers = [number for number in map(as_number, labels) if number is not None]
-    return examples[0].benchmark == "STS-B" or (
-        2 * len(numbers) > len(labels) and not all(number.is_integer() for number in numbers)
-    )
+    return len(numbers) > len(labels) / 2 and not all(number.is_integer() for number in numbers)
 
 
-def require_clear_target(examples: Sequence[Text]) -> None:
-    """Refuse labels that look like numbers, where they might as well be codes, or the reverse."""
-    numbers = {e.label: as_number(e.label) for e in examples}
-    values = sorted({number for number in numbers.values() if number is not None})
+def require_clear_target(examples: Sequence[TextExample]) -> None:
+    """Refuse numeric labels that could be either quantities or the codes of classes."""
+    numbers = {example.label: as_number(example.label) for example in examples}
     if None in numbers.values() or examples[0].benchmark:
         return
+    values = sorted({number for number in numbers.values() if number is not None})
     if are_numbers(examples):
-        steps = {round(b - a, 6) for a, b in pairwise(values)}
-        are_few = len(values) <= 10 and len(examples) >= 10 * len(values)
         # 1.1 and 1.10 are one number but two codes. A scale of ratings goes up in equal steps.
-        is_unclear = (len(values) < len(numbers) and len(values) <= 100) or (
-            are_few and len(steps) > 1
-        )
-    else:  # many whole numbers, each seen only a few times, such as prices
+        has_two_spellings = len(values) < len(numbers) and len(values) <= 100
+        are_few = len(values) <= 10 and len(examples) >= 10 * len(values)
+        steps = {round(b - a, 6) for a, b in pairwise(values)}
+        is_unclear = has_two_spellings or (are_few and len(steps) > 1)
+    else:  # many whole numbers that each occur only a few times, as prices do
         is_unclear = len(values) > 20 and len(examples) < 4 * len(values)
     if is_unclear:
         some = ", ".join(map(str, sorted(numbers, key=str)[:4]))
@@ -98,7 +241,7 @@ def require_clear_target(examples: Sequence[Text]) -> None:
         )
 
 
-def require_numbers(examples: Sequence[Text]) -> None:
+def require_numbers(examples: Sequence[TextExample]) -> None:
     for example in examples:
         if example.label is not None and as_number(example.label) is None:
             raise InputError(
@@ -107,109 +250,55 @@ def require_numbers(examples: Sequence[Text]) -> None:
             )
 
 
-def glue_layout(lines: Sequence[Line]) -> str:
-    head = records.first_line(lines).rstrip()
-    if _COLA_ROW.fullmatch(head):
-        return "CoLA"
-    quoted = [cell for _, text in lines if '"' in text for cell in text.split("\t") if '"' in cell]
-    if quoted and all(map(_EXCEL_CELL.fullmatch, quoted)) and any('""' in cell for cell in quoted):
-        return ""  # a spreadsheet's own table. GLUE's files never quote a cell
-    return next((name for name, header in _GLUE.items() if re.fullmatch(header, head)), "")
+def format_predictions(examples: Sequence[TextExample], predictions: Sequence[Any]) -> str:
+    rows = zip((example.id for example in examples), map(str, predictions), strict=True)
+    return format_label_list([GLUE_HEADER, *rows])
 
 
-def read_texts(
-    source: Any, options: Mapping[str, Any] | None = None, tell: bool = False
-) -> LabelledFile:
-    """`options` may name the columns: see COLUMN_SETTINGS. `tell` announces a doubtful guess."""
-    named = [column_name((options or {}).get(name) or "") for name in COLUMN_SETTINGS]
-    findings, layout, header = records.findings_for(source), "", []
-    if not records.is_file(source):
-        found = list(records.as_records(enumerate(records.named_rows(source), start=1), findings))
-    else:
-        path, lines = records.file_lines(source)
-        if layout := glue_layout(lines):
-            findings.format, found = "glue", list(_glue(lines, layout, findings))
-            header = [] if layout == "CoLA" else [records.first_line(lines)]
-        else:
-            wanted = [named[0]] if named[0] else ["text", "sentence", *TEXT_COLUMNS]
-            advice = (
-                "Check --text-column." if named[0] else "Name the text's column with --text-column."
-            )
-            found = list(records.file_records(path, lines, [wanted], findings, advice))
-    columns = _columns(found, named, findings) if found else ("", "", "")
-    if tell and not (layout or named[2]) and columns[2] in ("quality", "score"):
-        say(f"The labels are from the column {columns[2]!r}. For another, add --label-column.")
-    unread = () if layout or named[0] or columns[1] else _other_prose(found, columns)
-    file = records.collect(found, partial(_text, columns, layout, unread), findings)
-    file.kept[:0] = header
-    return file
+def score_predictions(
+    examples: Sequence[TextExample], predictions: Sequence[Any], is_regression: bool
+) -> Scores:
+    """Each prediction is the name of a class, or a number if `is_regression`."""
+    gold = [str(example.label) for example in examples]
+    if is_regression:
+        return score_numbers(list(map(float, gold)), predictions)
+    return score_classes(gold, predictions)
 
 
-def checked_texts(
-    source: Any, labelled: bool = True, options: Mapping[str, Any] | None = None
-) -> list[Text]:
-    if records.already_read(source, Text):
-        return source
-    advice = "Put it in a column named label, or name its column with --label-column."
-    return records.with_labels(read_texts(source, options, tell=labelled), labelled, advice)
+def score_files(
+    gold_file: Path,
+    prediction_file: Path,
+    text_column: str | None = None,
+    pair_column: str | None = None,
+    label_column: str | None = None,
+    target: str = "auto",
+) -> Scores:
+    reader = TextReader(gold_file, text_column, pair_column, label_column)
+    examples = with_one_spelling(reader.checked())
+    predicted = read_predicted_labels(prediction_file, examples)
+    numbers = [as_number(label) for label in predicted]
+    looks_numeric = are_numbers(examples) or any(x and not x.is_integer() for x in numbers)
+    if target == "class" or (target == "auto" and not looks_numeric):
+        warn_of_unknown_labels(examples, predicted, prediction_file)
+        return score_predictions(examples, predicted, is_regression=False)
+    require_numbers(examples)
+    if None in numbers:
+        problem = f"the prediction for id {examples[numbers.index(None)].id} is not a number."
+        raise InputError(problem, prediction_file)
+    return score_predictions(examples, numbers, is_regression=True)
 
 
-def _glue(lines: Sequence[Line], layout: str, findings: Findings) -> Iterator[Record]:
-    """Tabs divide the cells, and a quotation mark is only text."""
-    rows = [(number, text) for number, text in lines if text.strip()]
-    header = ["source", "label", "mark", "sentence"]
-    if layout != "CoLA":
-        header = list(map(column_name, rows.pop(0)[1].rstrip().split("\t")))
-    for number, text in rows:
-        cells = text.split("\t")
-        if list(map(column_name, cells)) == header:  # two files were joined
-            continue
-        if len(cells) < len(header) or any(cells[len(header) :]):
-            reason = f"has {len(cells)} cells, not {len(header)}"
-            findings.unreadable.append(Finding(reason, line=number))
-        else:
-            yield Record(number, dict(zip(header, cells, strict=False)), text)
-
-
-def _columns(found: list[Record], named: list[str], findings: Findings) -> tuple[str, str, str]:
-    present = dict.fromkeys(name for record in found for name in record.fields)
-    text = named[0] or next((name for name in TEXT_COLUMNS if name in present), "text")
-    partner = "" if named[0] else TEXT_COLUMNS[text]
-    pair = named[1] or (partner if partner in present else "")
-    for name, flag in [(text, "--text-column"), (pair, "--pair-column")]:
-        if name and name not in present:
-            raise InputError(
-                f"has no column {name!r}, only {', '.join(present)}. Name one with {flag}.",
-                findings.source,
-            )
-    return text, pair, named[2] or next((name for name in _LABELS if name in present), "")
-
-
-def _other_prose(found: list[Record], columns: tuple[str, ...]) -> tuple[str, ...]:
-    """The other columns in which most cells have three words or more."""
-    sample = [record.fields for record in found[:200]]
-    counts = Counter(
-        name
-        for fields in sample
-        for name, value in fields.items()
-        if name not in columns and isinstance(value, str) and _PROSE.search(value[:200])
-    )
-    return tuple(name for name, count in counts.items() if 2 * count > len(sample))
-
-
-def _text(
-    columns: tuple[str, ...],
-    layout: str,
-    unread: tuple[str, ...],
-    record: Record,
-    key: str,
-    place: str,
-) -> Text:
-    text, pair, label = (record.fields.get(name) if name else None for name in columns)
-    for name, value in zip(columns, (text, pair), strict=False):
-        if name and not isinstance(value, str):
-            raise UnreadableError(f"has no text in {name}")
-    if not f"{text}{pair or ''}".strip():
-        raise UnreadableError(f"has no text in {columns[0]}")
-    label = re.sub(r"^(-?\d+)\.0+$", r"\1", one_line(label))  # as a spreadsheet may write a class
-    return Text(key, str(text).strip(), pair and pair.strip(), label or None, layout, place, unread)
+TASK = TaskSpec(
+    settings=ClassifySettings,
+    heads={
+        "cls": "spanbert_lite.tasks.classify.task:ClassifyTask",
+        "matrix": "spanbert_lite.tasks.matrix.classify:MatrixClassifyTask",
+    },
+    reader=TextReader,
+    reader_settings=COLUMN_SETTINGS,
+    has_layout=lambda lines: bool(glue_layout(lines)),
+    has_fields=_has_fields,
+    precedence=Precedence.LAST_RESORT,
+    scorers={"glue": score_files},
+    prediction_table="guarded",
+)

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.labels import GLUE_HEADER, label_list
-from spanbert_lite.metrics.labels import GLUE_METRICS, score_classes, score_numbers
+from spanbert_lite.formats.labels import majority_label, majority_rule
+from spanbert_lite.metrics.labels import GLUE_METRICS
 from spanbert_lite.report import InputError, counted, say, warn
-from spanbert_lite.studies.baselines import commonest_label, commonest_rule
 from spanbert_lite.tasks.arguments import strings, with_labels
 from spanbert_lite.tasks.classify.data import (
-    Text,
+    TextExample,
     are_numbers,
-    checked_texts,
+    format_predictions,
     require_clear_target,
     require_numbers,
+    score_predictions,
 )
-from spanbert_lite.tasks.cls import ClsTask, Label
+from spanbert_lite.tasks.cls import ClsTask
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.task import Baseline, Feature
 
 
-def _is_regression(train: Sequence[Text], options: Mapping[str, Any]) -> bool:
+def _is_regression(train: Sequence[TextExample], options: Mapping[str, Any]) -> bool:
     target = options.get("target", "auto")
     return target == "number" or (target == "auto" and are_numbers(train))
 
@@ -33,16 +33,12 @@ class ClassifyTask(ClsTask):
     input_fields = ("text", "pair")
 
     @staticmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Text]:
-        return checked_texts(source, labelled, options)
-
-    @staticmethod
-    def official_metric(train: Sequence[Text], options: Mapping[str, Any]) -> str:
+    def official_metric(train: Sequence[TextExample], options: Mapping[str, Any]) -> str:
         if _is_regression(train, options):
             return "pearson_and_spearman"
         return GLUE_METRICS.get(train[0].benchmark, "accuracy")
 
-    def learn(self, train: Sequence[Text], dev: Sequence[Text]) -> None:
+    def learn(self, train: Sequence[TextExample], dev: Sequence[TextExample]) -> None:
         if unread := train[0].unread:
             raise InputError(
                 f"{train[0].place} has text in the column {unread[0]!r} too, which would not be "
@@ -64,7 +60,7 @@ class ClassifyTask(ClsTask):
             if "-1" in self.labels:
                 warn("'-1' is learned as a class. If it means no label, remove those examples.")
 
-    def features(self, example: Text) -> list[Feature]:
+    def features(self, example: TextExample) -> list[Feature]:
         is_single = example.pair is None
         room = self.options["max_seq_length"] - self.frame.size(1 if is_single else 2)
         a, b = self.encoder.ids([example.text, example.pair or ""])
@@ -77,7 +73,7 @@ class ClassifyTask(ClsTask):
             features.append(self.labelled(inputs, example.label, cut))
         return features
 
-    def _is_unreadable(self, example: Text) -> bool:
+    def _is_unreadable(self, example: TextExample) -> bool:
         """Whether the model would see nothing but [UNK] and punctuation."""
         text = f"{example.text} {example.pair or ''}"
         if text.isascii():
@@ -87,7 +83,7 @@ class ClassifyTask(ClsTask):
         known = "".join(text[a:b] for a, b in compress(offsets, is_known))
         return not is_known.all() and not any(map(str.isalnum, known))
 
-    def report(self, examples: Sequence[Text]) -> None:
+    def report(self, examples: Sequence[TextExample]) -> None:
         if places := [example.place for example in examples if self._is_unreadable(example)]:
             problem = f"{places[0]} has no word that this model's vocabulary can spell"
             problem += f" ({len(places):,} of {counted(len(examples), 'text')})."
@@ -103,29 +99,30 @@ class ClassifyTask(ClsTask):
                 raise InputError(f"{example.place} is {given}, but the model is for {wanted}.")
         super().report(examples)
 
-    def decode(self, example: Text, features: list[Feature], outputs: list[Any]) -> Any:
+    def decode(self, example: TextExample, features: list[Feature], outputs: list[Any]) -> Any:
         if len(self.labels) > 1 and self._is_unreadable(example):
             outputs = [[np.zeros(len(self.labels))]]
         return super().decode(example, features, outputs)
 
-    def official(self, examples: Sequence[Text], predictions: Sequence[Any]) -> str:
-        labels = [repr(p) if len(self.labels) == 1 else p.label for p in predictions]
-        return label_list([GLUE_HEADER, *zip((e.id for e in examples), labels, strict=True)])
+    def _values(self, predictions: Sequence[Any]) -> Sequence[Any]:
+        """Each prediction as a number, or as the name of a class."""
+        return predictions if len(self.labels) == 1 else [p.label for p in predictions]
 
-    def score(self, examples: Sequence[Text], predictions: Sequence[Any]) -> dict[str, float]:
-        gold = [str(example.label) for example in examples]
-        if len(self.labels) == 1:
-            return score_numbers(list(map(float, gold)), predictions)
-        return score_classes(gold, [prediction.label for prediction in predictions])
+    def official(self, examples: Sequence[TextExample], predictions: Sequence[Any]) -> str:
+        return format_predictions(examples, self._values(predictions))
 
-    def baseline(self, train: Sequence[Text], examples: Sequence[Text]) -> Baseline:
+    def score(
+        self, examples: Sequence[TextExample], predictions: Sequence[Any]
+    ) -> dict[str, float]:
+        return score_predictions(examples, self._values(predictions), len(self.labels) == 1)
+
+    def baseline(self, train: Sequence[TextExample], examples: Sequence[TextExample]) -> Baseline:
         if len(self.labels) == 1:
             mean = np.mean([float(str(example.label)) for example in train or examples])
             return Baseline("a constant", self.score(examples, [mean] * len(examples)))
-        guess = Label(commonest_label(train or examples), 1, {})
-        return Baseline(
-            commonest_rule("label", train), self.score(examples, [guess] * len(examples))
-        )
+        labels = [majority_label(train or examples)] * len(examples)
+        scores = score_predictions(examples, labels, is_regression=False)
+        return Baseline(majority_rule("label", train), scores)
 
     def predictor(self, batch_size: int) -> "Classifier":
         return Classifier(self, batch_size)
@@ -147,7 +144,7 @@ class Classifier:
         if len(texts) != len(pairs):
             raise InputError(f"There are {counted(len(texts), 'text')}, and {len(pairs)} to pair.")
         examples = [
-            Text(str(k), first, second, place=f"Input {k}")
+            TextExample(str(k), first, second, place=f"Input {k}")
             for k, (first, second) in enumerate(zip(texts, pairs, strict=True))
         ]
         task.report(examples)

@@ -1,145 +1,35 @@
-"""The CoNLL-2012 layout: a word on each line, and coreference as brackets in the last column.
+"""Coreference resolution: its files, its predictions and its scores.
 
-Documents with clusters of mentions, from CoNLL files or JSONL. See docs/formats.md.
+The layouts are CoNLL-2012 and JSONL. docs/formats.md describes them. CoNLL has a word on each
+line, and marks mentions with brackets in its last column: `(7` opens a mention of cluster 7, `7)`
+closes it, and `(7)` is a mention of one word.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from spanbert_lite.formats import records
 from spanbert_lite.formats.files import Line
-from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
-from spanbert_lite.formats.records import LabelledFile, Record
-from spanbert_lite.report import InputError
+from spanbert_lite.formats.findings import UnreadableError
+from spanbert_lite.formats.predictions import compare_ids
+from spanbert_lite.formats.records import DatasetReader, Record, is_json, joined
+from spanbert_lite.metrics import coreference
+from spanbert_lite.report import InputError, warn
+from spanbert_lite.tasks.coref.settings import CorefSettings
+from spanbert_lite.tasks.spec import PlainText, Precedence, Scores, TaskSpec
 
-BEGIN = re.compile(r"\s*#\s*begin document.*")
-_TITLE = re.compile(r"\((.*)\);?(?:\s*part\s+(\d{1,9}))?")
+Mention = tuple[int, int]  # its first and last word (inclusive), counted through the document
+Clusters = Sequence[Sequence[Mention]]
+
+_BEGIN = re.compile(r"\s*#\s*begin document.*")
 _END = re.compile(r"\s*#\s*end document.*")
+_TITLE = re.compile(r"\((.*)\);?(?:\s*part\s+(\d{1,9}))?")  # (name); part 000
 _BRACKET = re.compile(r"(\()?(\d{1,9})(\))?")
-_BRACKETS = re.compile(r"[-_]?|(\|?(\(\d{1,9}+\)?+|\d{1,9}+\)))++")
-
-
-class _BadLineError(Exception):
-    """Its arguments are the reason and the line."""
-
-
-def read_conll(path: Path, lines: Sequence[Line], findings: Findings) -> Iterator[Record]:
-    """Each document, with the fields that it would have in JSONL."""
-    documents: list[list[Line]] = []
-    is_open = False
-    for number, text in lines:
-        if BEGIN.fullmatch(text):
-            documents.append([])
-            is_open = True
-        if is_open:
-            documents[-1].append((number, text))
-            is_open = not _END.fullmatch(text)
-        elif text.strip() and not text.startswith("#"):
-            cure = (
-                "A CoNLL file has its words between #begin document and #end document. "
-                "Plain text, for `predict`, needs a name that ends in .txt."
-            )
-            raise InputError(f"is outside any document. {cure}", path, number)
-    for document in documents:
-        title = document[0][1].partition("begin document")[2].strip()
-        named = _TITLE.fullmatch(title)
-        key = title if not named else f"{named[1]}_{int(named[2])}" if named[2] else named[1]
-        try:
-            fields = {"doc_key": key, "conll_title": title, **_parse(document)}
-        except _BadLineError as error:
-            findings.unreadable.append(Finding(error.args[0], key or None, error.args[1]))
-        else:
-            yield Record(document[0][0], fields, "\n".join(text for _, text in document))
-
-
-def _parse(document: list[Line]) -> dict[str, Any]:
-    if not _END.fullmatch(document[-1][1]):
-        raise _BadLineError("its document has no #end document; is it cut short?", document[-1][0])
-    sentences: list[list[str]] = [[]]
-    speakers: list[list[str]] = [[]]
-    clusters: dict[int, list[tuple[int, int]]] = {}
-    opened: dict[int, list[tuple[int, int]]] = defaultdict(list)  # a stack of (word, line)
-    position = 0
-    for number, text in document[1:-1]:
-        if not text.strip():
-            sentences.append([])
-            speakers.append([])
-            continue
-        if text.startswith("#") and not _BRACKETS.fullmatch(text.split()[-1]):  # a comment
-            continue
-        word, speaker, marks = _cells(text, number)
-        for opens, cluster, closes in _BRACKET.findall(marks):
-            mentions, stack = clusters.setdefault(int(cluster), []), opened[int(cluster)]
-            if opens:
-                stack.append((position, number))
-            if closes and not stack:
-                raise _BadLineError(f"closes a mention of cluster {cluster}, not opened", number)
-            if closes:
-                mentions.append((stack.pop()[0], position))
-        sentences[-1].append(word)
-        speakers[-1].append(speaker)
-        position += 1
-    if left := sorted((line, cluster) for cluster, stack in opened.items() for _, line in stack):
-        raise _BadLineError(f"opens a mention of cluster {left[0][1]}, never closed", left[0][0])
-    return {"sentences": sentences, "speakers": speakers, "clusters": list(clusters.values())}
-
-
-def _cells(text: str, number: int) -> tuple[str, str, str]:
-    """The word, its speaker and its brackets. LitBank leaves the last of its 13 cells empty."""
-    cells = [cell.strip() for cell in text.rstrip().split("\t")] if "\t" in text else text.split()
-    cells += [""] * (text.endswith("\t") and not _BRACKETS.fullmatch(cells[-1]))
-    if len(cells) < 2 or not _BRACKETS.fullmatch(cells[-1]):
-        raise _BadLineError("does not end in a coreference column, such as -, (7 or (7)", number)
-    word = cells[3] if len(cells) > 4 else cells[-2]
-    return word, cells[9] if len(cells) > 10 else "", cells[-1]
-
-
-def title_for(key: str) -> str:
-    """The title that reads back as this id. OntoNotes' ids end in their part's number."""
-    if parted := re.fullmatch(r"(.*)_(0|[1-9][0-9]{0,2})", key):
-        return f"({parted[1]}); part {int(parted[2]):03d}"
-    return f"({key});"
-
-
-def write_conll(
-    title: str,
-    words: Sequence[str],
-    sentences: Sequence[tuple[int, int]],
-    speakers: Sequence[str],
-    clusters: Sequence[Sequence[tuple[int, int]]],
-) -> str:
-    marks: list[list[str]] = [[] for _ in words]
-    for number, cluster in enumerate(clusters):
-        for s, e in cluster:  # a word closes mentions before it opens others
-            marks[s].append(f"({number})" if s == e else f"({number}")
-            marks[e][:0] = [f"{number})"] * (s != e)
-    named = _TITLE.fullmatch(title)
-    name, part = (named[1], int(named[2] or 0)) if named else ("-", 0)
-    lines = [f"#begin document {title}"]
-    for start, end in sentences:
-        for k in range(start, end):
-            cells = [
-                name,
-                part,
-                k - start,
-                words[k],
-                *"-----",
-                speakers[k],
-                "*",
-                "|".join(marks[k]),
-            ]
-            lines.append("\t".join("_".join(str(cell).split()) or "-" for cell in cells))
-        lines.append("")
-    return "\n".join([*lines, "#end document", ""])
-
-
-Mention = tuple[int, int]  # (s, e) in words, inclusive, counted through the document
+_BRACKET_CELL = re.compile(r"[-_]?|(\|?(\(\d{1,9}+\)?+|\d{1,9}+\)))++")
 
 
 @dataclass(frozen=True)
@@ -148,126 +38,294 @@ class Document:
     words: tuple[str, ...]
     sentence_starts: tuple[int, ...]
     speakers: tuple[str, ...]  # one for each word
-    clusters: tuple[tuple[Mention, ...], ...] | None = None  # None is unlabelled
-    title: str = ""  # what follows "#begin document"
-    place: str = field(default="", repr=False, compare=False)  # where it is, for messages
+    clusters: tuple[tuple[Mention, ...], ...] | None = None  # None means unlabelled
+    title: str = ""  # the text after "#begin document"
+    place: str = field(default="", repr=False, compare=False)  # its file and line, for messages
 
     @property
     def sentences(self) -> list[tuple[int, int]]:
-        """Each one's [start, end) in words."""
+        """Each sentence as [start, end) in words."""
         return list(pairwise([*self.sentence_starts, len(self.words)]))
 
 
-def read_documents(source: Any) -> LabelledFile:
-    found, findings = records.source_records(source, _in_file)
-    named = (r._replace(fields={"id": r.fields.get("doc_key"), **r.fields}) for r in found)
-    return records.collect(named, partial(_document, findings), findings)
+class CorefReader(DatasetReader[Document]):
+    example_type = Document
+    label_field = "clusters"
+    label_hint = "Put its mentions in a field named clusters, which may be []."
+    id_fields = ("id", "doc_key")
+
+    def records_in_file(self, path: Path, lines: Sequence[Line]) -> Iterable[Record]:
+        if not is_json(lines):
+            return self._conll(path, lines)
+        records = super().records_in_file(path, lines)
+        self.findings.format = "coref-jsonl"
+        return records
+
+    def _conll(self, path: Path, lines: Sequence[Line]) -> Iterator[Record]:
+        """Give each document the fields that it would have in JSONL."""
+        self.findings.format = "conll"
+        documents: list[list[Line]] = []
+        is_open = False
+        for number, text in lines:
+            if _BEGIN.fullmatch(text):
+                documents.append([])
+                is_open = True
+            if is_open:
+                documents[-1].append((number, text))
+                is_open = not _END.fullmatch(text)
+            elif text.strip() and not text.startswith("#"):
+                hint = "A CoNLL file has its words between #begin document and #end document."
+                raise InputError(f"the line is outside any document. {hint}", path, number)
+        for document in documents:
+            line, header = document[0]
+            key = title = header.partition("begin document")[2].strip()
+            if match := _TITLE.fullmatch(title):
+                key = f"{match[1]}_{int(match[2])}" if match[2] else match[1]
+            with self.findings.catching(line, key or None):
+                fields = {"doc_key": key, "conll_title": title, **_conll_fields(document)}
+                yield Record(line, fields, joined(document))
+
+    def parse(self, record: Record) -> Document:
+        fields = record.fields
+        sentences: Any = fields.get("sentences")
+        if not (_is_list_of_lists(sentences, str) and any(sentences)):
+            raise UnreadableError("the record needs sentences, each a list of words")
+        words = [word for sentence in sentences for word in sentence]
+        starts = sorted(set(accumulate([0, *map(len, sentences)])) - {len(words)})
+        speakers = fields.get("speakers") or [[""] * len(sentence) for sentence in sentences]
+        lengths = [len(sentence) for sentence in sentences]
+        if not _is_list_of_lists(speakers, object) or list(map(len, speakers)) != lengths:
+            raise UnreadableError("the speakers do not line up with the words")
+        speakers = [str(speaker) for sentence in speakers for speaker in sentence]
+        clusters = _clusters(fields.get("clusters"), len(words))
+        if "subtoken_map" in fields:
+            words, starts, speakers, clusters = _from_tokens(fields, words, speakers, clusters)
+
+        seen: set[Mention] = set()
+        for cluster in clusters or []:
+            for mention in list(cluster):
+                if mention in seen:
+                    cluster.remove(mention)
+                    reason = (
+                        f"words {mention[0]} to {mention[1]} are marked twice; the first is kept"
+                    )
+                    self.note_repair(record, reason)
+                seen.add(mention)
+        if len(starts) == 1:
+            starts = _guess_sentence_starts(words, seen)
+        kept = None if clusters is None else tuple(sorted(tuple(sorted(c)) for c in clusters if c))
+        title, place = str(fields.get("conll_title", "")), self.place(record)
+        return Document(record.id, tuple(words), tuple(starts), tuple(speakers), kept, title, place)
+
+    def summary(self) -> dict[str, Any]:
+        sizes = [len(cluster) for clusters in self.labels() for cluster in clusters or ()]
+        return {"mentions": sum(sizes), "clusters": len(sizes), "singletons": sizes.count(1)}
 
 
-def checked_documents(source: Any, labelled: bool = True) -> list[Document]:
-    if records.already_read(source, Document):
-        return source
-    file = read_documents(source)
-    file.findings.announce(len(file.examples))
-    for document in file.examples if labelled else []:
-        if document.clusters is None:
-            raise InputError(f"{document.place} has no field named clusters. It may be [].")
-    return file.examples
+def _conll_fields(document: list[Line]) -> dict[str, Any]:
+    if not _END.fullmatch(document[-1][1]):
+        raise UnreadableError(
+            "the document has no #end document, so it may be cut", document[-1][0]
+        )
+    sentences: list[list[str]] = [[]]
+    speakers: list[list[str]] = [[]]
+    clusters: dict[int, list[Mention]] = {}
+    opened: dict[int, list[tuple[int, int]]] = defaultdict(list)  # a stack of (word, line)
+    position = 0
+    for number, text in document[1:-1]:
+        if not text.strip():
+            sentences.append([])
+            speakers.append([])
+            continue
+        if text.startswith("#") and not _BRACKET_CELL.fullmatch(text.split()[-1]):  # a comment
+            continue
+        word, speaker, brackets = _conll_cells(text, number)
+        for opens, cluster, closes in _BRACKET.findall(brackets):
+            mentions, stack = clusters.setdefault(int(cluster), []), opened[int(cluster)]
+            if opens:
+                stack.append((position, number))
+            if closes and not stack:
+                reason = f"the line closes a mention of cluster {cluster} that was never opened"
+                raise UnreadableError(reason, number)
+            if closes:
+                mentions.append((stack.pop()[0], position))
+        sentences[-1].append(word)
+        speakers[-1].append(speaker)
+        position += 1
+    if unclosed := [(line, cluster) for cluster, stack in opened.items() for _, line in stack]:
+        line, cluster = min(unclosed)
+        reason = f"the line opens a mention of cluster {cluster} that is never closed"
+        raise UnreadableError(reason, line)
+    return {"sentences": sentences, "speakers": speakers, "clusters": list(clusters.values())}
 
 
-def as_conll(document: Document, clusters: Sequence[Sequence[Mention]]) -> str:
-    title = document.title or title_for(document.id)
-    return write_conll(title, document.words, document.sentences, document.speakers, clusters)
+def _conll_cells(text: str, number: int) -> tuple[str, str, str]:
+    """A line's word, its speaker and its brackets."""
+    cells = [cell.strip() for cell in text.rstrip().split("\t")] if "\t" in text else text.split()
+    if text.endswith("\t") and not _BRACKET_CELL.fullmatch(cells[-1]):
+        cells.append("")  # LitBank leaves the last of its 13 cells empty
+    if len(cells) < 2 or not _BRACKET_CELL.fullmatch(cells[-1]):
+        reason = "the line does not end in a coreference column, such as -, (7 or (7)"
+        raise UnreadableError(reason, number)
+    word = cells[3] if len(cells) > 4 else cells[-2]
+    speaker = cells[9] if len(cells) > 10 else ""
+    return word, speaker, cells[-1]
 
 
-def _in_file(path: Path, lines: Sequence[Line], findings: Findings) -> Iterable[Record]:
-    if records.is_json(lines):
-        findings.format = "coref-jsonl"
-        return records.json_records(path, lines, findings)
-    findings.format = "conll"
-    return read_conll(path, lines, findings)
-
-
-def _document(findings: Findings, record: Record, key: str, place: str) -> Document:
-    fields = record.fields
-    sentences = fields.get("sentences")
-    if not (_is_nested(sentences, str) and any(sentences or [])):
-        raise UnreadableError("has no sentences, each a list of words")
-    assert sentences is not None
-    words = [word for sentence in sentences for word in sentence]
-    starts = sorted(set(accumulate([0, *map(len, sentences)])) - {len(words)})
-    speakers = fields.get("speakers") or [[""] * len(sentence) for sentence in sentences]
-    if not _is_nested(speakers, object) or [*map(len, speakers)] != [*map(len, sentences)]:
-        raise UnreadableError("its speakers do not line up with its words")
-    speakers = [str(speaker) for sentence in speakers for speaker in sentence]
-    clusters = _mentions(fields.get("clusters"), len(words))
-    if "subtoken_map" in fields:
-        words, starts, speakers, clusters = _from_pieces(fields, words, speakers, clusters)
-
-    seen: set[Mention] = set()
-    for cluster in clusters or []:
-        for mention in list(cluster):
-            if mention in seen:
-                cluster.remove(mention)
-                reason = f"words {mention[0]} to {mention[1]} are marked twice; the first is kept"
-                findings.repaired.append(Finding(reason, key, record.line))
-            seen.add(mention)
-    if len(starts) == 1:
-        starts = _sentence_starts(words, seen)
-    kept = None if clusters is None else tuple(sorted(tuple(sorted(c)) for c in clusters if c))
-    title = str(fields.get("conll_title", ""))
-    return Document(key, tuple(words), tuple(starts), tuple(speakers), kept, title, place)
-
-
-def _is_nested(value: Any, kind: type) -> bool:
+def _is_list_of_lists(value: Any, item_type: type) -> bool:
     return isinstance(value, list | tuple) and all(
-        isinstance(inner, list | tuple) and all(isinstance(item, kind) for item in inner)
+        isinstance(inner, list | tuple) and all(isinstance(item, item_type) for item in inner)
         for inner in value
     )
 
 
-def _mentions(clusters: Any, length: int) -> list[list[Mention]] | None:
-    if clusters is None:
+def _clusters(given: Any, words: int) -> list[list[Mention]] | None:
+    if given is None:
         return None
-    if not (isinstance(clusters, list | tuple) and all(_is_nested(c, int) for c in clusters)):
-        raise UnreadableError("its clusters are not lists of [first, last] word numbers")
-    for mention in (mention for cluster in clusters for mention in cluster):
-        if len(mention) != 2 or not 0 <= mention[0] <= mention[1] < length:
+    if not (isinstance(given, list | tuple) and all(_is_list_of_lists(c, int) for c in given)):
+        raise UnreadableError("the clusters are not lists of [first, last] word numbers")
+    for mention in (mention for cluster in given for mention in cluster):
+        if len(mention) != 2 or not 0 <= mention[0] <= mention[1] < words:
             raise UnreadableError(
-                f"the mention {list(mention)} is not a span of its {length} words (both ends "
+                f"the mention {list(mention)} is not a span of its {words} words (both ends "
                 "count from 0, and the last is inclusive)"
             )
-    return [[(s, e) for s, e in cluster] for cluster in clusters]
+    return [[(first, last) for first, last in cluster] for cluster in given]
 
 
-def _from_pieces(
-    fields: dict[str, Any], pieces: list[str], speakers: list[str], clusters: Any
+def _from_tokens(
+    fields: dict[str, Any], tokens: list[str], speakers: list[str], clusters: Any
 ) -> tuple[list[str], list[int], list[str], Any]:
-    """The authors' JSONL holds segments of WordPieces. Go back to words, to suit any tokenizer."""
+    """The SpanBERT authors' JSONL holds WordPiece tokens. Join them, to suit any tokenizer.
+
+    Returns the words, the sentence starts, the words' speakers, and the clusters in words.
+    """
     maps: Any = [fields["subtoken_map"], fields.get("sentence_map")]
-    if not _is_nested(maps, int) or {*map(len, maps)} != {len(pieces)}:
-        raise UnreadableError("its subtoken_map and sentence_map lack a number for each piece")
+    if not _is_list_of_lists(maps, int) or {*map(len, maps)} != {len(tokens)}:
+        raise UnreadableError("subtoken_map and sentence_map need a number for each token")
     words: list[str] = []
-    starts: list[int] = []
-    word_speakers, word_of = [], []
-    before: Any = [None, None]
-    for piece, speaker, *numbers in zip(pieces, speakers, *maps, strict=True):
-        if piece not in ("[CLS]", "[SEP]"):
-            if numbers[0] != before[0]:
-                starts += [len(words)] * (numbers[1] != before[1])
+    sentence_starts, word_speakers, word_of_token = [], [], []
+    last_word = last_sentence = None
+    for token, speaker, word, sentence in zip(tokens, speakers, *maps, strict=True):
+        if token not in ("[CLS]", "[SEP]"):
+            if word != last_word:
+                if sentence != last_sentence:
+                    sentence_starts.append(len(words))
                 words.append("")
                 word_speakers.append(speaker)
-            words[-1] += piece.removeprefix("##") if words[-1] else piece
-            before = numbers
-        word_of.append(max(0, len(words) - 1))
+            words[-1] += token.removeprefix("##") if words[-1] else token
+            last_word, last_sentence = word, sentence
+        word_of_token.append(max(0, len(words) - 1))
     if not words:
-        raise UnreadableError("has no words")
-    clusters = clusters and [[(word_of[s], word_of[e]) for s, e in c] for c in clusters]
-    return words, starts, word_speakers, clusters
+        raise UnreadableError("the record has no words")
+    if clusters:
+        clusters = [[(word_of_token[s], word_of_token[e]) for s, e in c] for c in clusters]
+    return words, sentence_starts, word_speakers, clusters
 
 
-def _sentence_starts(words: list[str], mentions: set[Mention]) -> list[int]:
-    """For a document that marks no sentences: after each full stop that is outside a mention."""
-    inside = {word for s, e in mentions for word in range(s + 1, e + 1)}
+def _guess_sentence_starts(words: list[str], mentions: set[Mention]) -> list[int]:
+    """If a document marks no sentences, start one after each full stop outside a mention."""
+    inside = {word for first, last in mentions for word in range(first + 1, last + 1)}
     after_stop = (k for k in range(1, len(words)) if words[k - 1] in (".", "!", "?"))
     return [0, *(k for k in after_stop if k not in inside)]
+
+
+def capitalised_runs(words: Sequence[str]) -> list[Mention]:
+    """The baseline's mentions: the first and last word of each run of capitalised words."""
+    runs = groupby(range(len(words)), key=lambda index: words[index][:1].isupper())
+    capitalised = [list(run) for is_capitalised, run in runs if is_capitalised]
+    return [(run[0], run[-1]) for run in capitalised]
+
+
+def as_conll(document: Document, clusters: Clusters) -> str:
+    """Write a document with these clusters. A prediction file is such documents, end to end."""
+    brackets: list[list[str]] = [[] for _ in document.words]
+    for number, cluster in enumerate(clusters):
+        for first, last in cluster:
+            if first == last:
+                brackets[first].append(f"({number})")
+            else:  # a word closes its mentions before it opens others
+                brackets[first].append(f"({number}")
+                brackets[last].insert(0, f"{number})")
+    title = document.title or _title_for(document.id)
+    match = _TITLE.fullmatch(title)
+    name, part = (match[1], int(match[2] or 0)) if match else ("-", 0)
+    lines = [f"#begin document {title}"]
+    for start, end in document.sentences:
+        for k in range(start, end):
+            cells = [name, part, k - start, document.words[k], "-", "-", "-", "-", "-"]
+            cells += [document.speakers[k], "*", "|".join(brackets[k])]
+            lines.append("\t".join("_".join(str(cell).split()) or "-" for cell in cells))
+        lines.append("")
+    return "\n".join([*lines, "#end document", ""])
+
+
+def _title_for(key: str) -> str:
+    """The title that reads back as this id. OntoNotes' ids end in the number of their part."""
+    if match := re.fullmatch(r"(.*)_(0|[1-9][0-9]{0,2})", key):
+        return f"({match[1]}); part {int(match[2]):03d}"
+    return f"({key});"
+
+
+def read_predictions(path: Path, gold: Sequence[Document]) -> list[Clusters]:
+    """Return the predicted clusters for each gold document. A missing document has none."""
+    predicted = {document.id: document for document in CorefReader(path).checked()}
+    compare_ids([document.id for document in gold], predicted, "document", path)
+    predictions: list[Clusters] = []
+    for document in gold:
+        other = predicted.get(document.id)
+        if other and len(other.words) != len(document.words):
+            raise InputError(
+                f"{other.place} has {len(other.words):,} words, and the gold document has "
+                f"{len(document.words):,}. Mentions are compared by their positions."
+            )
+        predictions.append((other.clusters or ()) if other else ())
+    return predictions
+
+
+def has_singletons(documents: Iterable[Clusters | None]) -> bool:
+    """Whether any document has a singleton, which is a cluster of one mention."""
+    return any(len(cluster) == 1 for clusters in documents for cluster in clusters or ())
+
+
+def score_predictions(
+    documents: Sequence[Document], predictions: Sequence[Clusters], drop_singletons: bool
+) -> Scores:
+    sides: list[Any] = [[document.clusters or () for document in documents], predictions]
+    if drop_singletons:
+        sides = [list(map(coreference.without_singletons, side)) for side in sides]
+    return coreference.score(*sides)
+
+
+def score_files(gold_file: Path, prediction_file: Path, drop_singletons: bool = False) -> Scores:
+    documents = CorefReader(gold_file).checked()
+    predictions = read_predictions(prediction_file, documents)
+    in_gold = has_singletons(document.clusters for document in documents)
+    if in_gold and not has_singletons(predictions) and not drop_singletons:
+        warn(
+            "only the gold file has singletons. To score as `evaluate` does, add --drop-singletons."
+        )
+    return score_predictions(documents, predictions, drop_singletons)
+
+
+def resolve_texts(predictor: Any, texts: Mapping[Path, str]) -> list[dict[str, Any]]:
+    found = []
+    for file, text in texts.items():
+        clusters = [
+            [{"text": text[start:end], "start": start, "end": end} for start, end in cluster]
+            for cluster in predictor(text)
+        ]
+        found.append({"file": str(file), "clusters": clusters})
+    return found
+
+
+TASK = TaskSpec(
+    settings=CorefSettings,
+    heads={"span-ranking": "spanbert_lite.tasks.coref.task:CorefTask"},
+    reader=CorefReader,
+    has_layout=lambda lines: any(_BEGIN.fullmatch(text) for _, text in lines[:20]),
+    has_fields=lambda names, _: "sentences" in names,
+    precedence=Precedence.LOW,
+    scorers={"conll": score_files},
+    plain_text=PlainText(resolve_texts),
+)

@@ -1,17 +1,22 @@
 """Coreference as a task: a whole document in, clusters of mentions out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from spanbert_lite.heads.span_ranking import GENRES, link
-from spanbert_lite.metrics import coreference
 from spanbert_lite.metrics.coreference import without_singletons
 from spanbert_lite.report import InputError, counted, say, warn
-from spanbert_lite.studies.baselines import capitalised_runs, link_equal_text
-from spanbert_lite.tasks.coref.data import Document, as_conll, checked_documents
+from spanbert_lite.studies.baselines import link_equal_text
+from spanbert_lite.tasks.coref.data import (
+    Document,
+    as_conll,
+    capitalised_runs,
+    has_singletons,
+    score_predictions,
+)
 from spanbert_lite.tasks.coref.model import CorefModel
 from spanbert_lite.tasks.coref.resolver import Resolution, Resolver
 from spanbert_lite.tasks.coref.segments import Segmented, by_character, candidate_spans, segmented
@@ -27,10 +32,6 @@ class CorefTask(Task):
     input_fields = ("words",)
     target_fields = ("sentence_starts", "speakers", "clusters")
     model: CorefModel
-
-    @staticmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Document]:
-        return checked_documents(source, labelled)
 
     def learn(self, train: Sequence[Document], dev: Sequence[Document]) -> None:
         for documents in (train, dev):
@@ -154,17 +155,17 @@ class CorefTask(Task):
         self, examples: Sequence[Document], predictions: Sequence[Resolution]
     ) -> dict[str, float]:
         """The model predicts no singletons, so `f1` is against a key that has none."""
-        keys = [document.clusters or () for document in examples]
-        responses = [prediction.clusters for prediction in predictions]
-        figures = coreference.score([without_singletons(key) for key in keys], responses)
-        if any(len(cluster) == 1 for key in keys for cluster in key):
-            figures["f1_with_singletons"] = coreference.score(keys, responses)["f1"]
+        clusters = [prediction.clusters for prediction in predictions]
+        figures = score_predictions(examples, clusters, drop_singletons=True)
+        if has_singletons(document.clusters for document in examples):
+            with_singletons = score_predictions(examples, clusters, drop_singletons=False)
+            figures["f1_with_singletons"] = with_singletons["f1"]
         return figures
 
     def baseline(self, train: Sequence[Document], examples: Sequence[Document]) -> Baseline:
-        keys = [without_singletons(document.clusters or ()) for document in examples]
         linked = [link_equal_text(d.words, capitalised_runs(d.words)) for d in examples]
-        return Baseline("linking equal capitalised words", coreference.score(keys, linked))
+        scores = score_predictions(examples, linked, drop_singletons=True)
+        return Baseline("linking equal capitalised words", scores)
 
     def predictor(self, batch_size: int) -> Resolver:
         return Resolver(self, batch_size)

@@ -1,114 +1,131 @@
-"""Documents with entities and the facts between them, in DocRED's layout. See docs/formats.md."""
+"""Document-level relation extraction: its files, its predictions and its scores.
+
+The layout is DocRED's. docs/formats.md describes it.
+"""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from spanbert_lite.formats import records
 from spanbert_lite.formats.files import Line
-from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
-from spanbert_lite.formats.records import LabelledFile, Record, one_line
-from spanbert_lite.report import InputError
+from spanbert_lite.formats.findings import UnreadableError
+from spanbert_lite.formats.labels import labels_of, spelling_changes, with_one_spelling
+from spanbert_lite.formats.predictions import read_json_predictions
+from spanbert_lite.formats.records import (
+    DatasetReader,
+    Record,
+    as_records,
+    as_string,
+    json_values,
+    whole_number,
+)
+from spanbert_lite.metrics import docred
+from spanbert_lite.report import counted, say, warn
+from spanbert_lite.tasks.doc_relation.settings import DocRelationSettings
+from spanbert_lite.tasks.spec import Scores, TaskSpec, Threshold
 
-Triple = tuple[int, int, str]  # the head entity's index, the tail's, and the relation
+Triple = tuple[int, int, str]  # a fact: the head entity's index, the tail's, and the relation
+NamedFact = tuple[str, str, str]  # the same, with the entities' names in place of their indices
 
 
 @dataclass(frozen=True)
-class Entity:
+class DocumentEntity:
     spans: tuple[tuple[int, int], ...]  # each mention's [start, end) in characters
     names: tuple[str, ...]
     type: str = ""
 
 
 @dataclass(frozen=True)
-class Article:
+class DocRelationExample:
     id: str  # its title
     text: str
-    entities: tuple[Entity, ...]
+    entities: tuple[DocumentEntity, ...]
     label: tuple[Triple, ...] | None = None  # its facts
-    place: str = field(default="", repr=False, compare=False)
+    place: str = field(default="", repr=False, compare=False)  # its file and line, for messages
 
-    def named(self, triple: Triple) -> Iterator[tuple[str, str, str]]:
-        """The fact under every pair of its entities' names. IgnF1 compares facts in this way."""
+    def named(self, triple: Triple) -> Iterator[NamedFact]:
+        """The fact under every pair of its entities' names. IgnF1 compares facts in this form."""
         h, t, relation = triple
         return ((a, b, relation) for a in self.entities[h].names for b in self.entities[t].names)
 
 
-def read_articles(source: Any) -> LabelledFile:
-    given, findings = records.source_records(source, _in_file)
-    found = []
-    for record in given:
-        # A copy keeps DocRED's own spelling, and the title serves as the id.
-        own = {"vertexSet" if key == "vertexset" else key: v for key, v in record.fields.items()}
-        text = json.dumps(own, ensure_ascii=False, default=str)
-        found.append(Record(record.line, record.fields | {"id": own.get("title")}, text))
-    return records.collect(found, partial(_article, findings), findings)
+class DocRelationReader(DatasetReader[DocRelationExample]):
+    example_type = DocRelationExample
+    label_hint = "List its facts under labels, which is empty if it has none."
+    id_fields = ("title",)
 
+    def records_in_file(self, path: Path, lines: Sequence[Line]) -> Iterable[Record]:
+        self.findings.format = "docred"
+        return as_records(json_values(path, lines, self.findings), self.findings)
 
-def checked_articles(source: Any, labelled: bool = True) -> list[Article]:
-    if records.already_read(source, Article):
-        return source
-    cure = "List its facts under labels, which is empty if it has none."
-    return records.with_labels(read_articles(source), labelled, cure)
+    def parse(self, record: Record) -> DocRelationExample:
+        given = _list(record.fields.get("sents"), "sents")
+        sentences = [[str(word) for word in _list(words, "a sentence's words")] for words in given]
+        words = [word for sentence in sentences for word in sentence]
+        text = " ".join(words)
+        first_words = [0, *accumulate(map(len, sentences))]  # of each sentence, in words
+        starts = [0, *accumulate(len(word) + 1 for word in words)]  # of each word, in characters
 
+        def character_span(mention: Any, whose: str) -> tuple[int, int]:
+            pos = _list(mention.get("pos"), f"{whose} pos") if isinstance(mention, Mapping) else []
+            if len(pos) != 2:
+                raise UnreadableError(f"{whose} mention needs a sent_id, and a pos of two numbers")
+            n = _index(mention.get("sent_id"), len(sentences), f"{whose} sent_id")
+            start, end = (_index(value, len(sentences[n]) + 1, f"{whose} pos") for value in pos)
+            if start >= end:
+                raise UnreadableError(f"{whose} pos {[start, end]} is empty (its end is exclusive)")
+            return starts[first_words[n] + start], starts[first_words[n] + end] - 1
 
-def _in_file(path: Path, lines: Sequence[Line], findings: Findings) -> Iterable[Record]:
-    findings.format = "docred"
-    return records.json_records(path, lines, findings)
+        entities, mismatches = [], []
+        for k, mentions in enumerate(_list(record.fields.get("vertexset"), "vertexSet")):
+            if not _list(mentions, f"entity {k}'s mentions"):
+                raise UnreadableError(f"entity {k} has no mention")
+            spans, names = [character_span(mention, f"entity {k}'s") for mention in mentions], []
+            for mention, (start, end) in zip(mentions, spans, strict=True):
+                names.append(str(mention.get("name") or text[start:end]))
+                if _letters(names[-1]) != _letters(text[start:end]):
+                    mismatches.append(
+                        f"entity {k} is named {names[-1]!r}, but its pos, which counts from 0, "
+                        f"has {text[start:end]!r}; the pos is used"
+                    )
+            kind = as_string(mentions[0].get("type"))
+            entities.append(DocumentEntity(tuple(spans), tuple(dict.fromkeys(names)), kind))
+        labels = record.fields.get("labels")
+        facts = None if labels is None else _facts(_list(labels, "labels"), len(entities))
+        if mismatches:
+            self.note_repair(record, mismatches[0])
+        return DocRelationExample(record.id, text, tuple(entities), facts, self.place(record))
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "entities": sum(len(example.entities) for example in self.examples),
+            "facts": sum(len(example.label or ()) for example in self.examples),
+        }
+
+    def repaired_text(self) -> str:
+        """The copy has DocRED's own spelling of vertexSet, and no id beside the title."""
+        rows = (
+            {"vertexSet" if key == "vertexset" else key: value for key, value in r.fields.items()}
+            for r in self.kept
+        )
+        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
 def _list(value: Any, what: str) -> list[Any]:
     if not isinstance(value, list | tuple):
-        raise UnreadableError(f"has no list for {what}")
+        raise UnreadableError(f"the record has no list for {what}")
     return list(value)
 
 
-def _below(limit: int, value: Any, what: str) -> int:
-    if (number := records.whole_number(value)) is None or not 0 <= number < limit:
-        given = one_line(value) or "missing"
+def _index(value: Any, limit: int, what: str) -> int:
+    if (index := whole_number(value)) is None or not 0 <= index < limit:
+        given = as_string(value) or "missing"
         raise UnreadableError(f"{what} is {given}, and must be from 0 to {limit - 1}")
-    return number
-
-
-def _article(findings: Findings, record: Record, key: str, place: str) -> Article:
-    sents = _list(record.fields.get("sents"), "sents")
-    sentences = [[str(word) for word in _list(words, "a sentence's words")] for words in sents]
-    words = [word for sentence in sentences for word in sentence]
-    text, first_word = " ".join(words), [0, *accumulate(map(len, sentences))]
-    starts = [0, *accumulate(len(word) + 1 for word in words)]
-
-    def span(mention: Any, which: str) -> tuple[int, int]:
-        if not isinstance(mention, Mapping) or len(_list(mention.get("pos"), f"{which} pos")) != 2:
-            raise UnreadableError(f"{which} mention needs a sent_id, and a pos of two numbers")
-        n = _below(len(sentences), mention.get("sent_id"), f"{which} sent_id")
-        s, stop = (_below(len(sentences[n]) + 1, x, f"{which} pos") for x in mention["pos"])
-        if s >= stop:
-            raise UnreadableError(f"{which} pos {[s, stop]} is empty. Its end is exclusive")
-        return starts[first_word[n] + s], starts[first_word[n] + stop] - 1
-
-    entities, doubts = [], []
-    for k, mentions in enumerate(_list(record.fields.get("vertexset"), "vertexSet")):
-        spans = tuple(span(m, f"entity {k}'s") for m in _list(mentions, f"entity {k}'s mentions"))
-        if not spans:
-            raise UnreadableError(f"entity {k} has no mention")
-        given = [
-            (str(m.get("name") or text[a:b]), text[a:b])
-            for m, (a, b) in zip(mentions, spans, strict=True)
-        ]
-        doubts += [(k, name, there) for name, there in given if _letters(name) != _letters(there)]
-        names = dict.fromkeys(name for name, _ in given)
-        entities.append(Entity(spans, tuple(names), one_line(mentions[0].get("type"))))
-    labels = record.fields.get("labels")
-    facts = None if labels is None else _facts(_list(labels, "labels"), len(entities))
-    if doubts:
-        reason = "entity {} is named {!r}, but its pos, counting from 0, has {!r}; took that"
-        findings.repaired.append(Finding(reason.format(*doubts[0]), key, record.line))
-    return Article(key, text, tuple(entities), facts, place)
+    return index
 
 
 def _letters(name: str) -> str:
@@ -118,25 +135,103 @@ def _letters(name: str) -> str:
 def _facts(labels: Sequence[Any], entities: int) -> tuple[Triple, ...]:
     facts = set()
     for k, label in enumerate(labels):
-        if not isinstance(label, Mapping) or not one_line(label.get("r")):
-            raise UnreadableError(f"label {k} needs an h, a t and an r")
-        h, t = (_below(entities, label.get(end), f"label {k}'s {end}") for end in "ht")
-        facts.add((h, t, one_line(label["r"])))
+        if not isinstance(label, Mapping) or not as_string(label.get("r")):
+            raise UnreadableError(f"label {k} needs the fields h, t and r")
+        h, t = (_index(label.get(role), entities, f"label {k}'s {role}") for role in ("h", "t"))
+        facts.add((h, t, as_string(label["r"])))
     return tuple(sorted(facts))
 
 
-def read_predicted_facts(source: Path) -> dict[str, set[Triple]]:
-    """The official layout: a list of {title, h_idx, t_idx, r}."""
-    findings, found = records.findings_for(source), dict[str, set[Triple]]()
-    given = records.json_records(*records.file_lines(source), findings)
-    for number, record in enumerate(given, start=1):
-        try:
-            h, t = (_below(10**9, record.fields.get(end), end) for end in ("h_idx", "t_idx"))
-            title, relation = (one_line(record.fields.get(name)) for name in ("title", "r"))
-            if not (title and relation):
-                raise UnreadableError("needs a title and an r")
-        except UnreadableError as error:
-            raise InputError(f"prediction {number}: {error}.", source, record.line) from None
-        found.setdefault(title, set()).add((h, t, relation))
-    findings.refuse_unreadable("Mend or remove it.")
-    return found
+def format_predictions(
+    examples: Sequence[DocRelationExample], predictions: Sequence[Iterable[Triple]]
+) -> str:
+    """The official layout: a JSON list of {title, h_idx, t_idx, r}."""
+    rows = [
+        json.dumps({"title": example.id, "h_idx": h, "t_idx": t, "r": r}, ensure_ascii=False)
+        for example, facts in zip(examples, predictions, strict=True)
+        for h, t, r in facts
+    ]
+    return "[\n" + ",\n".join(rows) + "\n]\n"
+
+
+def read_predictions(path: Path, relations: Iterable[str] = ()) -> dict[str, set[Triple]]:
+    """Return the predicted facts by title, each relation spelled as it is in `relations`."""
+
+    def parse(fields: dict[str, Any]) -> tuple[str, int, int, str]:
+        h, t = (_index(fields.get(name), 10**9, name) for name in ("h_idx", "t_idx"))
+        title, relation = as_string(fields.get("title")), as_string(fields.get("r"))
+        if not (title and relation):
+            raise UnreadableError("the field title or r is missing")
+        return title, h, t, relation
+
+    rows, predicted = read_json_predictions(path, parse), dict[str, set[Triple]]()
+    changes = spelling_changes((relation for *_, relation in rows), set(relations))
+    for title, h, t, relation in rows:
+        predicted.setdefault(title, set()).add((h, t, changes.get(relation, relation)))
+    return predicted
+
+
+def score_predictions(
+    examples: Sequence[DocRelationExample],
+    predictions: Sequence[Iterable[Triple]],
+    is_training_fact: Callable[[NamedFact], bool] | None = None,
+) -> Scores:
+    """`predictions` has the facts of each example in order. Any further entries count as wrong.
+
+    With `is_training_fact`, the scores include IgnF1.
+    """
+    gold = {(n, fact) for n, example in enumerate(examples) for fact in example.label or ()}
+    predicted = {(n, fact) for n, facts in enumerate(predictions) for fact in facts}
+    if is_training_fact is None:
+        return docred.score(gold, predicted)
+
+    def in_training(numbered_fact: tuple[int, Triple]) -> bool:
+        n, fact = numbered_fact
+        return any(map(is_training_fact, examples[n].named(fact)))
+
+    return docred.score(gold, predicted, in_training)
+
+
+def score_files(gold_file: Path, prediction_file: Path, train_file: Path | None = None) -> Scores:
+    examples = with_one_spelling(DocRelationReader(gold_file).checked())
+    relations = {relation for example in examples for relation in labels_of(example)}
+    by_title = read_predictions(prediction_file, relations)
+    predictions = [by_title.pop(example.id, set()) for example in examples]
+    _warn_of_odd_facts(examples, predictions, relations, prediction_file)
+    if by_title:
+        problem = f"the file has {counted(len(by_title), 'title')} that the gold file lacks"
+        warn(f"{problem}, such as {next(iter(by_title))!r}, scored as wrong.", prediction_file)
+        predictions += by_title.values()
+    if train_file is None:
+        say("To get ign_f1 too, name the training documents with --train-file.")
+        return score_predictions(examples, predictions)
+    train = with_one_spelling(DocRelationReader(train_file).checked(), relations)
+    seen = {named for example in train for fact in example.label for named in example.named(fact)}
+    return score_predictions(examples, predictions, lambda named: named in seen)
+
+
+def _warn_of_odd_facts(
+    examples: list[DocRelationExample], predictions: list[set[Triple]], known: set[str], path: Path
+) -> None:
+    """None of these is an error, but each may show a cut file or entities that count from 1."""
+    pairs = list(zip(examples, predictions, strict=True))
+    if empty := [example.id for example, own in pairs if not own]:
+        count = counted(len(empty), "document")
+        warn(f"the file has no fact for {count}, such as {empty[0]!r}.", path)
+    facts = [(example, *fact) for example, own in pairs for fact in sorted(own)]
+    if outside := [example.id for example, h, t, _ in facts if max(h, t) >= len(example.entities)]:
+        problem = f"a fact names an entity that {outside[0]!r} lacks ({len(outside):,} in all)."
+        warn(f"{problem} Count from 0.", path)
+    if unknown := [relation for *_, relation in facts if relation not in known]:
+        problem = f"the gold file never uses the relation {unknown[0]!r}"
+        warn(f"{problem} ({len(unknown):,} in all).", path)
+
+
+TASK = TaskSpec(
+    settings=DocRelationSettings,
+    heads={"bilinear": "spanbert_lite.tasks.doc_relation.task:DocRelationTask"},
+    reader=DocRelationReader,
+    has_fields=lambda names, _: "vertexset" in names,
+    scorers={"docred": score_files},
+    threshold=Threshold("a probability", low=0, high=1),
+)

@@ -1,8 +1,7 @@
 """Document-level relations as a task: a text and its entities in, facts out."""
 
 import hashlib
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,13 @@ import numpy as np
 from spanbert_lite.metrics import docred
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import facts_by_type
-from spanbert_lite.tasks.doc_relation.data import Article, checked_articles
+from spanbert_lite.tasks.doc_relation.data import (
+    DocRelationExample,
+    NamedFact,
+    Triple,
+    format_predictions,
+    score_predictions,
+)
 from spanbert_lite.tasks.doc_relation.extractor import Fact, FactExtractor
 from spanbert_lite.tasks.doc_relation.model import PAIRS_AT_ONCE, DocRelationModel
 from spanbert_lite.tasks.task import Baseline, Feature, Task
@@ -22,7 +27,7 @@ from spanbert_lite.text.tokenizer import pad_rows
 Scored = tuple[np.ndarray, np.ndarray]  # candidate facts (K, 3) as head, tail, label; scores (K,)
 
 
-def _digest(named: tuple[str, str, str]) -> str:
+def _digest(named: NamedFact) -> str:
     """Runs of 0.1.0 hold their training facts in this form."""
     return hashlib.sha256(ascii(named).encode()).hexdigest()[:12]
 
@@ -34,11 +39,7 @@ class DocRelationTask(Task):
     model: DocRelationModel
     training_facts: frozenset[str] | None = None  # for IgnF1. They are private, so never saved
 
-    @staticmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Article]:
-        return checked_articles(source, labelled)
-
-    def learn(self, train: Sequence[Article], dev: Sequence[Article]) -> None:
+    def learn(self, train: Sequence[DocRelationExample], dev: Sequence[DocRelationExample]) -> None:
         for articles in (train, dev):
             if not any(article.label for article in articles):
                 raise InputError(
@@ -50,7 +51,7 @@ class DocRelationTask(Task):
         self.learned["threshold"] = 0.5
         say(f"Facts: {len(facts):,} in training, of {counted(len(self.labels), 'relation')}.")
 
-    def note_training(self, train: Sequence[Article]) -> None:
+    def note_training(self, train: Sequence[DocRelationExample]) -> None:
         self.learned.pop("training_facts", None)
         self.training_facts = frozenset(
             _digest(named) for a in train for fact in a.label or () for named in a.named(fact)
@@ -61,7 +62,7 @@ class DocRelationTask(Task):
         self.model = DocRelationModel(folder, 1 + len(self.labels), keep_head)
         return self.model.had_head
 
-    def features(self, example: Article) -> list[Feature]:
+    def features(self, example: DocRelationExample) -> list[Feature]:
         """Windows overlap by a quarter, and a mention is read where it has the most context."""
         ids, offsets = self.encoder.with_offsets(example.text)
         size = self.options["max_seq_length"] - self.frame.size(1)
@@ -98,7 +99,7 @@ class DocRelationTask(Task):
         chosen = np.concatenate([pairs[related], others])[:PAIRS_AT_ONCE]
         return self._sized(feature.inputs | {"pairs": chosen}, labelled=True)
 
-    def report(self, examples: Sequence[Article]) -> None:
+    def report(self, examples: Sequence[DocRelationExample]) -> None:
         lost = [
             f"entity {k} of {article.place}"
             for article in examples
@@ -117,14 +118,16 @@ class DocRelationTask(Task):
                 f"not know ({counted(len(unknown), 'fact')} in all, counted as missed)."
             )
 
-    def decode(self, example: Article, features: list[Feature], outputs: list[Any]) -> Scored:
+    def decode(
+        self, example: DocRelationExample, features: list[Feature], outputs: list[Any]
+    ) -> Scored:
         """Keeps the best 200 facts, or two for each pair if that is more."""
         pairs, [[scores]] = features[0].inputs["pairs"], outputs
         best = np.argsort(-scores, axis=None, stable=True)[: max(200, 2 * len(pairs))]
         pair, label = np.unravel_index(best, scores.shape)
         return np.column_stack([pairs[pair], label]), scores[pair, label]
 
-    def facts(self, article: Article, found: Scored, threshold: float) -> list[Fact]:
+    def facts(self, article: DocRelationExample, found: Scored, threshold: float) -> list[Fact]:
         names, (triples, scores) = [entity.names[0] for entity in article.entities], found
         kept = scores.astype(float) > threshold
         return [
@@ -132,7 +135,9 @@ class DocRelationTask(Task):
             for (h, t, k), score in zip(triples[kept].tolist(), scores[kept].tolist(), strict=True)
         ]
 
-    def calibrate(self, examples: Sequence[Article], predictions: Sequence[Scored]) -> None:
+    def calibrate(
+        self, examples: Sequence[DocRelationExample], predictions: Sequence[Scored]
+    ) -> None:
         golds = [set(article.label or ()) for article in examples]
         is_correct = [
             (h, t, self.labels[k]) in gold
@@ -143,36 +148,34 @@ class DocRelationTask(Task):
             scores, gold = np.concatenate([s for _, s in predictions]), sum(map(len, golds))
             self.learned["threshold"] = docred.best_threshold(scores, np.array(is_correct), gold)
 
-    def _predicted(
-        self, examples: Sequence[Article], predictions: Sequence[Scored]
-    ) -> list[tuple[int, tuple[int, int, str]]]:
+    def _triples(
+        self, examples: Sequence[DocRelationExample], predictions: Sequence[Scored]
+    ) -> list[list[Triple]]:
+        threshold = self.learned["threshold"]
         return [
-            (n, (fact.head_index, fact.tail_index, fact.relation))
-            for n, (article, found) in enumerate(zip(examples, predictions, strict=True))
-            for fact in self.facts(article, found, self.learned["threshold"])
+            [
+                (f.head_index, f.tail_index, f.relation)
+                for f in self.facts(example, found, threshold)
+            ]
+            for example, found in zip(examples, predictions, strict=True)
         ]
 
-    def official(self, examples: Sequence[Article], predictions: Sequence[Scored]) -> str:
-        rows = [
-            json.dumps(
-                {"title": examples[n].id, "h_idx": h, "t_idx": t, "r": r}, ensure_ascii=False
-            )
-            for n, (h, t, r) in self._predicted(examples, predictions)
-        ]
-        return "[\n" + ",\n".join(rows) + "\n]\n"
+    def official(
+        self, examples: Sequence[DocRelationExample], predictions: Sequence[Scored]
+    ) -> str:
+        return format_predictions(examples, self._triples(examples, predictions))
 
-    def score(self, examples: Sequence[Article], predictions: Sequence[Scored]) -> dict[str, float]:
-        gold = {(n, fact) for n, article in enumerate(examples) for fact in article.label or ()}
+    def score(
+        self, examples: Sequence[DocRelationExample], predictions: Sequence[Scored]
+    ) -> dict[str, float]:
         seen = self.training_facts or set(self.learned.get("training_facts", "").split())
-
-        def in_training(fact: tuple[int, Any]) -> bool:
-            return not seen.isdisjoint(map(_digest, examples[fact[0]].named(fact[1])))
-
-        predicted = set(self._predicted(examples, predictions))
-        figures = docred.score(gold, predicted, in_training if seen else None)
+        is_seen = (lambda named: _digest(named) in seen) if seen else None
+        figures = score_predictions(examples, self._triples(examples, predictions), is_seen)
         return figures | {"total": len(examples), "threshold": self.learned["threshold"]}
 
-    def baseline(self, train: Sequence[Article], examples: Sequence[Article]) -> Baseline | None:
+    def baseline(
+        self, train: Sequence[DocRelationExample], examples: Sequence[DocRelationExample]
+    ) -> Baseline | None:
         if not any(article.label for article in train):
             return None
         guesses = []

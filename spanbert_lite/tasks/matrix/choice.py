@@ -3,7 +3,7 @@
 from typing import Any
 
 from spanbert_lite.pmr.model import context_pieces, reading
-from spanbert_lite.tasks.choice.data import Choice
+from spanbert_lite.tasks.choice.data import ChoiceExample
 from spanbert_lite.tasks.choice.task import ChoiceTask, Option
 from spanbert_lite.tasks.cls import ranked
 from spanbert_lite.tasks.matrix.task import MatrixTask, judged
@@ -11,7 +11,7 @@ from spanbert_lite.tasks.task import Feature
 
 
 class MatrixChoiceTask(MatrixTask, ChoiceTask):
-    def features(self, example: Choice) -> list[Feature]:
+    def features(self, example: ChoiceExample) -> list[Feature]:
         queries, room = self.queries(example)
         ids, offsets = context_pieces(self.encoder, example.context)
         rights = [
@@ -26,7 +26,7 @@ class MatrixChoiceTask(MatrixTask, ChoiceTask):
             for query, right in zip(queries, rights, strict=True)
         ]
 
-    def decode(self, example: Choice, features: list[Feature], outputs: list[Any]) -> Option:
+    def decode(self, example: ChoiceExample, features: list[Feature], outputs: list[Any]) -> Option:
         logits, best = judged(outputs, len(example.options))
         band = outputs[best][0][features[best].inputs["context"][0] :]
         why = self.rationale(band, [features[best].notes])

@@ -9,7 +9,7 @@ import numpy as np
 from spanbert_lite.display.html import paragraph
 from spanbert_lite.pmr.model import context_pieces, reading
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.classify.data import Text
+from spanbert_lite.tasks.classify.data import TextExample
 from spanbert_lite.tasks.classify.task import ClassifyTask
 from spanbert_lite.tasks.cls import Label, ranked
 from spanbert_lite.tasks.matrix.task import DescribedTask, Rationale, judged
@@ -26,7 +26,7 @@ class ExplainedLabel(Label):
 
 
 class MatrixClassifyTask(DescribedTask, ClassifyTask):
-    def learn(self, train: Sequence[Text], dev: Sequence[Text]) -> None:
+    def learn(self, train: Sequence[TextExample], dev: Sequence[TextExample]) -> None:
         super().learn(train, dev)
         if len(self.labels) == 1:
             raise InputError("The matrix head needs classes. Add --target class, or --head cls.")
@@ -37,11 +37,11 @@ class MatrixClassifyTask(DescribedTask, ClassifyTask):
         if len(self.labels) < 2:
             raise InputError("A classifier needs two or more labels to choose between.")
 
-    def report(self, examples: Sequence[Text]) -> None:
+    def report(self, examples: Sequence[TextExample]) -> None:
         self.report_long_queries()
         super().report(examples)
 
-    def features(self, example: Text) -> list[Feature]:
+    def features(self, example: TextExample) -> list[Feature]:
         queries = self.queries()
         room = self._room - max(map(len, queries))  # so that every label sees the same text
         a, offsets = context_pieces(self.encoder, example.text)
@@ -65,10 +65,12 @@ class MatrixClassifyTask(DescribedTask, ClassifyTask):
                 features.append(self.feature(row, notes=(cut, parts)))
         return features
 
-    def is_cut(self, example: Text) -> bool:
+    def is_cut(self, example: TextExample) -> bool:
         return self.features(example)[0].notes[0]
 
-    def decode(self, example: Text, features: list[Feature], outputs: list[Any]) -> ExplainedLabel:
+    def decode(
+        self, example: TextExample, features: list[Feature], outputs: list[Any]
+    ) -> ExplainedLabel:
         logits, best = judged(outputs, len(self.labels))
         if self._is_unreadable(example):
             logits = np.zeros_like(logits)

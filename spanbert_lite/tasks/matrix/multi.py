@@ -13,8 +13,7 @@ import numpy as np
 from spanbert_lite.formats.records import is_file
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.matrix.task import MatrixTask
-from spanbert_lite.tasks.recognise import task_of
-from spanbert_lite.tasks.registry import MATRIX_TASKS, default_options, task_class
+from spanbert_lite.tasks.registry import default_options, matrix_tasks, task_class, task_of
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Baseline, Feature, Task
 
@@ -51,15 +50,15 @@ class MultiTask(MatrixTask):
     def content_of(cls, example: Item) -> tuple[Any, ...]:
         return example.task, *task_class(example.task).content_of(example.example)
 
-    @staticmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Item]:
+    @classmethod
+    def read(cls, source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Item]:
         if not (options["tasks"] or all(map(is_file, source))):
             raise InputError("Say what each list of examples is for, with tasks=[…].")
         names = options["tasks"] or list(map(task_of, source))
-        if len(set(names)) < len(names) or not set(names) <= set(MATRIX_TASKS):
+        if len(set(names)) < len(names) or not set(names) <= set(matrix_tasks()):
             raise InputError(
                 f"The files are for {', '.join(names)}. Give one for each of some of "
-                f"{', '.join(MATRIX_TASKS)}, and name them with --tasks if that reading is wrong."
+                f"{', '.join(matrix_tasks())}, and name them with --tasks if that reading is wrong."
             )
         return [
             Item(name, example)
@@ -78,11 +77,12 @@ class MultiTask(MatrixTask):
         for name in names:
             self._part(name).learn(_own(name, train), _own(name, dev))
             self.learned[name] = self._part(name).learned
-        for name in self.earlier.keys() & MATRIX_TASKS:  # tasks that only the earlier run learned
+        for name in self.earlier.keys() & matrix_tasks():  # tasks that only the earlier run learned
             self.learned.setdefault(name, self.earlier[name])
 
     def unpractised(self, train: Sequence[Item], dev: Sequence[Item]) -> list[str]:
-        found = [f"the task {t}" for t in MATRIX_TASKS if t in self.earlier and t not in self.parts]
+        left_out = [t for t in matrix_tasks() if t in self.earlier and t not in self.parts]
+        found = [f"the task {name}" for name in left_out]
         for name, part in self.parts.items():
             found += part.unpractised(_own(name, train), _own(name, dev))
         return found

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from spanbert_lite.metrics.docred import best_threshold
 from spanbert_lite.pmr.model import reading
 from spanbert_lite.tasks.matrix.task import DescribedTask
-from spanbert_lite.tasks.ner.data import Sentence
+from spanbert_lite.tasks.ner.data import NerExample
 from spanbert_lite.tasks.ner.task import WINDOW, Found, NerTask, without_overlaps
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Feature
@@ -27,18 +27,18 @@ class MatrixNerTask(DescribedTask, NerTask):
         """On the logits. The paper's is 0, but a short run ranks cells well before it is sure."""
         return self.learned.get("threshold", 0.0)
 
-    def learn(self, train: Sequence[Sentence], dev: Sequence[Sentence]) -> None:
+    def learn(self, train: Sequence[NerExample], dev: Sequence[NerExample]) -> None:
         super().learn(train, dev)
         self.learn_descriptions({k: v for example in train for k, v in example.descriptions})
 
-    def report(self, examples: Sequence[Sentence]) -> None:
+    def report(self, examples: Sequence[NerExample]) -> None:
         in_file = {k: v for example in examples for k, v in example.descriptions}
         if in_file and "descriptions" not in self.learned:
             self.describe(in_file)
         self.report_long_queries()
         super().report(examples)
 
-    def needed_lengths(self, examples: Sequence[Sentence], limit: int) -> dict[str, int]:
+    def needed_lengths(self, examples: Sequence[NerExample], limit: int) -> dict[str, int]:
         """Windows overlap by the longest entity, which takes at most half of one."""
         entity = ANSWER_LENGTH
         for example in examples:
@@ -50,7 +50,7 @@ class MatrixNerTask(DescribedTask, NerTask):
         window = max(WINDOW, 2 * query, query + 2 * entity + self.frame.size(2))
         return {"max_seq_length": window, "max_answer_length": entity}
 
-    def features(self, example: Sentence) -> list[Feature]:
+    def features(self, example: NerExample) -> list[Feature]:
         ids, words = self.word_pieces(example)
         gold = sorted(self.gold_pieces(example, words))
         features = []
@@ -66,7 +66,9 @@ class MatrixNerTask(DescribedTask, NerTask):
                 features.append(self.feature(row, (kind, first, words)))
         return features
 
-    def decode(self, example: Sentence, features: list[Feature], outputs: list[Any]) -> list[Found]:
+    def decode(
+        self, example: NerExample, features: list[Feature], outputs: list[Any]
+    ) -> list[Found]:
         words = features[0].notes[2]
         starts = {s: example.words[k][0] for k, (s, _) in reversed(words.items())}
         ends = {e: example.words[k][1] for k, (_, e) in words.items()}
@@ -93,7 +95,7 @@ class MatrixNerTask(DescribedTask, NerTask):
         least = expit(self.threshold)
         return [span for span in candidates if span.score > least]
 
-    def calibrate(self, examples: Sequence[Sentence], predictions: Sequence[list[Found]]) -> None:
+    def calibrate(self, examples: Sequence[NerExample], predictions: Sequence[list[Found]]) -> None:
         gold = [set(example.label or ()) for example in examples]
         pairs = zip(gold, predictions, strict=True)
         is_right = np.array([span[:3] in right for right, own in pairs for span in own])
@@ -103,5 +105,5 @@ class MatrixNerTask(DescribedTask, NerTask):
             best = logit(best_threshold(scores, is_right, sum(map(len, gold))))
             self.learned["threshold"] = float(np.clip(best, LOWEST, -LOWEST))
 
-    def score(self, examples: Sequence[Sentence], predictions: Sequence[Any]) -> dict[str, float]:
+    def score(self, examples: Sequence[NerExample], predictions: Sequence[Any]) -> dict[str, float]:
         return super().score(examples, predictions) | {"threshold": self.threshold}

@@ -1,316 +1,335 @@
-"""CoNLL's columns and MRC-NER's records, as records of tokens and tags.
+"""Named entity recognition: its files, its predictions, its score and its baseline.
 
-Sentences with named entities: columns of tags, MRC-NER, and JSONL. See docs/formats.md.
+The layouts are columns of tags, MRC-NER, and JSONL of words or of text. docs/formats.md describes
+them.
 """
 
-import csv
 import json
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import accumulate, chain, groupby, pairwise, takewhile
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any
 
-from spanbert_lite.formats import records
-from spanbert_lite.formats.bio import TAG, Mention, spans_of_tags, tag_columns
-from spanbert_lite.formats.files import Line, is_spreadsheet, unguarded
-from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
-from spanbert_lite.formats.records import LabelledFile, Record, one_line, whole_number
-from spanbert_lite.report import InputError, counted, say
+from spanbert_lite.formats.files import Line, read_lines
+from spanbert_lite.formats.findings import UnreadableError
+from spanbert_lite.formats.labels import labels_of, with_one_spelling
+from spanbert_lite.formats.records import (
+    DatasetReader,
+    Record,
+    as_string,
+    first_field,
+    is_json,
+    is_list_of,
+    whole_number,
+)
+from spanbert_lite.metrics import entities as entity_metric
+from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.tasks.ner.columns import (
+    TAG,
+    TypedSpan,
+    column_records,
+    looks_tagged,
+    opens_with_a_tagged_bracket,
+    spans_of_tags,
+    split_cells,
+    tag_columns,
+)
+from spanbert_lite.tasks.ner.settings import NerSettings
+from spanbert_lite.tasks.spec import PlainText, Precedence, Scores, TaskSpec, Threshold
 from spanbert_lite.text.spans import covering_pieces, other_countings
 from spanbert_lite.text.words import units_of
 
-_CHUNK = re.compile(r"O|.-(NP|VP|PP|ADVP|ADJP|SBAR|PRT|CONJP|INTJ|LST|UCP|[NVP]C)")
-
-
-def _cells(line: str) -> list[str]:
-    """Only tabs or plain spaces divide them, as a word may hold a no-break space."""
-    cells = line.split("\t") if "\t" in line else line.split(" ")
-    return [cell.strip(" ") for cell in cells if cell.strip(" ")]
-
-
-def _first_tag(cells: list[str]) -> int:
-    return len(cells) - len(list(takewhile(TAG.fullmatch, cells[:0:-1])))
-
-
-def _from_spreadsheet(lines: Sequence[Line]) -> Sequence[Line]:
-    """With tabs in place of commas or semicolons, and without a header."""
-    for delimiter in ",;":
-        rows = [_split(text[:1000], delimiter) for _, text in lines[:300] if text.strip(" ,;")]
-        tagged = (len(row) > 1 and TAG.fullmatch(row[-1]) and " " not in row[0] for row in rows)
-        if 2 * sum(map(bool, tagged)) > len(rows):
-            lines = [(number, "\t".join(_split(text, delimiter))) for number, text in lines]
-    top = next((k for k, (_, text) in enumerate(lines) if _cells(text)), 0)
-    header = _cells(lines[top][1]) if lines else []
-    if len(header) == _first_tag(header) > 1 and re.fullmatch("(?i)(word|token)s?", header[0]):
-        return lines[top + 1 :]
-    return lines
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:  # a cell far too long to be a word
-        return [line]
-    return [cell.strip(" ") for cell in cells if cell.strip(" ")]
-
-
-def looks_tagged(lines: Sequence[Line]) -> bool:
-    rows = [cells for _, text in _from_spreadsheet(lines[:300]) if (cells := _cells(text))]
-    return 2 * sum(_first_tag(cells) < len(cells) for cells in rows) > len(rows)
-
-
-def _are_ids(cells: list[str]) -> bool:
-    """A word hardly ever follows itself, but a sentence's id does on all of its rows."""
-    return len(cells) > 2 and 2 * sum(a == b for a, b in pairwise(cells)) >= len(cells) - 1
-
-
-def column_records(lines: Sequence[Line], findings: Findings) -> list[Record]:
-    """A word and its tags on each line, and a blank line after each sentence."""
-    rows = [(number, _cells(text), text) for number, text in _from_spreadsheet(lines)]
-    rows = [(n, [] if cells[:1] == ["-DOCSTART-"] else cells, text) for n, cells, text in rows]
-    rows = [
-        (n, cells, text)
-        for n, cells, text in rows  # "# id = 7" is a comment, and "# O" a word
-        if not (text.startswith("# ") and len(cells) > 1 and _first_tag(cells) == len(cells))
-    ]
-    filled = [cells for _, cells, _ in rows if cells]
-    first = Counter(map(_first_tag, filled)).most_common(1)[0][0] if filled else 1
-    if first > 1 and sum(cells[0].isdigit() for cells in filled) > 0.9 * len(filled):
-        problem = "has numbers in its first column, where the words should be. Remove that column,"
-        raise InputError(f"{problem} and leave a blank row after each sentence.", findings.source)
-    if first > 1 and _are_ids([cells[0] for cells in filled]):
-        problem = "has sentence ids in its first column, where the words should be. Remove that"
-        raise InputError(
-            f"{problem} column, and leave a blank row after each sentence.", findings.source
-        )
-    labelled = any(len(cells) > 1 for cells in filled)
-    parts = [] if labelled else [re.split("[,;]", cells[0]) for cells in filled]
-    if 2 * sum(len(own) > 1 and any(map(TAG.fullmatch, own)) for own in parts) > len(filled):
-        problem = "has tags, but not in its last column. Put the word first and its tag last."
-        raise InputError(problem, findings.source)
-    chunks = {cells[first] for cells in filled if len(cells) > first + 1}
-    if chunks - {"O"} and all(map(_CHUNK.fullmatch, chunks)):  # CoNLL-2003's third column
-        first += 1
-    found, in_spreadsheet = [], is_spreadsheet(Path(findings.source))
-    for has_words, group in groupby(rows, key=lambda row: bool(row[1])):
-        if not has_words:
-            continue
-        numbers, table, texts = zip(*group, strict=True)
-        fields: dict[str, Any] = {
-            "tokens": [unguarded(c[0]) if in_spreadsheet else c[0] for c in table]
-        }
-        if labelled:
-            width = max(first + 1, Counter(map(len, table)).most_common(1)[0][0])
-            bad = [k for k, c in enumerate(table) if len(c) != width or _first_tag(c) > first]
-            if bad:
-                reason = f"has {texts[bad[0]]!r:.50}, not a word and tags such as O or B-PER"
-                findings.unreadable.append(Finding(reason, line=numbers[bad[0]]))
-                continue
-            fields["tags"] = [[cells[k] for cells in table] for k in range(first, width)]
-        found.append(Record(numbers[0], fields, "\n".join([*texts, ""])))
-    return found
-
-
-def mrc_records(found: Sequence[Record], findings: Findings) -> list[Record]:
-    """A sentence has one record for each type, in a row. Its ends are inclusive."""
-    groups: list[list[Record]] = []
-    for record in found:
-        context, kind = (record.fields.get(name) for name in ("context", "entity_label"))
-        last = [earlier.fields for earlier in groups[-1]] if groups else []
-        if not last or any(
-            f.get("context") != context or f.get("entity_label") == kind for f in last
-        ):
-            groups.append([])
-        groups[-1].append(record)
-    sentences = []
-    for group in groups:
-        line, fields = group[0].line, group[0].fields
-        key = str(fields.get("qas_id", "")).partition(".")[0]
-        try:
-            if not isinstance(fields.get("context"), str):
-                raise UnreadableError("has no context")
-            tokens = _cells(fields["context"].replace("\t", " "))
-            spans = [span for record in group for span in _mrc_spans(record.fields, len(tokens))]
-            queries = {one_line(r.fields["entity_label"]): r.fields.get("query") for r in group}
-            descriptions = {kind: one_line(query) for kind, query in queries.items()}
-        except UnreadableError as error:
-            findings.unreadable.append(Finding(str(error), key or None, line))
-            continue
-        tagged = {"tokens": tokens, "tags": tag_columns(set(spans), len(tokens))}
-        sentences.append(Record(line, {"id": key, **tagged, "descriptions": descriptions}))
-    return sentences
-
-
-def _mrc_spans(fields: dict[str, Any], words: int) -> list[Mention]:
-    kind, starts, ends = map(fields.get, ("entity_label", "start_position", "end_position"))
-    if not one_line(kind):
-        raise UnreadableError("has no entity_label")
-    if not (isinstance(starts, list) and isinstance(ends, list) and len(starts) == len(ends)):
-        raise UnreadableError("needs lists start_position and end_position, of one length")
-    spans = []
-    for pair in zip(starts, ends, strict=True):
-        s, e = map(whole_number, pair)
-        if s is None or e is None or not 0 <= s <= e < words:
-            raise UnreadableError(f"has the span {pair} in a sentence of {words} words")
-        spans.append((s, e + 1, one_line(kind)))
-    return spans
-
-
-Span = tuple[int, int]
-
 
 @dataclass(frozen=True)
-class Sentence:
+class NerExample:
+    """A sentence. Its words and its entities are [start, end) in the characters of `text`."""
+
     id: str
     text: str
-    words: tuple[Span, ...]  # [start, end) in characters
-    label: tuple[Mention, ...] | None = None  # its entities, in characters too
-    is_split: bool = False  # it came as words, not as text
-    descriptions: tuple[tuple[str, str], ...] = ()  # of types, if its file has them
-    place: str = field(default="", repr=False, compare=False)
+    words: tuple[tuple[int, int], ...]
+    label: tuple[TypedSpan, ...] | None = None  # its entities
+    is_split: bool = False  # its file gave a list of words, not a text
+    descriptions: tuple[tuple[str, str], ...] = ()  # each type's query, if its file has them
+    place: str = field(default="", repr=False, compare=False)  # its file and line, for messages
 
-    def in_words(self, entities: Sequence[Mention]) -> list[Mention]:
-        """Each entity as the [start, end) of the words that it touches."""
+    def in_words(self, entities: Sequence[TypedSpan]) -> list[TypedSpan]:
+        """Turn spans of characters into the [start, end) of the words that they touch."""
         touched = ((covering_pieces(self.words, start, end), kind) for start, end, kind in entities)
         return [(words[0], words[1] + 1, kind) for words, kind in touched if words]
 
-    def in_characters(self, spans: Sequence[Mention]) -> list[Mention]:
-        return [(self.words[s][0], self.words[e - 1][1], kind) for s, e, kind in spans]
+    def in_characters(self, spans: Sequence[TypedSpan]) -> list[TypedSpan]:
+        return [(self.words[start][0], self.words[end - 1][1], kind) for start, end, kind in spans]
 
 
-def is_nested(entities: Sequence[Mention]) -> bool:
+def is_nested(entities: Sequence[TypedSpan]) -> bool:
     return any(b[0] < a[1] for a, b in pairwise(sorted(entities)))
 
 
-def read_sentences(source: Any) -> LabelledFile:
-    found, findings = records.source_records(source, _in_file)
-    if any("entity_label" in record.fields for record in found):
-        findings.format, found = "mrc-ner", mrc_records(found, findings)
-    accepted = [r for r in found if r.fields.get("answer") not in ("reject", "ignore")]
-    if len(accepted) < len(found):  # Prodigy's mark
-        say(f"Left out {counted(len(found) - len(accepted), 'record')} marked reject or ignore.")
-    return records.collect(accepted, partial(_sentence, findings), findings)
+def _has_fields(names: set[str], lines: Sequence[Line]) -> bool:
+    pairs = [{"tokens", "tags"}, {"words", "tags"}, {"text", "entities"}]
+    return bool(names & {"entity_label", "ner_tags"}) or any(pair <= names for pair in pairs)
 
 
-def checked_sentences(source: Any, labelled: bool = True) -> list[Sentence]:
-    if records.already_read(source, Sentence):
-        return source
-    cure = "Give a tag after each word, or in JSONL a list of entities, which may be empty."
-    return records.with_labels(read_sentences(source), labelled, cure)
+class NerReader(DatasetReader[NerExample]):
+    example_type = NerExample
+    label_hint = "Give a tag after each word, or in JSONL a list of entities, which may be empty."
+
+    def find_records(self) -> Sequence[Record]:
+        records = super().find_records()
+        if any("entity_label" in record.fields for record in records):
+            records = list(self._from_mrc(records))
+        # The annotation tool Prodigy keeps the records that its user turned down, with this mark.
+        accepted = [r for r in records if r.fields.get("answer") not in ("reject", "ignore")]
+        if left_out := len(records) - len(accepted):
+            say(f"Left out {counted(left_out, 'record')} marked reject or ignore.")
+        return accepted
+
+    def records_in_file(self, path: Path, lines: Sequence[Line]) -> Iterable[Record]:
+        if is_json(lines) and not opens_with_a_tagged_bracket(lines):
+            return super().records_in_file(path, lines)
+        self.findings.format = "columns"
+        return column_records(path, lines, self.findings)
+
+    def _from_mrc(self, records: Sequence[Record]) -> Iterator[Record]:
+        """MRC-NER repeats a sentence once for each type. Join those records into one."""
+        self.findings.format = "mrc-ner"
+        groups: list[list[Record]] = []
+        for record in records:
+            context, kind = record.fields.get("context"), record.fields.get("entity_label")
+            if not groups or any(
+                other.fields.get("context") != context or other.fields.get("entity_label") == kind
+                for other in groups[-1]
+            ):
+                groups.append([])
+            groups[-1].append(record)
+        for group in groups:
+            line, first = group[0].line, group[0].fields
+            key = str(first.get("qas_id", "")).partition(".")[0]
+            with self.findings.catching(line, key or None):
+                if not isinstance(first.get("context"), str):
+                    raise UnreadableError("the record has no context")
+                tokens = split_cells(first["context"].replace("\t", " "))
+                spans = {span for r in group for span in _mrc_spans(r.fields, len(tokens))}
+                queries = {
+                    as_string(r.fields["entity_label"]): as_string(r.fields.get("query"))
+                    for r in group
+                }
+                fields = {"id": key, "tokens": tokens, "tags": tag_columns(spans, len(tokens))}
+                yield Record(line, {**fields, "descriptions": queries})
+
+    def parse(self, record: Record) -> NerExample:
+        tokens = first_field(record.fields, ("tokens", "words"))
+        return self._from_text(record) if tokens is None else self._from_tokens(record, tokens)
+
+    def _from_text(self, record: Record) -> NerExample:
+        text, given = record.fields.get("text"), first_field(record.fields, ("entities", "spans"))
+        if not (isinstance(text, str) and text.strip()):
+            raise UnreadableError("the record has neither a text nor a list of tokens")
+        if not isinstance(given, list | None):
+            raise UnreadableError("the entities are not a list")
+        words, entities = units_of(text), None
+        if given is not None:
+            entities, counting = _entities_in_text(text, words, given)
+            if counting:
+                self.note_repair(record, f"its offsets count {counting}")
+        return NerExample(record.id, text, words, entities, place=self.place(record))
+
+    def _from_tokens(self, record: Record, tokens: Any) -> NerExample:
+        if not (is_list_of(tokens, str) and tokens and all(tokens)):
+            raise UnreadableError("the tokens are not a list of words")
+        starts = accumulate((len(token) + 1 for token in tokens), initial=0)
+        words = tuple((start, next_start - 1) for start, next_start in pairwise(starts))
+        tags, entities = first_field(record.fields, ("tags", "ner_tags")), None
+        if tags is not None:
+            spans = _spans_of_columns(tags, len(tokens))
+            if len(set(spans)) < len(spans):
+                reason = (
+                    "an entity is in two columns and counts once; remove any column of gold tags"
+                )
+                self.note_repair(record, reason)
+            entities = tuple(sorted({(words[s][0], words[e - 1][1], kind) for s, e, kind in spans}))
+        queries = record.fields.get("descriptions")
+        descriptions = tuple(queries.items()) if isinstance(queries, dict) else ()
+        text, place = " ".join(tokens), self.place(record)
+        return NerExample(record.id, text, words, entities, True, descriptions, place)
+
+    def summary(self) -> dict[str, Any]:
+        types = Counter(kind for example in self.examples for kind in labels_of(example))
+        nested = sum(is_nested(example.label or ()) for example in self.examples)
+        return {"entities": dict(types.most_common(50)), "with_nesting": nested}
 
 
-def _in_file(path: Path, lines: Sequence[Line], findings: Findings) -> Iterable[Record]:
-    if records.is_json(lines):
-        findings.format = "jsonl"
-        return records.json_records(path, lines, findings)
-    findings.format = "columns"
-    return column_records(lines, findings)
+def _mrc_spans(fields: dict[str, Any], words: int) -> Iterator[TypedSpan]:
+    """MRC-NER's spans count words, with inclusive ends. Yield each as [start, end)."""
+    kind = as_string(fields.get("entity_label"))
+    starts, ends = fields.get("start_position"), fields.get("end_position")
+    if not kind:
+        raise UnreadableError("the record has no entity_label")
+    if not (isinstance(starts, list) and isinstance(ends, list) and len(starts) == len(ends)):
+        raise UnreadableError("start_position and end_position must be lists of the same length")
+    for pair in zip(starts, ends, strict=True):
+        first, last = map(whole_number, pair)
+        if first is None or last is None or not 0 <= first <= last < words:
+            raise UnreadableError(f"{pair} is not a span of the sentence's {words} words")
+        yield first, last + 1, kind
 
 
-def _sentence(findings: Findings, record: Record, key: str, place: str) -> Sentence:
-    fields = record.fields
-    tokens = fields.get("tokens", fields.get("words"))
-    if tokens is None:
-        if not (isinstance(text := fields.get("text"), str) and text.strip()):
-            raise UnreadableError("has neither a text nor a list of tokens")
-        listed = fields.get("entities", fields.get("spans"))
-        if not isinstance(listed, list | None):
-            raise UnreadableError("has entities that are not a list")
-        units = units_of(text)
-        if listed is None:
-            return Sentence(key, text, units, place=place)
-        entities, counting = _located(text, units, listed)
-        if counting:
-            findings.repaired.append(Finding(f"its offsets count {counting}", key, record.line))
-        return Sentence(key, text, units, entities, place=place)
-    if not (isinstance(tokens, list) and tokens and all(isinstance(t, str) and t for t in tokens)):
-        raise UnreadableError("has tokens that are not a list of words")
-    ends = accumulate(len(token) + 1 for token in tokens)
-    words = tuple((end - 1 - len(token), end - 1) for token, end in zip(tokens, ends, strict=True))
-    spans = _tagged(fields.get("tags", fields.get("ner_tags")), len(tokens))
-    if spans is not None and len(set(spans)) < len(spans):
-        reason = "an entity is in two columns and counts once; remove any column of gold tags"
-        findings.repaired.append(Finding(reason, key, record.line))
-    found = {(words[s][0], words[e - 1][1], kind) for s, e, kind in spans or ()}
-    described = fields.get("descriptions")
-    descriptions = tuple(described.items()) if isinstance(described, dict) else ()
-    label = None if spans is None else tuple(sorted(found))
-    return Sentence(key, " ".join(tokens), words, label, True, descriptions, place)
-
-
-def _tagged(tags: Any, words: int) -> list[Mention] | None:
-    """`tags` is one list, or one for each level of nesting."""
-    if tags is None:
-        return None
+def _spans_of_columns(tags: Any, words: int) -> list[TypedSpan]:
+    """`tags` is one list of tags, or one list for each level of nesting."""
     columns = tags if tags and isinstance(tags, list) and isinstance(tags[0], list) else [tags]
     for column in columns:
         if not isinstance(column, list) or len(column) != words:
-            raise UnreadableError(f"needs a list of {words} tags, one for each token")
+            raise UnreadableError(f"the record needs a list of {words} tags, one for each token")
         for tag in column:
             if not (isinstance(tag, str) and TAG.fullmatch(tag)):
-                raise UnreadableError(f"has {tag!r:.30}, not a tag such as O, B-PER or I-PER")
+                raise UnreadableError(f"{tag!r:.30} is not a tag such as O, B-PER or I-PER")
     return [span for column in columns for span in spans_of_tags(column)]
 
 
-def _located(
-    text: str, words: Sequence[Span], listed: list[Any]
-) -> tuple[tuple[Mention, ...], str]:
-    """The entities, and how their offsets were counted if only that puts them on whole words."""
-    starts, ends = ({word[side] for word in words} for side in (0, 1))
+def _entities_in_text(
+    text: str, words: Sequence[tuple[int, int]], given: list[Any]
+) -> tuple[tuple[TypedSpan, ...], str]:
+    """Read the entities, and say how their offsets were counted, if not in Python's characters.
 
-    def read(ours: dict[int, int] | None) -> tuple[Mention, ...]:
-        return tuple(sorted({_entity(text, given, ours) for given in listed}))
+    Another way of counting, such as UTF-16 units, is used only if the entities then fit the text.
+    """
+    starts, ends = {start for start, _ in words}, {end for _, end in words}
+    have_texts = all(isinstance(entity, dict) and "text" in entity for entity in given)
 
-    for counting, ours in chain([("", None)], other_countings(text)):
+    def read(to_characters: dict[int, int] | None) -> tuple[TypedSpan, ...]:
+        return tuple(sorted({_entity(text, entity, to_characters) for entity in given}))
+
+    for counting, to_characters in chain([("", None)], other_countings(text)):
         with suppress(UnreadableError):
-            entities = read(ours)
-            is_quoted = all(isinstance(given, dict) and "text" in given for given in listed)
-            if is_quoted or all(a in starts and b in ends for a, b, _ in entities):
+            entities = read(to_characters)
+            if have_texts or all(start in starts and end in ends for start, end, _ in entities):
                 return entities, counting
     return read(None), ""
 
 
-def _entity(text: str, given: Any, ours: dict[int, int] | None) -> Mention:
+def _entity(text: str, given: Any, to_characters: dict[int, int] | None) -> TypedSpan:
     if isinstance(given, dict):
-        kind = given.get("label", given.get("type"))
         start, end, quoted = given.get("start"), given.get("end"), given.get("text")
+        kind = first_field(given, ("label", "type"))
     elif isinstance(given, list | tuple) and len(given) == 3:
         (start, end, kind), quoted = given, None
     else:
-        raise UnreadableError(f"has {given!r:.40}, not an entity with a start, end and label")
-    a, b, kind = whole_number(start), whole_number(end), one_line(kind)
-    if ours and a is not None and b is not None:
-        a, b = ours.get(a), ours.get(b)
-    if a is None or b is None or not kind or not 0 <= a < b <= len(text) or text[a:b].isspace():
-        raise UnreadableError(f"has {given!r:.60}, not a label on [start, end) in its text")
-    if quoted is not None and quoted != text[a:b]:
-        raise UnreadableError(f"has {text[a:b]!r:.40} at [{a}, {b}), not {quoted!r:.40}")
-    a += len(text[a:b]) - len(text[a:b].lstrip())
-    return a, a + len(text[a:b].rstrip()), kind
+        raise UnreadableError(f"{given!r:.40} is not an entity with a start, an end and a label")
+    start, end, kind = whole_number(start), whole_number(end), as_string(kind)
+    if to_characters and start is not None and end is not None:
+        start, end = to_characters.get(start), to_characters.get(end)
+    if start is None or end is None or not 0 <= start < end <= len(text):
+        raise UnreadableError(f"{given!r:.60} is not a span [start, end) of the text")
+    found = text[start:end]
+    if not kind or found.isspace():
+        raise UnreadableError(f"{given!r:.60} has no label, or covers only white space")
+    if quoted is not None and quoted != found:
+        raise UnreadableError(f"the text has {found!r:.40} at [{start}, {end}), not {quoted!r:.40}")
+    start += len(found) - len(found.lstrip())  # leave out any white space around the entity
+    return start, start + len(found.strip()), kind
 
 
-def as_predictions(sentences: Sequence[Sentence], found: Sequence[Sequence[Mention]]) -> str:
-    """Columns of IOB2 tags for sentences that came as words, and otherwise JSONL."""
-    pairs = list(zip(sentences, found, strict=True))
-    if not all(sentence.is_split for sentence in sentences):
-        rows = [
-            {"id": s.id, "text": s.text, "entities": [_as_json(s.text, *e) for e in entities]}
-            for s, entities in pairs
+def known_entities(
+    train: Sequence[NerExample], test: Sequence[NerExample]
+) -> list[list[TypedSpan]]:
+    """A baseline: mark every run of words that was an entity in training, with its usual type."""
+    types: dict[str, Counter[str]] = defaultdict(Counter)
+    for example in train:
+        for start, end, kind in example.label or ():
+            types[example.text[start:end]][kind] += 1
+    return [
+        [
+            (start, end, types[example.text[start:end]].most_common(1)[0][0])
+            for k, (start, _) in enumerate(example.words)
+            for _, end in example.words[k : k + 20]
+            if example.text[start:end] in types
         ]
-        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-    tables = [tag_columns(s.in_words(entities), len(s.words)) for s, entities in pairs]
-    depth, lines = max(map(len, tables)), []
-    for sentence, columns in zip(sentences, tables, strict=True):
-        words = [re.sub("[ \t\r\n]", "_", sentence.text[a:b]) for a, b in sentence.words]
-        padding = [["O"] * len(words)] * (depth - len(columns))
-        lines += [*map("\t".join, zip(words, *columns, *padding, strict=True)), ""]
+        for example in test
+    ]
+
+
+def format_predictions(
+    examples: Sequence[NerExample], predictions: Sequence[Sequence[TypedSpan]]
+) -> str:
+    """Write columns of IOB2 tags if the sentences came as words, and otherwise JSONL."""
+    pairs, lines = list(zip(examples, predictions, strict=True)), []
+    if all(example.is_split for example in examples):
+        tables = [tag_columns(e.in_words(entities), len(e.words)) for e, entities in pairs]
+        depth = max(map(len, tables))
+        for example, columns in zip(examples, tables, strict=True):
+            words = [re.sub("[ \t\r\n]", "_", example.text[a:b]) for a, b in example.words]
+            padding = [["O"] * len(words)] * (depth - len(columns))
+            lines += [*map("\t".join, zip(words, *columns, *padding, strict=True)), ""]
+    else:
+        for example, entities in pairs:
+            listed = [
+                {"start": start, "end": end, "label": kind, "text": example.text[start:end]}
+                for start, end, kind in entities
+            ]
+            row = {"id": example.id, "text": example.text, "entities": listed}
+            lines.append(json.dumps(row, ensure_ascii=False))
     return "\n".join(lines) + "\n"
 
 
-def _as_json(text: str, start: int, end: int, kind: str) -> dict[str, Any]:
-    return {"start": start, "end": end, "label": kind, "text": text[start:end]}
+def read_predictions(path: Path, gold: Sequence[NerExample]) -> list[Sequence[TypedSpan]]:
+    """A prediction file has any layout of a labelled file, with the sentences in the same order."""
+    types = {kind for example in gold for kind in labels_of(example)}
+    predicted = with_one_spelling(NerReader(path).checked(), types)
+    if len(gold) != len(predicted):
+        sizes = f"{counted(len(predicted), 'sentence')}, and the gold file has {len(gold):,}"
+        raise InputError(f"the file has {sizes}. They are compared in order.", path)
+    predictions, different = [], []
+    for example, other in zip(gold, predicted, strict=True):
+        entities = other.label
+        if other.text != example.text:
+            if len(other.words) != len(example.words):
+                raise InputError(f"{other.place} has other words than {example.place}.")
+            different.append(other.place)
+            entities = example.in_characters(other.in_words(entities))
+        predictions.append(entities)
+    if different:
+        problem = f"{different[0]} differs from the gold text ({len(different):,} in all)."
+        warn(f"{problem} The words are matched by their positions.")
+    return predictions
+
+
+def score_predictions(
+    examples: Sequence[NerExample], predictions: Sequence[Sequence[TypedSpan]]
+) -> Scores:
+    return entity_metric.score([example.label or () for example in examples], predictions)
+
+
+def score_files(gold_file: Path, prediction_file: Path) -> Scores:
+    examples = with_one_spelling(NerReader(gold_file).checked())
+    return score_predictions(examples, read_predictions(prediction_file, examples))
+
+
+def tag_texts(predictor: Any, texts: Mapping[Path, str]) -> list[dict[str, Any]]:
+    pairs = zip(texts, predictor(list(texts.values())), strict=True)
+    return [{"file": str(file), "entities": list(map(vars, entities))} for file, entities in pairs]
+
+
+def _has_one_word_per_line(path: Path) -> bool:
+    return not any(" " in text.strip() for _, text in read_lines(path))
+
+
+TASK = TaskSpec(
+    settings=NerSettings,
+    heads={
+        "tags": "spanbert_lite.tasks.ner.tagging:TaggingTask",
+        "crf": "spanbert_lite.tasks.ner.tagging:TaggingTask",
+        "matrix": "spanbert_lite.tasks.matrix.ner:MatrixNerTask",
+    },
+    reader=NerReader,
+    has_layout=looks_tagged,
+    has_fields=_has_fields,
+    precedence=Precedence.HIGH,
+    scorers={"ner": score_files},
+    threshold=Threshold("a logit", head="matrix"),
+    plain_text=PlainText(tag_texts, excludes=_has_one_word_per_line),
+    prediction_table="unguarded",
+)

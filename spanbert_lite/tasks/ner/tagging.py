@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.bio import TAG, spans_of_tags
 from spanbert_lite.models.encoders import read_config
 from spanbert_lite.report import warn
-from spanbert_lite.tasks.ner.data import Sentence
+from spanbert_lite.tasks.ner.columns import TAG, spans_of_tags
+from spanbert_lite.tasks.ner.data import NerExample
 from spanbert_lite.tasks.ner.model import TagModel
 from spanbert_lite.tasks.ner.task import Found, NerTask, without_overlaps
 from spanbert_lite.tasks.task import Feature
@@ -21,7 +21,7 @@ class TaggingTask(NerTask):
     per_token = ("input_ids", "later_tags")
     model: TagModel
 
-    def learn(self, train: Sequence[Sentence], dev: Sequence[Sentence]) -> None:
+    def learn(self, train: Sequence[NerExample], dev: Sequence[NerExample]) -> None:
         super().learn(train, dev)
         self.learned["tags_every_piece"] = True
         if self.learned["nested"]:
@@ -38,7 +38,7 @@ class TaggingTask(NerTask):
         self.model = TagModel(folder, self.tags, crf, keep_head=self.tags[: len(stored)] == stored)
         return self.model.had_head
 
-    def features(self, example: Sentence) -> list[Feature]:
+    def features(self, example: NerExample) -> list[Feature]:
         ids, words = self.word_pieces(example)
         firsts = np.unique([s for s, _ in words.values()]).astype(int)
         gold = [entity for entity in self.gold_pieces(example, words) if entity[2] in self.labels]
@@ -72,7 +72,9 @@ class TaggingTask(NerTask):
             later[firsts] = 0
         return later
 
-    def decode(self, example: Sentence, features: list[Feature], outputs: list[Any]) -> list[Found]:
+    def decode(
+        self, example: NerExample, features: list[Feature], outputs: list[Any]
+    ) -> list[Found]:
         """A word gets its tag from the window in which it has the most context."""
         owner, tagged = most_context([feature.notes[0] for feature in features]), {}
         for index, (feature, output) in enumerate(zip(features, outputs, strict=True)):

@@ -1,16 +1,20 @@
 """Named entities as a task: what does not depend on the head."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanbert_lite.formats.bio import Mention
-from spanbert_lite.metrics import entities
 from spanbert_lite.pmr.model import Span, context_pieces
 from spanbert_lite.report import InputError, say, warn
-from spanbert_lite.studies.baselines import known_entities
-from spanbert_lite.tasks.ner.data import Sentence, as_predictions, checked_sentences, is_nested
+from spanbert_lite.tasks.ner.columns import TypedSpan
+from spanbert_lite.tasks.ner.data import (
+    NerExample,
+    format_predictions,
+    is_nested,
+    known_entities,
+    score_predictions,
+)
 from spanbert_lite.tasks.ner.tagger import Tagger
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Baseline, Task
@@ -42,11 +46,7 @@ class NerTask(Task):
     target_fields = ("label", "descriptions")
     shown_metrics = ("precision", "recall")
 
-    @staticmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Sentence]:
-        return checked_sentences(source, labelled)
-
-    def learn(self, train: Sequence[Sentence], dev: Sequence[Sentence]) -> None:
+    def learn(self, train: Sequence[NerExample], dev: Sequence[NerExample]) -> None:
         kinds = sorted({kind for sentence in train for *_, kind in sentence.label or ()})
         if not kinds:
             raise InputError(f"{train[0].place} has no entity, like every training sentence.")
@@ -55,10 +55,10 @@ class NerTask(Task):
         self.learned |= {"labels": kinds, "nested": nested, "spaces_words": True}
         say(f"Entity types: {', '.join(kinds)}. {'Some' if nested else 'None'} are nested.")
 
-    def needed_lengths(self, examples: Sequence[Sentence], limit: int) -> dict[str, int]:
+    def needed_lengths(self, examples: Sequence[NerExample], limit: int) -> dict[str, int]:
         return {"max_seq_length": WINDOW, "max_answer_length": ANSWER_LENGTH}
 
-    def word_pieces(self, sentence: Sentence) -> tuple[np.ndarray, dict[int, Span]]:
+    def word_pieces(self, sentence: NerExample) -> tuple[np.ndarray, dict[int, Span]]:
         """The text's ids, and by its number each word's inclusive pieces. Some words have none.
 
         The words are set apart first, or a byte-level vocabulary would make one token of `.),`.
@@ -74,13 +74,13 @@ class NerTask(Task):
         return ids, {k: span for k, span in enumerate(spans) if span}
 
     @staticmethod
-    def gold_pieces(sentence: Sentence, words: dict[int, Span]) -> list[Mention]:
+    def gold_pieces(sentence: NerExample, words: dict[int, Span]) -> list[TypedSpan]:
         """Each entity's first and last piece, and its type."""
         spans = sentence.in_words(sentence.label or ())
         owns = (([words[k] for k in range(s, e) if k in words], kind) for s, e, kind in spans)
         return [(own[0][0], own[-1][1], kind) for own, kind in owns if own]
 
-    def report(self, examples: Sequence[Sentence]) -> None:
+    def report(self, examples: Sequence[NerExample]) -> None:
         gold = [(e, entity) for e in examples for entity in e.label or ()]
         if unknown := [(e, kind) for e, (*_, kind) in gold if kind not in self.labels]:
             warn(
@@ -98,22 +98,24 @@ class NerTask(Task):
         """The entities among what `decode` gave."""
         return candidates
 
-    def mentions(self, predictions: Sequence[list[Found]]) -> list[list[Mention]]:
+    def mentions(self, predictions: Sequence[list[Found]]) -> list[list[TypedSpan]]:
         return [[span[:3] for span in self.kept(own)] for own in predictions]
 
-    def official(self, examples: Sequence[Sentence], predictions: Sequence[Any]) -> str:
-        return as_predictions(examples, self.mentions(predictions))
+    def official(self, examples: Sequence[NerExample], predictions: Sequence[Any]) -> str:
+        return format_predictions(examples, self.mentions(predictions))
 
-    def score(self, examples: Sequence[Sentence], predictions: Sequence[Any]) -> dict[str, float]:
-        return entities.score([e.label or () for e in examples], self.mentions(predictions))
+    def score(self, examples: Sequence[NerExample], predictions: Sequence[Any]) -> dict[str, float]:
+        return score_predictions(examples, self.mentions(predictions))
 
-    def baseline(self, train: Sequence[Sentence], examples: Sequence[Sentence]) -> Baseline | None:
+    def baseline(
+        self, train: Sequence[NerExample], examples: Sequence[NerExample]
+    ) -> Baseline | None:
         if not train:
             return None
         matches = known_entities(train, examples)
         if not self.learned.get("nested"):  # the longest match wins
             matches = [without_overlaps(sorted(own, key=lambda m: m[0] - m[1])) for own in matches]
-        figures = entities.score([example.label or () for example in examples], matches)
+        figures = score_predictions(examples, matches)
         return Baseline("a dictionary of the training entities", figures)
 
     def predictor(self, batch_size: int) -> Tagger:

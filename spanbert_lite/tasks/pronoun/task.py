@@ -9,15 +9,20 @@ import numpy as np
 from scipy.special import softmax
 
 from spanbert_lite.display.html import table
-from spanbert_lite.formats.labels import label_list
-from spanbert_lite.metrics.pronouns import score_gap, score_winograd
 from spanbert_lite.pretraining.saving import save_model
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import nearest_candidate
 from spanbert_lite.tasks.arguments import character_span, one_string, strings
 from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.inference import infer
-from spanbert_lite.tasks.pronoun.data import NEITHER, Pronoun, checked_pronouns
+from spanbert_lite.tasks.pronoun.data import (
+    NEITHER,
+    PronounExample,
+    format_predictions,
+    gap_decisions,
+    score_gap_decisions,
+    score_predictions,
+)
 from spanbert_lite.tasks.pronoun.model import PronounModel
 from spanbert_lite.tasks.pronoun.wording import in_place
 from spanbert_lite.tasks.task import Baseline, Feature, Task
@@ -34,29 +39,27 @@ class PronounTask(Task):
     model: PronounModel
 
     @classmethod
-    def input_of(cls, example: Pronoun) -> tuple[Any, ...]:
+    def input_of(cls, example: PronounExample) -> tuple[Any, ...]:
         return example.text, example.text[: example.span[1]], example.candidates
 
     @classmethod
-    def content_of(cls, example: Pronoun) -> tuple[Any, ...]:
+    def content_of(cls, example: PronounExample) -> tuple[Any, ...]:
         return *cls.input_of(example)[:2], sorted(example.candidates, key=folded)
 
     @staticmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Pronoun]:
-        return checked_pronouns(source, labelled)
-
-    @staticmethod
-    def official_metric(train: Sequence[Pronoun], options: Mapping[str, Any]) -> str:
+    def official_metric(train: Sequence[PronounExample], options: Mapping[str, Any]) -> str:
         return "f1" if train[0].is_gap else "accuracy"
 
-    def learn(self, train: Sequence[Pronoun], dev: Sequence[Pronoun]) -> None:
+    def learn(self, train: Sequence[PronounExample], dev: Sequence[PronounExample]) -> None:
         self.learned["threshold"] = self.earlier.get("threshold")
         if neither := sum(example.label == NEITHER for example in train):
             say(f"Left out of training, as no candidate is right: {counted(neither, 'example')}.")
         if train[0].is_gap and not dev[0].is_gap and not self.options["select_by"]:
             raise InputError("Only the training file is GAP's, so add --select-by accuracy.")
 
-    def unpractised(self, train: Sequence[Pronoun], dev: Sequence[Pronoun]) -> list[str]:
+    def unpractised(
+        self, train: Sequence[PronounExample], dev: Sequence[PronounExample]
+    ) -> list[str]:
         """Only dev examples can keep the threshold in step with the scores."""
         is_lost = self.earlier.get("threshold") is not None and all(e.label != NEITHER for e in dev)
         return ["the answer 'neither'"] if is_lost else []
@@ -68,7 +71,7 @@ class PronounTask(Task):
     def save_model(self, folder: Path) -> None:
         save_model(self.model.lm, folder)
 
-    def features(self, example: Pronoun) -> list[Feature]:
+    def features(self, example: PronounExample) -> list[Feature]:
         room, rows, pieces = self.options["max_seq_length"] - self.frame.size(1), [], []
         parts = [
             self.encoder.ids(in_place(example.text, example.span, c)) for c in example.candidates
@@ -96,18 +99,20 @@ class PronounTask(Task):
             cut = self._named(example, window) < self._named(example, [before, after])
         return [Feature(inputs, {"pronoun": int(label >= 0)}, notes=cut)]
 
-    def _named(self, example: Pronoun, parts: list[np.ndarray]) -> set[str]:
+    def _named(self, example: PronounExample, parts: list[np.ndarray]) -> set[str]:
         """The candidates that these parts of the text name. A window must keep them all."""
         text = folded(self.tokenizer.decode(np.concatenate(parts)))
         spelled = map(self.tokenizer.decode, self.encoder.ids(example.candidates))
         return {name for name in map(folded, spelled) if name in text}
 
-    def report(self, examples: Sequence[Pronoun]) -> None:
+    def report(self, examples: Sequence[PronounExample]) -> None:
         if "threshold" not in self.learned and any(e.label == NEITHER for e in examples):
             warn("this model has no --threshold, so it never says that neither is right.")
         self.report_cut([e.place for e in examples if self.features(e)[0].notes])
 
-    def decode(self, example: Pronoun, features: list[Feature], outputs: list[Any]) -> np.ndarray:
+    def decode(
+        self, example: PronounExample, features: list[Feature], outputs: list[Any]
+    ) -> np.ndarray:
         return outputs[0][0][: len(example.candidates)].astype(float)
 
     def choice(self, scores: np.ndarray) -> int:
@@ -116,7 +121,9 @@ class PronounTask(Task):
             NEITHER if threshold is not None and scores.max() < threshold else int(scores.argmax())
         )
 
-    def calibrate(self, examples: Sequence[Pronoun], predictions: Sequence[np.ndarray]) -> None:
+    def calibrate(
+        self, examples: Sequence[PronounExample], predictions: Sequence[np.ndarray]
+    ) -> None:
         if all(example.label != NEITHER for example in examples):
             return
         best = np.unique([scores.max() for scores in predictions])
@@ -127,25 +134,25 @@ class PronounTask(Task):
             tried[threshold] = self.score(examples, predictions)[metric]
         self.learned["threshold"] = max(tried, key=tried.__getitem__)
 
-    def official(self, examples: Sequence[Pronoun], predictions: Sequence[np.ndarray]) -> str:
-        pairs = zip(examples, map(self.choice, predictions), strict=True)
-        if examples[0].is_gap:
-            return label_list((e.id, str(k == 0).upper(), str(k == 1).upper()) for e, k in pairs)
-        return label_list((e.id, (*e.candidates, "neither")[k]) for e, k in pairs)
+    def official(
+        self, examples: Sequence[PronounExample], predictions: Sequence[np.ndarray]
+    ) -> str:
+        return format_predictions(examples, list(map(self.choice, predictions)))
 
     def score(
-        self, examples: Sequence[Pronoun], predictions: Sequence[np.ndarray]
+        self, examples: Sequence[PronounExample], predictions: Sequence[np.ndarray]
     ) -> dict[str, float]:
-        gold, chosen = [e.label for e in examples], list(map(self.choice, predictions))
-        genders = [example.gender for example in examples]
-        figures = score_winograd([g == k for g, k in zip(gold, chosen, strict=True)], genders)
+        chosen = list(map(self.choice, predictions))
+        figures = score_predictions(examples, chosen)
         if examples[0].is_gap:
-            wanted, got = ([(k == 0, k == 1) for k in side] for side in (gold, chosen))
-            figures = score_gap(wanted, got, genders) | {"accuracy": figures["accuracy"]}
+            gap_scores = score_gap_decisions(examples, list(map(gap_decisions, chosen)))
+            figures = gap_scores | {"accuracy": figures["accuracy"]}
         threshold = self.learned.get("threshold")
         return figures if threshold is None else figures | {"threshold": threshold}
 
-    def baseline(self, train: Sequence[Pronoun], examples: Sequence[Pronoun]) -> Baseline:
+    def baseline(
+        self, train: Sequence[PronounExample], examples: Sequence[PronounExample]
+    ) -> Baseline:
         scores = [np.eye(len(e.candidates))[nearest_candidate(e)] for e in examples]
         return Baseline("the nearest candidate before the pronoun", self.score(examples, scores))
 
@@ -178,7 +185,7 @@ class PronounResolver:
         names = tuple(dict.fromkeys(name.strip() for name in strings("candidate", candidates)))
         if len(names) < 2 or not all(names):
             raise InputError("Give a list of two or more candidates, none of them empty.")
-        examples = [Pronoun("0", text, span, names, place="the text")]
+        examples = [PronounExample("0", text, span, names, place="the text")]
         self.task.report(examples)
         [s] = infer(self.task, examples, self.batch_size).predictions
         scores = {names[k]: float(s[k]) for k in np.argsort(-s, stable=True)}

@@ -1,324 +1,215 @@
-"""Walk a question-answering file in any of its layouts. qa.py makes sense of what is found.
+"""Extractive question answering: its files, its predictions and its scores.
 
-One question's answers, however its file writes them, and their places in the context.
-
-Questions with their contexts and answers, read and repaired. See docs/formats.md.
+The layouts are SQuAD, Quoref, MRQA, flat JSONL and tables. docs/formats.md describes them.
 """
 
 import copy
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from math import log
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spanbert_lite.formats.files import SURROGATE, BadJsonError, parse_json, read_lines
-from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
+from spanbert_lite.formats.files import BadJsonError, Line, parse_json, read_lines
+from spanbert_lite.formats.findings import Finding, UnreadableError
+from spanbert_lite.formats.predictions import WRONG_FILE_HINT, compare_ids
 from spanbert_lite.formats.records import (
-    Ids,
-    already_read,
-    file_lines,
-    findings_for,
+    DatasetReader,
+    Record,
+    as_records,
+    first_field,
     is_file,
     is_json,
+    is_list_of,
+    joined,
     json_values,
+    require_valid_unicode,
+    required_text,
 )
-from spanbert_lite.formats.tables import column_name, parse_cell, read_table
-from spanbert_lite.metrics.squad import normalise
-from spanbert_lite.report import InputError
-from spanbert_lite.text.spans import Found, find_answer
-
-
-@dataclass
-class Entry:
-    """One question. `record` is the very dict in `siblings`, so a repair can be written back."""
-
-    record: Any
-    siblings: list[Any]
-    context: Any
-    title: Any = ""
-    line: int | None = None
-    is_mrqa: bool = False
-    is_quoref: bool = False
-
-
-def open_questions(source: Any, findings: Findings) -> tuple[Any, list[Entry]]:
-    """The parsed whole (a dict for SQuAD, else a list of rows) and its questions."""
-    if not is_file(source):
-        return _rows(enumerate(source, start=1), findings)
-    path, lines = file_lines(source)
-    if not is_json(lines):
-        findings.format = "csv"
-        columns = [["context"], ["question"]]
-        return _rows(read_table(path, lines, columns, findings, has_offsets=True), findings)
-    findings.format, values = "jsonl", list(json_values(path, lines, findings))
-    whole = values[0][1] if len(values) == 1 else None
-    if isinstance(whole, dict) and isinstance(whole.get("data"), list):
-        if any(isinstance(item, dict) and "paragraphs" in item for item in whole["data"]):
-            entries = list(_squad(path, whole))
-            findings.format = "quoref" if any(entry.is_quoref for entry in entries) else "squad"
-            return whole, entries
-        values = [(None, row) for row in whole["data"]]
-    return _rows(values, findings)
-
-
-def _squad(path: Path, whole: dict[str, Any]) -> Iterator[Entry]:
-    def inside(parent: Any, key: str, place: str) -> list[Any]:
-        if not isinstance(parent, dict) or not isinstance(parent.get(key), list):
-            raise InputError(f"{place} has no list named {key}, which SQuAD's layout needs.", path)
-        return parent[key]
-
-    for a, article in enumerate(whole["data"]):
-        for p, paragraph in enumerate(inside(article, "paragraphs", f"data[{a}]")):
-            questions = inside(paragraph, "qas", f"data[{a}].paragraphs[{p}]")
-            context, is_quoref = paragraph.get("context"), "context_id" in paragraph
-            for record in questions:
-                yield Entry(record, questions, context, article.get("title"), is_quoref=is_quoref)
-
-
-def _rows(numbered: Iterable[tuple[Any, Any]], findings: Findings) -> tuple[list[Any], list[Entry]]:
-    rows: list[Any] = []
-    entries = []
-    for line, row in numbered:
-        if not isinstance(row, Mapping):
-            findings.unreadable.append(Finding("is not an object with a question", line=line))
-            continue
-        row = {column_name(str(key)): value for key, value in row.items()}
-        rows.append(row)
-        if isinstance(row.get("qas"), list):
-            findings.format = "mrqa"
-            entries += [
-                Entry(q, row["qas"], row.get("context"), "", line, True) for q in row["qas"]
-            ]
-        elif row.keys() != {"header"}:
-            entries.append(Entry(row, rows, row.get("context"), row.get("title"), line))
-    return rows, entries
-
-
-_TEXT_COLUMNS = ("answers_text", "answer_text", "answer")
-_START_COLUMNS = ("answers_answer_start", "answer_start")
-Label = tuple[str, int | None]  # an answer's text, and its offset if it has one
-
-
-def squad_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Found]]:
-    """The references and where they are. Writes any repair back into `record`."""
-    labels = _labels(record)
-    if labels is None:
-        return None, []
-    places = [find_answer(context, text, start) for text, start in labels]
-    # A reference stays as written, so that a repair changes no score; only its offset moves.
-    mended = [
-        {"text": text, "answer_start": start}
-        if not (place and (place.repair or start is None))
-        else {
-            "text": _same_score(text, context[place.start : place.end]),
-            "answer_start": place.start,
-        }
-        for (text, start), place in zip(labels, places, strict=True)
-    ]
-    given = record.get("answers")
-    if isinstance(given, list) and all(isinstance(answer, dict) for answer in given):
-        if len(given) == len(mended):
-            for answer, new in zip(given, mended, strict=True):
-                answer.update(new)
-    else:
-        for column in (*_TEXT_COLUMNS, *_START_COLUMNS):
-            record.pop(column, None)
-        record["answers"] = {
-            key: [label[key] for label in mended] for key in ("text", "answer_start")
-        }
-    return tuple(text for text, _ in labels), [place for place in places if place]
-
-
-def _same_score(written: str, in_context: str) -> str:
-    return in_context if normalise(written) == normalise(in_context) else written
-
-
-def _labels(record: dict[str, Any]) -> list[Label] | None:
-    """From a list of dicts, a dict of lists, or a text column and an offset column."""
-    texts = next((record[c] for c in ("answers", *_TEXT_COLUMNS) if c in record), None)
-    starts = next((record[c] for c in _START_COLUMNS if c in record), None)
-    if texts is None:
-        return None
-    if isinstance(texts, str):
-        parsed = parse_cell(texts)
-        # "[1]" may be an answer's own text, so a list counts only if it holds answers.
-        if isinstance(parsed, dict) or (
-            isinstance(parsed, list) and all(isinstance(item, str | dict) for item in parsed)
-        ):
-            texts = parsed
-        elif texts.lstrip().startswith(("{'", '{"')):
-            raise ValueError
-    if isinstance(starts, str) and starts.lstrip().startswith("["):
-        starts = starts.strip("[] ").replace(",", " ").split()
-    if isinstance(texts, dict):
-        texts, starts = texts["text"], texts.get("answer_start")
-    texts = _listed(texts)
-    if texts and isinstance(texts[0], dict):
-        texts, starts = [a["text"] for a in texts], [a.get("answer_start") for a in texts]
-    starts = _listed(starts) or [None] * len(texts)
-    if not any(str(text).strip() for text in texts) and any((_offset(s) or 0) > 0 for s in starts):
-        raise UnreadableError("has an answer's offset but not its text")
-    if not all(isinstance(text, str | int) for text in texts) or SURROGATE.search(str(texts)):
-        raise TypeError
-    return [
-        (str(text), _offset(start))
-        for text, start in zip(texts, starts, strict=bool(texts))
-        if str(text).strip()
-    ]
-
-
-def _listed(value: Any) -> list[Any]:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return (
-        [] if value in (None, "") else list(value) if isinstance(value, list | tuple) else [value]
-    )
-
-
-def _offset(value: Any) -> int | None:
-    if value is None or str(value).strip() == "":
-        return None
-    if float(value) != int(float(value)):
-        raise ValueError
-    return int(float(value))
-
-
-def _alike(a: str, b: str) -> bool:
-    """MRQA's texts are its tokens joined by spaces: `steam - driven`."""
-    return normalise(a) == normalise(b) or "".join(a.lower().split()) == "".join(b.lower().split())
-
-
-def mrqa_answers(record: dict[str, Any], context: str) -> tuple[Any, list[Found]]:
-    """MRQA's spans are inclusive, and need match their text only as far as the scorer cares."""
-    found = []
-    for detected in record.get("detected_answers", []):
-        for span in detected["char_spans"]:
-            start, last = map(int, span)
-            place: Found | None = Found(start, last + 1, "")
-            inside = 0 <= start <= last < len(context)
-            if not inside or not _alike(context[start : last + 1], detected["text"]):
-                place = find_answer(context, detected["text"], start)
-                if place:
-                    place = place._replace(repair=place.repair or "its span had the wrong end")
-                    span[:] = place.start, place.end - 1
-            found += [place] if place else []
-    answers = tuple(_listed(record.get("answers")))
-    if not all(isinstance(answer, str) for answer in answers):
-        raise TypeError
-    return answers or None, sorted(found)  # the earliest is the one to train on
+from spanbert_lite.formats.tables import read_table
+from spanbert_lite.metrics import quoref, squad
+from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.tasks.qa.answers import mrqa_answers, squad_answers
+from spanbert_lite.tasks.qa.settings import QaSettings
+from spanbert_lite.tasks.spec import PlainText, Scores, TaskSpec, Threshold
+from spanbert_lite.text.spans import Found
 
 
 @dataclass(frozen=True)
 class Question:
+    """Each span is [start, end) in the characters of `context`."""
+
     id: str
     question: str
     context: str
-    answers: tuple[str, ...] | None = None  # any one is right; () is unanswerable, None unlabelled
-    span: tuple[int, int] | None = None  # the [start, end) to train on, if one was found
+    answers: tuple[str, ...] | None = None  # () means unanswerable, and None means unlabelled
+    span: tuple[int, int] | None = None  # the answer to train on, if one was found
     title: str = ""
-    spans: tuple[tuple[int, int], ...] = ()  # every answer's, where found
-    joint: bool = False  # its file says that all of the answers are required
+    spans: tuple[tuple[int, int], ...] = ()  # every answer that was found
+    joint: bool = False  # all of the answers are required, as in Quoref; otherwise any one is right
 
 
-@dataclass
-class QaFile:
-    examples: list[Question]
-    findings: Findings
-    repaired: Any  # the parsed file, with its repairs made and its unreadable records gone
+@dataclass(kw_only=True)
+class _QuestionRecord(Record):
+    """`fields` is the question's own dict inside the parsed file, so a repair changes that file."""
+
+    context: Any
+    title: Any = ""
+    layout: str = "squad"  # or "quoref" or "mrqa"
+
+
+class QuestionReader(DatasetReader[Question]):
+    """SQuAD and MRQA nest their questions inside paragraphs. A repaired copy keeps that form."""
+
+    example_type = Question
+    label_field = "answers"
+    label_hint = (
+        "Put the answers in a field named answers or answer, and leave it empty if the question "
+        "is unanswerable."
+    )
+
+    def find_records(self) -> Sequence[Record]:
+        self._rows: list[Any] = []  # the parsed file, with one item for each line of its copy
+        self._question_lists = [self._rows]  # every list in it that may hold questions
+        if is_file(self.source):
+            self._records = super().find_records()
+        else:
+            rows = copy.deepcopy(self.source)  # repairs must not change the caller's data
+            self._records = list(self._from_rows(enumerate(rows, start=1)))
+        return self._records
+
+    def records_in_file(self, path: Path, lines: Sequence[Line]) -> Iterable[Record]:
+        if not is_json(lines):
+            self.findings.format, columns = "csv", [["context"], ["question"]]
+            return self._from_rows(
+                read_table(path, lines, columns, self.findings, has_offsets=True)
+            )
+        self.findings.format, values = "jsonl", list(json_values(path, lines, self.findings))
+        content = values[0][1] if len(values) == 1 else None
+        if isinstance(content, dict) and isinstance(content.get("data"), list):
+            if any(isinstance(item, dict) and "paragraphs" in item for item in content["data"]):
+                return self._from_squad(path, content)
+            values = [(None, row) for row in content["data"]]
+        return self._from_rows(values)
+
+    def _from_squad(self, path: Path, content: dict[str, Any]) -> Iterator[Record]:
+        def child_list(parent: Any, key: str, place: str) -> list[Any]:
+            if not isinstance(parent, dict) or not isinstance(parent.get(key), list):
+                raise InputError(f"{place} has no list named {key}, as SQuAD's layout needs.", path)
+            return parent[key]
+
+        self.findings.format = "squad"
+        self._rows.append(content)
+        for a, article in enumerate(content["data"]):
+            for p, paragraph in enumerate(child_list(article, "paragraphs", f"data[{a}]")):
+                questions = child_list(paragraph, "qas", f"data[{a}].paragraphs[{p}]")
+                layout = "quoref" if "context_id" in paragraph else "squad"
+                if questions and layout == "quoref":
+                    self.findings.format = "quoref"
+                yield from self._from_paragraph(paragraph, None, article.get("title"), layout)
+
+    def _from_rows(self, rows: Iterable[tuple[int | None, Any]]) -> Iterator[Record]:
+        """A row is one question, one of MRQA's paragraphs, or MRQA's header."""
+        for record in as_records(rows, self.findings):
+            row, line = record.fields, record.line
+            self._rows.append(row)
+            if isinstance(row.get("qas"), list):
+                self.findings.format = "mrqa"
+                yield from self._from_paragraph(row, line, "", "mrqa")
+            elif row.keys() != {"header"}:
+                yield _QuestionRecord(line, row, context=row.get("context"), title=row.get("title"))
+
+    def _from_paragraph(
+        self, paragraph: dict[str, Any], line: int | None, title: Any, layout: str
+    ) -> Iterator[Record]:
+        questions, context = paragraph["qas"], paragraph.get("context")
+        questions[:] = [q if isinstance(q, dict) else {} for q in questions]  # {} will be rejected
+        self._question_lists.append(questions)
+        for fields in questions:
+            yield _QuestionRecord(line, fields, context=context, title=title, layout=layout)
+
+    def given_id(self, record: Record) -> str:
+        """Keep the id as it is written, because the official scorers compare it exactly."""
+        given = first_field(record.fields, ("qid", "id"))
+        return "" if given is None else str(given).strip()
+
+    def default_id(self, index: int) -> str:
+        return f"question-{index + 1}"
+
+    def parse(self, record: Any) -> Question:
+        question, context = required_text(record.fields, "question"), record.context
+        if not isinstance(context, str):
+            raise UnreadableError("the record has no context")
+        require_valid_unicode(context)
+        answers, places = self._answers(record)
+        spans = tuple((place.start, place.end) for place in places)
+        if self.findings.format == "csv" and "\r\n" in context:
+            # These line ends belong to the file and not to the text. Move the spans to match.
+            spans = tuple(
+                (start - context.count("\r\n", 0, start), end - context.count("\r\n", 0, end))
+                for start, end in spans
+            )
+            context = context.replace("\r\n", "\n")
+        span, title = spans[0] if spans else None, str(record.title or "").strip()
+        is_joint = record.layout == "quoref"
+        return Question(record.id, question, context, answers, span, title, spans, is_joint)
+
+    def _answers(self, record: _QuestionRecord) -> tuple[tuple[str, ...] | None, list[Found]]:
+        """The reference answers and their places. Notes each one that moved or was not found."""
+        read_answers = mrqa_answers if record.layout == "mrqa" else squad_answers
+        try:
+            answers, places = read_answers(record.fields, record.context)
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+            reason = "the answers are not texts with one whole-number offset each"
+            raise UnreadableError(reason) from None
+        is_impossible = str(record.fields.get("is_impossible", "")).strip().lower()
+        if is_impossible in ("true", "1", "yes"):
+            if answers:
+                raise UnreadableError("the record is marked is_impossible, but has an answer")
+            answers = ()
+        elif is_impossible in ("false", "0", "no") and not answers:
+            answers = None
+
+        if moved := next((place for place in places if place.repair), None):
+            self.note_repair(record, f"the answer is now at {moved.start}, as {moved.repair}")
+        if answers and not places:
+            reason = f"the answer {answers[0][:60]!r} is not in the context"
+            self.findings.untrainable.append(Finding(reason, record.id, record.line))
+        elif record.layout == "quoref" and len(places) < len(answers or ()):
+            reason = "one of the answers is not in the context"
+            self.findings.untrainable.append(Finding(reason, record.id, record.line))
+        return answers, places
+
+    def require_labels(self) -> None:
+        super().require_labels()
+        if not any(self.labels()):
+            problem = "no question has an answer. Is the file still to be labelled?"
+            raise InputError(problem, self.findings.source)
+
+    def summary(self) -> dict[str, Any]:
+        return {"unanswerable": self.labels().count(())}
 
     def repaired_text(self) -> str:
-        rows = [self.repaired] if isinstance(self.repaired, dict) else self.repaired
-        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-
-
-def read_questions(source: Any) -> QaFile:
-    """`source` is a file, a `datasets.Dataset`, or any rows in that layout."""
-    findings = findings_for(source)
-    whole, entries = open_questions(source if is_file(source) else copy.deepcopy(source), findings)
-    keys, broken = Ids(map(_given_id, entries)), []
-    examples: dict[str, Question] = {}
-    for number, entry in enumerate(entries, start=1):
-        given = _given_id(entry)
-        key = keys.fresh(given, f"question-{number}")
-        try:
-            examples[key] = _question(entry, key, findings)
-        except UnreadableError as error:
-            findings.unreadable.append(Finding(str(error), given or key, entry.line))
-            broken.append(entry)
-            continue
-        keys.used.add(key)
-        if given and key != given:
-            findings.repaired.append(Finding(f"duplicate id, now {key}", given, entry.line))
-        if key != given:  # so that a repaired copy keeps these ids, whatever it leaves out
-            entry.record["qid" if "qid" in entry.record else "id"] = key
-    gone = {id(entry.record) for entry in broken}
-    for siblings in {id(entry.siblings): entry.siblings for entry in broken}.values():
-        siblings[:] = [record for record in siblings if id(record) not in gone]
-    if not (examples or findings.unreadable):
-        raise InputError("holds no questions.", findings.source)
-    return QaFile(list(examples.values()), findings, whole)
-
-
-def _given_id(entry: Entry) -> str:
-    record = entry.record if isinstance(entry.record, dict) else {}
-    key = record.get("qid", record.get("id"))
-    return "" if key is None else str(key).strip()
-
-
-def _question(entry: Entry, key: str, findings: Findings) -> Question:
-    record, context = entry.record, entry.context
-    question = record.get("question") if isinstance(record, dict) else None
-    if not isinstance(question, str) or not question.strip():
-        raise UnreadableError("has no question")
-    if not isinstance(context, str):
-        raise UnreadableError("has no context")
-    if SURROGATE.search(question + context + key):
-        raise UnreadableError("holds half of a \\u surrogate pair")
-    try:
-        read = mrqa_answers if entry.is_mrqa else squad_answers
-        answers, found = read(record, context)
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
-        raise UnreadableError(
-            "its answers are not texts with one whole-number offset each"
-        ) from None
-
-    flag = str(record.get("is_impossible", "")).strip().lower()
-    if flag in ("true", "1", "yes"):
-        if answers:
-            raise UnreadableError("is marked is_impossible, but has an answer")
-        answers = ()
-    elif flag in ("false", "0", "no") and not answers:
-        answers = None
-    if repair := next((place for place in found if place.repair), None):
-        reason = f"the answer is now at {repair.start}, as {repair.repair}"
-        findings.repaired.append(Finding(reason, key, entry.line))
-    if answers and not found:
-        reason = f"the answer {answers[0][:60]!r} is not in the context"
-        findings.untrainable.append(Finding(reason, key, entry.line))
-    elif entry.is_quoref and len(found) < len(answers or ()):
-        findings.untrainable.append(Finding("one answer is not in the context", key, entry.line))
-    spans, title = tuple(place[:2] for place in found), str(entry.title or "").strip()
-    if findings.format == "csv" and "\r\n" in context:  # the file's line ends, not the text's own
-        spans = tuple(
-            (a - context.count("\r\n", 0, a), b - context.count("\r\n", 0, b)) for a, b in spans
-        )
-        context = context.replace("\r\n", "\n")
-    span = spans[0] if spans else None
-    return Question(key, question, context, answers, span, title, spans, entry.is_quoref)
+        for record in self.kept:  # write new ids, so that leaving records out cannot change them
+            if record.id != self.given_id(record):
+                record.fields["qid" if "qid" in record.fields else "id"] = record.id
+        rejected = {id(r.fields) for r in self._records} - {id(r.fields) for r in self.kept}
+        for questions in self._question_lists:
+            questions[:] = [fields for fields in questions if id(fields) not in rejected]
+        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in self._rows)
 
 
 def look_like_alternatives(questions: Sequence[Question]) -> bool:
-    """Most questions' alternative answers overlap. The parts of one answer hardly ever do."""
-    several = [sorted(question.spans) for question in questions if len(question.spans) > 1]
-    return 2 * sum(any(b[0] < a[1] for a, b in pairwise(s)) for s in several) > len(several)
-
-
-def references(examples: list[Question]) -> dict[str, tuple[str, ...]]:
-    return {example.id: example.answers or () for example in examples}
+    """Alternative answers to a question usually overlap. The parts of one answer rarely do."""
+    span_lists = [sorted(question.spans) for question in questions if len(question.spans) > 1]
+    overlapping = sum(any(b[0] < a[1] for a, b in pairwise(spans)) for spans in span_lists)
+    return overlapping > len(span_lists) / 2
 
 
 def split_by_article(
@@ -326,7 +217,7 @@ def split_by_article(
     shares: dict[str, float],
     title: Callable[[Any], str] = attrgetter("title"),
 ) -> dict[str, list[Any]]:
-    """Questions on one article share their passages, so an article is never divided."""
+    """Split the data without dividing an article, whose questions share their passages."""
     titles = np.random.default_rng(0).permutation(sorted(set(map(title, questions))))
     cuts = np.round(np.cumsum(list(shares.values()))[:-1] * len(titles)).astype(int)
     groups = dict(zip(shares, map(set, np.split(titles, cuts)), strict=True))
@@ -337,42 +228,108 @@ def split_by_article(
     return {name: [q for q in questions if title(q) in group] for name, group in groups.items()}
 
 
-def checked_questions(source: Any, labelled: bool = True) -> list[Question]:
-    """Read a file for use: warn of its repairs, and refuse it if any question would be lost."""
-    if already_read(source, Question):
-        return source
-    file = read_questions(source)
-    file.findings.announce(len(file.examples))
-    unlabelled = [example.id for example in file.examples if example.answers is None]
-    if labelled and unlabelled:
-        raise InputError(
-            f"{len(unlabelled):,} of {len(file.examples):,} questions have no answers, the first "
-            f"being id {unlabelled[0]}. Put them in a field named answers or answer, which is "
-            "empty for an unanswerable question.",
-            file.findings.source,
-        )
-    if labelled and not any(example.answers for example in file.examples):
-        raise InputError(
-            "no question has an answer. Is it still to be labelled?", file.findings.source
-        )
-    return file.examples
+def format_predictions(answers: Mapping[str, Any]) -> str:
+    """The official layout: one JSON object from each id to an answer, or to a list of its parts."""
+    return json.dumps(answers, ensure_ascii=False, indent=1) + "\n"
 
 
-def read_predictions(path: Path, lists: bool = False) -> dict[str, Any]:
-    """The official layout: one JSON object from question id to answer, or to a list of them."""
-    layout = 'The second file holds the predictions, and must map each id to a string: {"id": "…"}.'
-    layout += " A list of strings will do too." * lists
+def read_predictions(path: Path, all_required: bool = False) -> dict[str, Any]:
+    """Each answer is a string, or with `all_required` a list of strings."""
+    hint = 'The second file holds the predictions, and must map each id to a string: {"id": "…"}.'
+    if all_required:
+        hint += " A list of strings is accepted too."
     try:
-        predictions = parse_json("\n".join(text for _, text in read_lines(path)))
+        predictions = parse_json(joined(read_lines(path)))
     except BadJsonError as error:
-        raise InputError(f"is not one JSON object ({error}). {layout}", path, error.line) from None
+        problem = f"the file is not one JSON object ({error})."
+        raise InputError(f"{problem} {hint}", path, error.line) from None
     if not isinstance(predictions, dict):
-        raise InputError(layout, path)
-    for key, value in predictions.items():
-        if isinstance(value, list) and not lists:
+        raise InputError(hint, path)
+    for key, answer in predictions.items():
+        if isinstance(answer, list) and not all_required:
             raise InputError(f"id {key} has a list of answers. Use `score quoref` for those.", path)
-        parts = value if isinstance(value, list) else [value]
-        if not all(isinstance(part, str) for part in parts):
-            raise InputError(f"id {key} has no string. {layout}", path)
-        predictions[key] = parts if lists else value
+        parts = answer if isinstance(answer, list) else [answer]
+        if not is_list_of(parts, str):
+            raise InputError(f"the answer for id {key} is not a string. {hint}", path)
+        predictions[key] = parts if all_required else answer
     return predictions
+
+
+def references(questions: Iterable[Question]) -> dict[str, tuple[str, ...]]:
+    return {question.id: question.answers or () for question in questions}
+
+
+def score_predictions(
+    questions: Sequence[Question], answers: Mapping[str, Any], all_required: bool
+) -> Scores:
+    """Score by Quoref's rules if all of a question's answers are required, or else by SQuAD's."""
+    gold = references(questions)
+    if all_required:
+        return quoref.score(gold, answers)
+    return squad.score(gold, answers) | {"raw_exact_match": squad.raw_exact_match(gold, answers)}
+
+
+def score_files(gold_file: Path, prediction_file: Path, all_required: bool = False) -> Scores:
+    answers = read_predictions(prediction_file, all_required)
+    questions = QuestionReader(gold_file).checked()
+    compare_ids([question.id for question in questions], answers, "answer", prediction_file)
+    # Ids that are only row numbers match those of any file, so look at the answers' texts too.
+    in_context = []
+    for question in questions:
+        if answer := answers.get(question.id):
+            context = squad.normalise(question.context)
+            parts = answer if all_required else [answer]
+            in_context += [squad.normalise(part) in context for part in parts]
+    if in_context.count(False) > len(in_context) / 2:
+        count = f"{in_context.count(False):,} of its {counted(len(in_context), 'answer')}"
+        warn(f"{count} are not in their contexts. {WRONG_FILE_HINT}", prediction_file)
+    if questions[0].joint and not all_required:
+        problem = "the file is in Quoref's layout, where all answers are required."
+        raise InputError(f"{problem} Use `score quoref`.", gold_file)
+    return score_predictions(questions, answers, all_required)
+
+
+def answer_in_texts(
+    predictor: Any, texts: Mapping[Path, str], question: str, top_k: int
+) -> list[dict[str, Any]]:
+    """Find the best answers to one question in all of the files.
+
+    An answer's `score` is a probability within its own file, so it cannot rank one file against
+    another. Its margin over giving no answer can.
+    """
+    found = []
+    for file, answers in zip(texts, predictor(question, list(texts.values()), top_k), strict=True):
+        for answer in answers:
+            if not answer:  # the answers after this one are less likely than no answer
+                break
+            line = answer.context.count("\n", 0, answer.start) + 1
+            entry = {"text": answer.text, "file": str(file), "line": line}
+            entry |= {"start": answer.start, "end": answer.end}
+            if len(answer.spans) > 1:
+                entry["texts"] = answer.texts
+            entry["margin"] = log(answer.score / answers[0].score or 1e-300) - answer.null_margin
+            found.append(entry)
+    if not found:
+        say("The model found no answer. To see its best guesses anyway, add --threshold inf.")
+    return sorted(found, key=lambda entry: -entry["margin"])[:top_k]
+
+
+TASK = TaskSpec(
+    settings=QaSettings,
+    heads={
+        "start-end": "spanbert_lite.tasks.qa.task:QaTask",
+        "crf": "spanbert_lite.tasks.qa.task:QaTask",
+        "multi-span": "spanbert_lite.tasks.qa.task:QaTask",
+        "matrix": "spanbert_lite.tasks.matrix.qa:MatrixQaTask",
+    },
+    reader=QuestionReader,
+    has_fields=lambda names, _: bool(names & {"context", "paragraphs", "qas"}),
+    scorers={
+        "squad": score_files,
+        "mrqa": score_files,
+        "quoref": partial(score_files, all_required=True),
+    },
+    inference_settings=("answers",),
+    threshold=Threshold("a margin", infinity_removes_it=True),
+    plain_text=PlainText(answer_in_texts, takes_question=True),
+)

@@ -1,6 +1,5 @@
 """Extractive QA as a task: windows in, a slice of the context out."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.metrics import quoref, squad
+from spanbert_lite.metrics import squad
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.studies.baselines import commonest_name
 from spanbert_lite.tasks.qa.data import (
     Question,
-    checked_questions,
+    format_predictions,
     look_like_alternatives,
     references,
+    score_predictions,
 )
 from spanbert_lite.tasks.qa.decoding import Candidates, best_spans
 from spanbert_lite.tasks.qa.model import QaModel
@@ -48,10 +48,6 @@ class QaTask(Task):
 
     def _encoded(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
         return self.encoder.with_offsets(context)
-
-    @staticmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Question]:
-        return checked_questions(source, labelled)
 
     def learn(self, train: Sequence[Question], dev: Sequence[Question]) -> None:
         self._learn_whether_all_are_required([*train, *dev])
@@ -232,41 +228,38 @@ class QaTask(Task):
         )
         self.learned["threshold"] = (low + high) / 2
 
-    def official(self, examples: Sequence[Question], predictions: Sequence[Candidates]) -> str:
-        texts: Any = self._texts(examples, predictions, self.learned.get("threshold"))
+    def _answers(
+        self, examples: Sequence[Question], found: Sequence[Candidates]
+    ) -> Mapping[str, Any]:
         if self._all_required(examples):
-            texts = self._lists(examples, predictions)
-        return json.dumps(texts, ensure_ascii=False, indent=1) + "\n"
+            return self._lists(examples, found)
+        return self._texts(examples, found, self.learned.get("threshold"))
+
+    def official(self, examples: Sequence[Question], predictions: Sequence[Candidates]) -> str:
+        return format_predictions(self._answers(examples, predictions))
 
     def score(
         self, examples: Sequence[Question], predictions: Sequence[Candidates]
     ) -> dict[str, float]:
-        threshold, gold = self.learned.get("threshold"), references(list(examples))
-        if threshold is None and not all(gold.values()):
+        threshold = self.learned.get("threshold")
+        if threshold is None and not all(example.answers for example in examples):
             warn("this model has no threshold, so it never abstains. Give it one with --threshold.")
-        if self._all_required(examples):
-            figures = quoref.score(gold, self._lists(examples, predictions))
-        else:
-            texts = self._texts(examples, predictions, threshold)
-            figures = squad.score(gold, texts)
-            figures["raw_exact_match"] = squad.raw_exact_match(gold, texts)
+        answers = self._answers(examples, predictions)
+        figures = score_predictions(examples, answers, self._all_required(examples))
         return figures if threshold is None else {**figures, "threshold": threshold}
 
     def baseline(self, train: Sequence[Question], examples: Sequence[Question]) -> Baseline:
         """The better of two rules. The second wins when many questions have no answer."""
-        gold = references(list(examples))
-        rules = {
-            "the most common name in the passage": [commonest_name(e.context) for e in examples],
-            "giving no answer": [""] * len(examples),
+        names = {example.id: commonest_name(example.context) for example in examples}
+        rules: dict[str, dict[str, Any]] = {
+            "the most common name in the passage": names,
+            "giving no answer": dict.fromkeys(names, ""),
         }
-        baselines = []
-        for rule, texts in rules.items():
-            answers = dict(zip((example.id for example in examples), texts, strict=True))
-            if self._all_required(examples):
-                lists = {key: [text] if text else [] for key, text in answers.items()}
-                baselines.append(Baseline(rule, quoref.score(gold, lists)))
-            else:
-                baselines.append(Baseline(rule, squad.score(gold, answers)))
+        baselines, all_required = [], self._all_required(examples)
+        for rule, answers in rules.items():
+            if all_required:
+                answers = {key: [text] if text else [] for key, text in answers.items()}
+            baselines.append(Baseline(rule, score_predictions(examples, answers, all_required)))
         return max(baselines, key=lambda baseline: baseline.figures["f1"])
 
     def predictor(self, batch_size: int) -> Reader:

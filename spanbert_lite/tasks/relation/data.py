@@ -1,4 +1,7 @@
-"""Sentences with two marked entities: TACRED, SemEval-2010 Task 8, and tables. docs/formats.md"""
+"""Relation classification: its files, its predictions and its scores.
+
+The layouts are TACRED, SemEval-2010 Task 8 and tables. docs/formats.md describes them.
+"""
 
 import re
 from collections import Counter
@@ -8,144 +11,220 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from spanbert_lite.formats import records
 from spanbert_lite.formats.files import Line
-from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
-from spanbert_lite.formats.records import LabelledFile, Record, one_line
+from spanbert_lite.formats.findings import Finding, UnreadableError
+from spanbert_lite.formats.labels import spelled_like, with_one_spelling
+from spanbert_lite.formats.predictions import (
+    format_label_list,
+    read_predicted_labels,
+    warn_of_unknown_labels,
+)
+from spanbert_lite.formats.records import (
+    DatasetReader,
+    Record,
+    as_string,
+    first_field,
+    first_line,
+    is_list_of,
+    joined,
+    non_blank,
+    whole_number,
+)
+from spanbert_lite.metrics import relations
 from spanbert_lite.report import InputError
+from spanbert_lite.tasks.relation.settings import RelationSettings
+from spanbert_lite.tasks.spec import Precedence, Scores, TaskSpec
 
-Span = tuple[int, int]  # [start, end) in characters
-
+# The usual names for "no relation", in lower case and without punctuation, the likeliest first.
 NEGATIVE_LABELS = (
     *("norelation", "other", "na", "none", "norel", "notrelated", "unrelated", "nota"),
     *("null", "nil", "o", "false"),
 )
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 _TEXT_COLUMNS = ("sentence", "text")
-_TAG = re.compile(r"</?e[12]>")
-SEMEVAL_LINE = re.compile(r'\s*(\d+)\t"(.*)"\s*')
+_ENTITY_TAG = re.compile(r"</?e[12]>")
+_SEMEVAL_LINE = re.compile(r'\s*(\d+)\t"(.*)"\s*')
 
 
 @dataclass(frozen=True)
-class Relation:
+class RelationExample:
     id: str
     text: str
-    subject: Span
-    object: Span
+    subject: tuple[int, int]  # [start, end) in characters
+    object: tuple[int, int]
     subject_type: str = ""
     object_type: str = ""
     label: str | None = None
-    place: str = field(default="", repr=False, compare=False)  # where it is, for messages
+    place: str = field(default="", repr=False, compare=False)  # its file and line, for messages
 
     def __post_init__(self) -> None:
         for role, (start, end) in [("subject", self.subject), ("object", self.object)]:
             if not 0 <= start <= end <= len(self.text):
-                raise UnreadableError(f"the {role} is outside its {len(self.text)} characters")
+                raise UnreadableError(
+                    f"the {role} is outside the text's {len(self.text)} characters"
+                )
             if not self.text[start:end].strip():
                 raise UnreadableError(f"the {role} is empty")
         if self.subject[0] < self.object[1] and self.object[0] < self.subject[1]:
             raise UnreadableError("the subject and the object overlap")
 
 
-def negative_label(labels: Collection[str], named: str | None = None) -> str | None:
-    """The label that means no relation. If `named` is empty, the user says that there is none."""
-    if named is not None:
-        return named or None
-    spelled = {re.sub(r"[\W_]", "", label.casefold()): label for label in sorted(labels)}
-    return next((spelled[name] for name in NEGATIVE_LABELS if name in spelled), None)
+def _is_semeval(lines: Sequence[Line]) -> bool:
+    return bool(_SEMEVAL_LINE.fullmatch(first_line(lines)))
 
 
-def require_known_negative(labels: Iterable[str], named: str | None) -> None:
-    """If it were counted as a relation, a model that finds nothing would score well."""
-    counts = Counter(labels)
-    (commonest, most), *others = counts.most_common(2)
-    if named is None and not negative_label(counts) and others and most >= 2 * others[0][1]:
-        raise InputError(
-            f"The commonest label, {commonest!r}, may mean no relation. If so, add "
-            f'--negative-label "{commonest}". If all are relations, add --negative-label "".'
+def _has_fields(names: set[str], lines: Sequence[Line]) -> bool:
+    return "subj_start" in names or (bool(names & {*_TEXT_COLUMNS}) and "<e1>" in joined(lines))
+
+
+class RelationReader(DatasetReader[RelationExample]):
+    example_type = RelationExample
+    label_hint = "Put the label in a field named relation or label."
+    table_columns = (_TEXT_COLUMNS,)
+
+    def find_records(self) -> Sequence[Record]:
+        records = super().find_records()
+        if any("subj_start" in record.fields for record in records):
+            self.findings.format = "tacred"
+        return records
+
+    def records_in_file(self, path: Path, lines: Sequence[Line]) -> Iterable[Record]:
+        return self._semeval(lines) if _is_semeval(lines) else super().records_in_file(path, lines)
+
+    def _semeval(self, lines: Sequence[Line]) -> Iterator[Record]:
+        """A numbered sentence is followed by its relation and a comment, except in a test file."""
+        self.findings.format = "semeval"
+        groups: list[list[Line]] = []
+        for number, text in non_blank(lines):
+            has_entities = _ENTITY_TAG.search(text) and "Comment" not in text[:9]
+            if has_entities or re.match(r"\s*\d+\t", text):
+                groups.append([])
+            groups[-1].append((number, text))
+        for group in groups:
+            number, sentence = group[0]
+            labels = [text for _, text in group[1:] if not text.lstrip().startswith("Comment")]
+            match = _SEMEVAL_LINE.fullmatch(sentence)
+            if match and len(labels) <= 1:
+                fields = {"id": match[1], "sentence": match[2], "relation": "".join(labels)}
+                yield Record(number, fields, joined(group) + "\n")
+            else:
+                reason = "the record is not a number, a tab, a quoted sentence and one relation"
+                self.findings.unreadable.append(Finding(reason, line=number))
+
+    def parse(self, record: Record) -> RelationExample:
+        fields = record.fields
+        text, spans = _from_tokens(fields) if "subj_start" in fields else _from_entity_tags(fields)
+        return RelationExample(
+            record.id,
+            text,
+            subject=spans[0],
+            object=spans[1],
+            subject_type=as_string(fields.get("subj_type")),
+            object_type=as_string(fields.get("obj_type")),
+            label=as_string(first_field(fields, ("relation", "label"))) or None,
+            place=self.place(record),
         )
 
 
-def read_relations(source: Any) -> LabelledFile:
-    found, findings = records.source_records(source, _in_file)
-    if any("subj_start" in record.fields for record in found):
-        findings.format = "tacred"
-    return records.collect(found, _relation, findings)
-
-
-def checked_relations(source: Any, labelled: bool = True) -> list[Relation]:
-    if records.already_read(source, Relation):
-        return source
-    cure = "Put it in a field named relation or label."
-    return records.with_labels(read_relations(source), labelled, cure)
-
-
-def _in_file(path: Path, lines: Sequence[Line], findings: Findings) -> Iterable[Record]:
-    if SEMEVAL_LINE.fullmatch(records.first_line(lines)):
-        findings.format = "semeval"
-        return _semeval(lines, findings)
-    return records.file_records(path, lines, [_TEXT_COLUMNS], findings)
-
-
-def _semeval(lines: Sequence[Line], findings: Findings) -> Iterator[Record]:
-    """A numbered sentence, then its relation and a comment. The test file has sentences alone."""
-    groups: list[list[Line]] = []
-    for number, text in lines:
-        if re.match(r"\s*\d+\t", text) or (_TAG.search(text) and "Comment" not in text[:9]):
-            groups.append([(number, text)])
-        elif text.strip():
-            groups[-1].append((number, text))
-    for (number, head), *rest in groups:
-        labels = [text for _, text in rest if not text.lstrip().startswith("Comment")]
-        match = SEMEVAL_LINE.fullmatch(head)
-        if match and len(labels) <= 1:
-            fields = {"id": match[1], "sentence": match[2], "relation": "".join(labels)}
-            yield Record(number, fields, "\n".join([head, *(text for _, text in rest), ""]))
-        else:
-            reason = "is not a number, a tab and a quoted sentence, followed by one relation"
-            findings.unreadable.append(Finding(reason, line=number))
-
-
-def _relation(record: Record, key: str, place: str) -> Relation:
-    fields = record.fields
-    text, subject, object_ = _from_tokens(fields) if "subj_start" in fields else _from_tags(fields)
-    types = (one_line(fields.get(name)) for name in ("subj_type", "obj_type"))
-    label = one_line(fields.get("relation", fields.get("label"))) or None
-    return Relation(key, text, subject, object_, next(types), next(types), label, place)
-
-
-def _from_tokens(fields: dict[str, Any]) -> tuple[str, Span, Span]:
-    tokens = fields.get("token", fields.get("tokens"))
-    if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
-        raise UnreadableError("has no list of strings named token")
-    words = [_BRACKETS.get(token.upper()) or str(token) for token in tokens]
-
-    def span(role: str) -> Span:
-        first, last = (_index(fields, f"{role}_{end}") for end in ("start", "end"))
+def _from_tokens(fields: dict[str, Any]) -> tuple[str, list[tuple[int, int]]]:
+    """Join TACRED's tokens into a text, and turn its inclusive token spans into characters."""
+    tokens = first_field(fields, ("token", "tokens"))
+    if not is_list_of(tokens, str):
+        raise UnreadableError("the record has no list of strings named token")
+    words = [_BRACKETS.get(token.upper(), token) for token in tokens]
+    spans = []
+    for role in ("subj", "obj"):
+        first, last = _token_index(fields, f"{role}_start"), _token_index(fields, f"{role}_end")
         if not 0 <= first <= last < len(words):
             raise UnreadableError(
                 f"{role}_start {first} to {role}_end {last} is not a span of its {len(words)} "
                 "tokens (both count from 0, and the end is inclusive)"
             )
-        return sum(len(word) + 1 for word in words[:first]), len(" ".join(words[: last + 1]))
+        start = sum(len(word) + 1 for word in words[:first])
+        spans.append((start, len(" ".join(words[: last + 1]))))
+    return " ".join(words), spans
 
-    return " ".join(words), span("subj"), span("obj")
 
-
-def _index(fields: dict[str, Any], name: str) -> int:
+def _token_index(fields: dict[str, Any], name: str) -> int:
     value = fields.get(name)
-    if not isinstance(value, Real | str) or (number := records.whole_number(value)) is None:
-        raise UnreadableError(f"has no whole number named {name}")
-    return number
+    if not isinstance(value, Real | str) or (index := whole_number(value)) is None:
+        raise UnreadableError(f"the record has no whole number named {name}")
+    return index
 
 
-def _from_tags(fields: dict[str, Any]) -> tuple[str, Span, Span]:
-    tagged = next((fields[name] for name in _TEXT_COLUMNS if name in fields), None)
-    if not isinstance(tagged, str):
-        raise UnreadableError("has neither a sentence nor TACRED's token and subj_start")
-    tags = _TAG.findall(tagged)
+def _from_entity_tags(fields: dict[str, Any]) -> tuple[str, list[tuple[int, int]]]:
+    """Remove <e1> and <e2> from a sentence, and return the spans that they marked."""
+    sentence = first_field(fields, _TEXT_COLUMNS)
+    if not isinstance(sentence, str):
+        raise UnreadableError("the record has neither a sentence nor TACRED's token and subj_start")
+    tags = _ENTITY_TAG.findall(sentence)
     if tags not in (["<e1>", "</e1>", "<e2>", "</e2>"], ["<e2>", "</e2>", "<e1>", "</e1>"]):
-        raise UnreadableError("needs one <e1>subject</e1> and, apart from it, one <e2>object</e2>")
-    parts = _TAG.split(tagged)
-    at = {tag: len("".join(parts[: k + 1])) for k, tag in enumerate(tags)}
-    return "".join(parts), (at["<e1>"], at["</e1>"]), (at["<e2>"], at["</e2>"])
+        raise UnreadableError("the sentence needs one <e1>subject</e1> and one <e2>object</e2>")
+    parts = _ENTITY_TAG.split(sentence)
+    offset = {tag: len("".join(parts[: k + 1])) for k, tag in enumerate(tags)}
+    return "".join(parts), [(offset["<e1>"], offset["</e1>"]), (offset["<e2>"], offset["</e2>"])]
+
+
+def find_negative_label(labels: Collection[str], named: str | None = None) -> str | None:
+    """Find the label that means no relation. An empty `named` says that there is none."""
+    if named is not None:
+        return named or None
+    by_plain_name = {re.sub(r"[\W_]", "", label.casefold()): label for label in sorted(labels)}
+    return next((by_plain_name[name] for name in NEGATIVE_LABELS if name in by_plain_name), None)
+
+
+def require_known_negative(labels: Iterable[str], named: str | None) -> None:
+    """Refuse data in which a very common label may mean no relation, under a name we do not know.
+
+    If that label were counted as a relation, a model that finds nothing would score well.
+    """
+    counts = Counter(labels)
+    (label, count), *runner_up = counts.most_common(2)
+    if (
+        named is None
+        and not find_negative_label(counts)
+        and runner_up
+        and count >= 2 * runner_up[0][1]
+    ):
+        raise InputError(
+            f"The most common label, {label!r}, may mean no relation. If so, add "
+            f'--negative-label "{label}". If all labels are relations, add --negative-label "".'
+        )
+
+
+def format_predictions(examples: Sequence[RelationExample], labels: Sequence[str]) -> str:
+    return format_label_list(zip((example.id for example in examples), labels, strict=True))
+
+
+def score_predictions(
+    examples: Sequence[RelationExample], labels: Sequence[str], negative: str | None
+) -> Scores:
+    return relations.score([str(example.label) for example in examples], labels, negative)
+
+
+def score_files(
+    gold_file: Path, prediction_file: Path, negative_label: str | None = None
+) -> Scores:
+    examples = with_one_spelling(RelationReader(gold_file).checked())
+    gold = [example.label for example in examples]
+    predicted = read_predicted_labels(prediction_file, examples)
+    named = negative_label and spelled_like([negative_label], set(gold))[0]
+    negative = find_negative_label({*gold, *predicted}, named)
+    if negative is None:
+        require_known_negative(gold, negative_label)
+    elif negative not in {*gold, *predicted}:
+        raise InputError(f"Neither file has the --negative-label {negative!r}. Check its spelling.")
+    warn_of_unknown_labels(examples, predicted, prediction_file)
+    return score_predictions(examples, predicted, negative)
+
+
+TASK = TaskSpec(
+    settings=RelationSettings,
+    heads={"cls": "spanbert_lite.tasks.relation.task:RelationTask"},
+    reader=RelationReader,
+    has_layout=_is_semeval,
+    has_fields=_has_fields,
+    precedence=Precedence.LOW,
+    scorers={"tacred": score_files},
+    prediction_table="guarded",
+)

@@ -8,26 +8,25 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.formats.findings import UnreadableError
-from spanbert_lite.formats.labels import label_list
+from spanbert_lite.formats.labels import majority_label, majority_rule
 from spanbert_lite.metrics import relations
 from spanbert_lite.report import InputError, counted, say, warn
-from spanbert_lite.studies.baselines import commonest_label, commonest_rule
 from spanbert_lite.tasks.arguments import character_span, strings
 from spanbert_lite.tasks.cls import ClsTask, Label
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.tasks.relation.data import (
-    Relation,
-    Span,
-    checked_relations,
-    negative_label,
+    RelationExample,
+    find_negative_label,
+    format_predictions,
     require_known_negative,
+    score_predictions,
 )
 from spanbert_lite.tasks.relation.markers import assign_markers, mark, marker_ids, type_markers
 from spanbert_lite.tasks.task import Baseline, Feature
 from spanbert_lite.training.runs import read_manifest
 
 
-def _lacks_a_type(example: Relation) -> bool:
+def _lacks_a_type(example: RelationExample) -> bool:
     return not (example.subject_type and example.object_type)
 
 
@@ -36,28 +35,24 @@ class RelationTask(ClsTask):
     target_fields = ("subject_type", "object_type", "label")
 
     @classmethod
-    def input_of(cls, example: Relation) -> tuple[Any, ...]:
+    def input_of(cls, example: RelationExample) -> tuple[Any, ...]:
         """The entities are given by the text before their ends, which other spacing cannot move."""
         return example.text, *(example.text[:k] for k in (*example.subject, *example.object))
 
     @staticmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Relation]:
-        return checked_relations(source, labelled)
-
-    @staticmethod
-    def official_metric(train: Sequence[Relation], options: Mapping[str, Any]) -> str:
+    def official_metric(train: Sequence[RelationExample], options: Mapping[str, Any]) -> str:
         directed = any(relations.undirected(str(e.label)) != e.label for e in train)
         return "macro_f1" if directed else "f1"
 
-    def learn(self, train: Sequence[Relation], dev: Sequence[Relation]) -> None:
+    def learn(self, train: Sequence[RelationExample], dev: Sequence[RelationExample]) -> None:
         counts = Counter(str(example.label) for example in train)
         before = self.earlier.get("negative_label")
         named = self.options["negative_label"]
         known = self.with_earlier_labels(list(counts))
         if named is None and "negative_label" in self.earlier and before in (None, *known):
-            named = before or negative_label(counts) or ""
+            named = before or find_negative_label(counts) or ""
         require_known_negative(counts.elements(), named)
-        negative = negative_label(counts, named)
+        negative = find_negative_label(counts, named)
         if negative is None:
             say("No label means no relation, so all of them count.")
         elif negative not in known:
@@ -90,7 +85,7 @@ class RelationTask(ClsTask):
         self.ids = marker_ids(self.learned["markers"], self.tokenizer, self.model.encoder)
         return had_head
 
-    def features(self, example: Relation) -> list[Feature]:
+    def features(self, example: RelationExample) -> list[Feature]:
         mode = self.learned["feature_mode"]
         for role, name in type_markers(example).items() if mode != "text" else []:
             if name not in self.ids:
@@ -110,20 +105,22 @@ class RelationTask(ClsTask):
         )
         return [self.labelled(self.frame.single(np.array(ids)), example.label, cut)]
 
-    def official(self, examples: Sequence[Relation], predictions: Sequence[Label]) -> str:
-        return label_list((e.id, p.label) for e, p in zip(examples, predictions, strict=True))
+    def official(self, examples: Sequence[RelationExample], predictions: Sequence[Label]) -> str:
+        return format_predictions(examples, [prediction.label for prediction in predictions])
 
-    def score(self, examples: Sequence[Relation], predictions: Sequence[Label]) -> dict[str, float]:
-        gold, predicted = ([str(x.label) for x in side] for side in (examples, predictions))
-        return relations.score(gold, predicted, self.learned["negative_label"])
+    def score(
+        self, examples: Sequence[RelationExample], predictions: Sequence[Label]
+    ) -> dict[str, float]:
+        labels = [prediction.label for prediction in predictions]
+        return score_predictions(examples, labels, self.learned["negative_label"])
 
-    def baseline(self, train: Sequence[Relation], examples: Sequence[Relation]) -> Baseline:
-        known = train or examples
-        related = [e for e in known if e.label != self.learned["negative_label"]]
-        guess = Label(commonest_label(related or known), 1, {})
-        return Baseline(
-            commonest_rule("relation", train), self.score(examples, [guess] * len(examples))
-        )
+    def baseline(
+        self, train: Sequence[RelationExample], examples: Sequence[RelationExample]
+    ) -> Baseline:
+        known, negative = train or examples, self.learned["negative_label"]
+        label = majority_label([e for e in known if e.label != negative] or known)
+        scores = score_predictions(examples, [label] * len(examples), negative)
+        return Baseline(majority_rule("relation", train), scores)
 
     def predictor(self, batch_size: int) -> "RelationClassifier":
         return RelationClassifier(self, batch_size)
@@ -136,8 +133,8 @@ class RelationClassifier:
     def __call__(
         self,
         text: str,
-        subject: Span | str,
-        object: Span | str,
+        subject: tuple[int, int] | str,
+        object: tuple[int, int] | str,
         subject_type: str = "",
         object_type: str = "",
     ) -> Label:
@@ -151,7 +148,7 @@ class RelationClassifier:
         examples = []
         for k, call in enumerate(calls):
             place = f"Input {k}"
-            if isinstance(call, Relation):
+            if isinstance(call, RelationExample):
                 examples.append(call)
                 continue
             if not (isinstance(call, tuple | list) and len(call) in (3, 5)):
@@ -160,7 +157,9 @@ class RelationClassifier:
             try:
                 spans = [character_span(text, entity, "entity", place) for entity in call[1:3]]
                 types = dict(zip(("subject_type", "object_type"), call[3:], strict=False))
-                examples.append(Relation(str(k), text, spans[0], spans[1], **types, place=place))
+                examples.append(
+                    RelationExample(str(k), text, spans[0], spans[1], **types, place=place)
+                )
             except UnreadableError as error:
                 raise InputError(f"{place}: {error}.") from None
         self.task.report(examples)

@@ -1,188 +1,158 @@
-"""FEVER's other files: its wiki-pages, its escapes, and its prediction layout.
+"""Fact verification: its files, its predictions and its scores.
 
-Claims with their evidence: FEVER, KGAT, CLIMATE-FEVER and a user's own. See docs/formats.md.
+The layouts are FEVER, KGAT, CLIMATE-FEVER, and tables or JSONL. docs/formats.md describes them.
 """
 
+import json
 import re
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spanbert_lite.formats import records
 from spanbert_lite.formats.files import Line, list_files, parse_json_lines, read_lines
-from spanbert_lite.formats.findings import Findings, UnreadableError
-from spanbert_lite.formats.labels import report_extra, spelled_like
-from spanbert_lite.formats.records import LabelledFile, Record, one_line
+from spanbert_lite.formats.findings import UnreadableError
+from spanbert_lite.formats.labels import spelled_like, with_one_spelling
+from spanbert_lite.formats.predictions import (
+    compare_ids,
+    read_json_predictions,
+    warn_of_unknown_labels,
+)
+from spanbert_lite.formats.records import (
+    DatasetReader,
+    Record,
+    as_string,
+    first_field,
+    required_text,
+)
 from spanbert_lite.formats.tables import parse_cell
-from spanbert_lite.metrics.fever import NOT_ENOUGH_INFO, Sentence, Verdict, normalise_label
-from spanbert_lite.report import InputError, counted, say
+from spanbert_lite.metrics import fever
+from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.tasks.classify.data import TEXT_COLUMNS
+from spanbert_lite.tasks.spec import Scores, TaskSpec
+from spanbert_lite.tasks.verify.settings import VerifySettings
 
+_EVIDENCE_FIELDS = ("evidence", "evidences")
+_FEVER_LABELS = ("SUPPORTS", "REFUTES", fever.NOT_ENOUGH_INFO, "DISPUTED")
 _ESCAPES = {"LRB": "(", "RRB": ")", "LSB": "[", "RSB": "]", "LCB": "{", "RCB": "}", "COLON": ":"}
-
-
-def readable(text: str) -> str:
-    return re.sub(f"-({'|'.join(_ESCAPES)})-", lambda match: _ESCAPES[match[1]], text)
-
-
-def page_title(page: str) -> str:
-    return readable(page).replace("_", " ")
-
-
-def page_sentences(pages: Path, wanted: Set[Sentence]) -> dict[Sentence, str]:
-    """Each page is {id, lines}, and each line is a number, a tab, a sentence, and perhaps links."""
-    found, titles = {}, {page for page, _ in wanted}
-    for path in list_files([pages]):
-        for _, page in parse_json_lines(path, read_lines(path)):
-            if (title := str(page.get("id"))) in titles:
-                for number, text in re.findall(
-                    r"(?m)^(\d{1,9})\t([^\t\n]*)", str(page.get("lines"))
-                ):
-                    if (title, int(number)) in wanted:
-                        found[title, int(number)] = readable(text)
-    return found
-
-
-def read_verdicts(source: Path, ids: Sequence[str]) -> list[Verdict]:
-    """One for each id. If either file has no usable ids, they are paired line by line."""
-    findings, verdicts, keys = records.findings_for(source), list[Verdict](), []
-    for record in records.json_records(*records.file_lines(source), findings):
-        fields: Any = record.fields
-        try:
-            evidence = [
-                (str(page), int(line)) for page, line in fields.get("predicted_evidence", [])
-            ]
-            verdicts.append(
-                (normalise_label(records.one_line(fields["predicted_label"])), evidence)
-            )
-            keys.append(records.one_line(fields.get("id")))
-        except (KeyError, TypeError, ValueError, OverflowError, UnreadableError):
-            problem = "needs a predicted_label, and predicted_evidence as [page, line] pairs."
-            raise InputError(problem, source, record.line) from None
-    findings.refuse_unreadable("Mend or remove it.")
-    by_id = dict(zip(keys, verdicts, strict=True))
-    if len(by_id) == len(keys) and by_id.keys() >= set(ids):
-        report_extra(by_id, ids, "prediction", source)
-        return [by_id[key] for key in ids]
-    if len(keys) == len(ids) and (not any(keys) or any(re.search(r"#\d+$", key) for key in ids)):
-        return verdicts
-    missing = next((f", and none for id {key}" for key in ids if key not in by_id), "")
-    sizes = f"has {counted(len(keys), 'prediction')} for {counted(len(ids), 'claim')}"
-    raise InputError(f"{sizes}{missing}. Each claim needs exactly one.", source)
 
 
 class Evidence(NamedTuple):
     page: str
     line: int
-    text: str | None  # FEVER's own files only point at it
+    text: str | None  # None in FEVER's own files, which give only the page and the line
 
 
 @dataclass(frozen=True)
 class Claim:
     id: str
     text: str
-    evidence: tuple[Evidence, ...]  # what the model is given
+    evidence: tuple[Evidence, ...]  # the sentences that the model is given
     label: str | None = None
-    groups: tuple[tuple[Sentence, ...], ...] | None = None  # each is enough to settle the claim
-    is_gold: bool = False  # the evidence was taken from those groups
-    place: str = field(default="", repr=False, compare=False)
+    # The gold evidence. Any one group of (page, line) is enough to decide the claim.
+    groups: tuple[tuple[fever.Sentence, ...], ...] | None = None
+    is_gold: bool = False  # `evidence` was taken from those groups, and not from a retriever
+    place: str = field(default="", repr=False, compare=False)  # its file and line, for messages
 
 
-def read_claims(source: Any) -> LabelledFile:
-    found, findings = records.source_records(source, _in_file)
-    present = dict.fromkeys(name for record in found for name in record.fields)
-    if "claim" in present and not present.keys() & {"evidence", "evidences", "predicted_evidence"}:
-        problem = (
-            f"has no field named evidence, only {', '.join(present)}. Put the sentences there."
-        )
-        raise InputError(problem, findings.source)
-    for record in found:
-        if "claim_id" in record.fields:
-            record.fields.setdefault("id", record.fields["claim_id"])
-    return records.collect(found, partial(_claim, findings), findings)
+def unescaped(text: str) -> str:
+    """FEVER writes `-LRB-` for a left round bracket, and so on."""
+    return re.sub(f"-({'|'.join(_ESCAPES)})-", lambda match: _ESCAPES[match[1]], text)
 
 
-def checked_claims(source: Any, labelled: bool = True) -> list[Claim]:
-    if records.already_read(source, Claim):
-        return source
-    return records.with_labels(read_claims(source), labelled, "Put it in a field named label.")
+def page_title(page: str) -> str:
+    return unescaped(page).replace("_", " ")
 
 
-def with_sentences(claims: list[Claim], pages: Path | None) -> list[Claim]:
-    """Look up the evidence that is only pointed at, in FEVER's wiki-pages."""
-    pointers = [(claim, e) for claim in claims for e in claim.evidence if e.text is None]
-    if not pointers:
-        return claims
-    if pages is None:
-        raise InputError(
-            f"{pointers[0][0].place} names its evidence by page and line, without the sentence. "
-            "Give FEVER's wiki-pages folder as --pages, or put the sentences in the file."
-        )
-    found = page_sentences(pages, {e[:2] for _, e in pointers})
-    if lost := [(claim, e) for claim, e in pointers if e[:2] not in found]:
-        claim, (page, line, _) = lost[0]
-        problem = f"lacks line {line} of the page {page}, which is evidence for {claim.place}"
-        raise InputError(f"{problem} ({counted(len(lost), 'sentence')} in all).", pages)
-    if bare := [claim for claim in claims if claim.is_gold and not claim.evidence]:
-        raise InputError(
-            f"{bare[0].place} has no evidence, and the other claims have their gold evidence. That "
-            f"gives the label {NOT_ENOUGH_INFO} away. Add a retriever's predicted_evidence to "
-            "every claim, or leave out the claims with that label."
-        )
-    if any(claim.is_gold for claim in claims):
-        say("The model is given the gold evidence, so its score leaves out the work of finding it.")
-    return [
-        replace(c, evidence=tuple(e._replace(text=found.get(e[:2], e.text)) for e in c.evidence))
-        for c in claims
-    ]
+def _has_fields(names: set[str], lines: Sequence[Line]) -> bool:
+    """A table that has a claim and a text, but no evidence, is for classification."""
+    has_evidence = not names.isdisjoint(_EVIDENCE_FIELDS)
+    return "claim" in names and (has_evidence or names.isdisjoint(TEXT_COLUMNS))
 
 
-def _in_file(path: Path, lines: Sequence[Line], findings: Findings) -> Iterable[Record]:
-    return records.file_records(path, lines, [["claim"]], findings)
+@dataclass
+class ClaimReader(DatasetReader[Claim]):
+    pages: Path | None = None  # FEVER's wiki-pages, which hold the text of the evidence
+    needs_evidence_text: bool = True  # a model reads the text, but the scorer does not
+
+    example_type = Claim
+    id_fields = ("id", "claim_id", "index", "idx")
+    table_columns = (("claim",),)
+
+    def checked(self, labelled: bool = True) -> list[Claim]:
+        claims = super().checked(labelled)
+        return _with_evidence_text(claims, self.pages) if self.needs_evidence_text else claims
+
+    def find_records(self) -> Sequence[Record]:
+        records = super().find_records()
+        present = dict.fromkeys(name for record in records for name in record.fields)
+        if "claim" in present and not present.keys() & {*_EVIDENCE_FIELDS, "predicted_evidence"}:
+            problem = f"there is no field named evidence, only {', '.join(present)}."
+            raise InputError(f"{problem} Put the sentences in that field.", self.findings.source)
+        return records
+
+    def parse(self, record: Record) -> Claim:
+        fields = record.fields
+        text = required_text(fields, "claim").strip()
+        label = _label(first_field(fields, ("label", "claim_label"))) or None
+        try:
+            evidence, groups, layout = _evidence_of_claim(fields, label)
+        except (TypeError, ValueError, KeyError, AttributeError, OverflowError):
+            raise UnreadableError(
+                "the evidence is not a list of sentences, {title, text} or [page, line, sentence]"
+            ) from None
+        self.findings.format = layout or self.findings.format
+        is_gold = layout == "fever" and fields.get("predicted_evidence") is None
+        not_blank = tuple(e for e in evidence if e.text is None or e.text.strip())
+        return Claim(record.id, text, not_blank, label, groups, is_gold, self.place(record))
+
+    def summary(self) -> dict[str, Any]:
+        if empty := [claim for claim in self.examples if not claim.evidence]:
+            warn(f"{empty[0].place} has no evidence ({counted(len(empty), 'claim')} in all).")
+        return super().summary()
 
 
-def _claim(findings: Findings, record: Record, key: str, place: str) -> Claim:
-    fields = record.fields
-    text = fields.get("claim")
-    if not (isinstance(text, str) and text.strip()):
-        raise UnreadableError("has no claim")
-    label = _label(fields.get("label", fields.get("claim_label"))) or None
-    given: Any = fields.get("evidence", fields.get("evidences"))
-    if isinstance(given, str):
-        parsed = parse_cell(given)
+def _label(given: Any) -> str:
+    """FEVER's labels decide which evidence counts, so they get their usual spelling at once."""
+    [label] = spelled_like([fever.normalise_label(as_string(given))], _FEVER_LABELS)
+    return label
+
+
+def _evidence_of_claim(
+    fields: dict[str, Any], label: str | None
+) -> tuple[list[Evidence], Any, str]:
+    """The sentences for the model, the gold groups or None, and the name of the layout or ""."""
+    items: Any = first_field(fields, _EVIDENCE_FIELDS) or []
+    if isinstance(items, str):  # a table's cell holds a list, or a sentence on each line
+        parsed = parse_cell(items)
         is_list = isinstance(parsed, list) and not any(isinstance(x, int | float) for x in parsed)
-        given = parsed if is_list else given.splitlines()
-    given, retrieved = given or [], fields.get("predicted_evidence")
-    groups, is_gold, layout = None, False, ""
-    try:
-        if given and all(_is_group(item) for item in given):
-            layout, is_gold = "fever", retrieved is None
-            groups = tuple(
-                tuple((str(p), int(n)) for *_, p, n in g if p is not None) for g in given
-            )
-            given = list(dict.fromkeys(sentence for group in groups for sentence in group))
-        given = given if retrieved is None or (given and not layout) else retrieved
-        if not isinstance(given, list | tuple):
-            raise TypeError
-        evidence = [_evidence(item, k) for k, item in enumerate(given)]
-        if "claim_label" in fields and "evidences" in fields:  # CLIMATE-FEVER labels each sentence
-            said = [_label(item.get("evidence_label")) for item in given]
-            counts = [label] if label != "DISPUTED" else ["SUPPORTS", "REFUTES"]
-            groups = tuple((e[:2],) for e, own in zip(evidence, said, strict=True) if own in counts)
-            layout = "climate-fever"
-        elif not layout and any(isinstance(item, list) and len(item) > 2 for item in given):
-            layout = "kgat"
-    except (TypeError, ValueError, KeyError, AttributeError, OverflowError):
-        raise UnreadableError(
-            "its evidence is not a list of sentences, {title, text} or [page, line, sentence]"
-        ) from None
-    findings.format = layout or findings.format
-    evidence = [e for e in evidence if e.text is None or e.text.strip()]
-    return Claim(key, text.strip(), tuple(evidence), label, groups, is_gold, place)
+        items = parsed if is_list else items.splitlines()
+    groups, layout = None, ""
+    if items and all(map(_is_fever_group, items)):
+        layout = "fever"
+        groups = tuple(
+            tuple((str(page), int(line)) for *_, page, line in group if page is not None)
+            for group in items
+        )
+        items = list(dict.fromkeys(sentence for group in groups for sentence in group))
+    if fields.get("predicted_evidence") is not None and (layout == "fever" or not items):
+        items = fields["predicted_evidence"]
+    if not isinstance(items, list | tuple):
+        raise TypeError
+    evidence = [_evidence(item, index) for index, item in enumerate(items)]
+    if "claim_label" in fields and "evidences" in fields:
+        # CLIMATE-FEVER labels each sentence. Those that agree with the claim's label are gold.
+        layout, agreeing = "climate-fever", _FEVER_LABELS[:2] if label == "DISPUTED" else (label,)
+        labels = [_label(item.get("evidence_label")) for item in items]
+        pairs = zip(evidence, labels, strict=True)
+        groups = tuple(((e.page, e.line),) for e, own in pairs if own in agreeing)
+    elif not layout and any(isinstance(item, list) and len(item) > 2 for item in items):
+        layout = "kgat"
+    return evidence, groups, layout
 
 
-def _is_group(item: Any) -> bool:
+def _is_fever_group(item: Any) -> bool:
+    """Each sentence of a group is [annotation id, evidence id, page, line]."""
     return isinstance(item, list) and all(isinstance(x, list) and len(x) == 4 for x in item)
 
 
@@ -190,17 +160,116 @@ def _evidence(item: Any, index: int) -> Evidence:
     if isinstance(item, str):
         return Evidence("", index, item)
     if isinstance(item, Mapping):
-        text = item.get("evidence", item.get("text", item.get("sentence")))
-        page = one_line(item.get("article", item.get("title")))
+        text = first_field(item, ("evidence", "text", "sentence"))
+        page = as_string(first_field(item, ("article", "title")))
         numbered = re.search(r":(\d+)$", str(item.get("evidence_id")))
         return Evidence(page, int(numbered[1]) if numbered else index, text.strip())
     page, line, *rest = item
-    return Evidence(str(page), int(line), readable(rest[0]) if rest else None)
+    return Evidence(str(page), int(line), unescaped(rest[0]) if rest else None)
 
 
-def _label(given: Any) -> str:
-    """FEVER's own labels decide which evidence counts, so they get their usual spelling here."""
-    usual = ("SUPPORTS", "REFUTES", NOT_ENOUGH_INFO, "DISPUTED")
-    label = normalise_label(one_line(given))
-    [spelled] = spelled_like([label], usual)
-    return spelled
+def page_sentences(pages: Path, wanted: Set[fever.Sentence]) -> dict[fever.Sentence, str]:
+    """Read FEVER's wiki-pages. A page is {id, lines}, and a line is a number, a tab and a text."""
+    found, titles = {}, {page for page, _ in wanted}
+    for path in list_files([pages]):
+        for _, page in parse_json_lines(path, read_lines(path)):
+            if (title := str(page.get("id"))) not in titles:
+                continue
+            for number, text in re.findall(r"(?m)^(\d{1,9})\t([^\t\n]*)", str(page.get("lines"))):
+                if (title, int(number)) in wanted:
+                    found[title, int(number)] = unescaped(text)
+    return found
+
+
+def _with_evidence_text(claims: list[Claim], pages: Path | None) -> list[Claim]:
+    """Look up each sentence that the claims give only by its page and line."""
+    pointers = [(claim, e[:2]) for claim in claims for e in claim.evidence if e.text is None]
+    if not pointers:
+        return claims
+    if pages is None:
+        raise InputError(
+            f"{pointers[0][0].place} names its evidence by page and line, without the sentence. "
+            "Give FEVER's wiki-pages folder as --pages, or put the sentences in the file."
+        )
+    texts = page_sentences(pages, {pointer for _, pointer in pointers})
+    if missing := [(claim, pointer) for claim, pointer in pointers if pointer not in texts]:
+        claim, (page, line) = missing[0]
+        problem = f"it lacks line {line} of the page {page}, which is evidence for {claim.place}"
+        raise InputError(f"{problem} ({counted(len(missing), 'sentence')} in all).", pages)
+    if empty := [claim for claim in claims if claim.is_gold and not claim.evidence]:
+        raise InputError(
+            f"{empty[0].place} has no evidence, and the other claims have their gold evidence. "
+            f"That gives the label {fever.NOT_ENOUGH_INFO} away. Add a retriever's "
+            "predicted_evidence to every claim, or leave out the claims with that label."
+        )
+    if any(claim.is_gold for claim in claims):
+        say("The model is given the gold evidence, so its score does not measure retrieval.")
+    return [
+        replace(c, evidence=tuple(e._replace(text=texts.get(e[:2], e.text)) for e in c.evidence))
+        for c in claims
+    ]
+
+
+def format_predictions(claims: Sequence[Claim], verdicts: Sequence[fever.Verdict]) -> str:
+    """FEVER's layout: JSONL of {id, predicted_label, predicted_evidence}. Its ids are numbers."""
+    lines = []
+    for claim, (label, evidence) in zip(claims, verdicts, strict=True):
+        key = int(claim.id) if re.fullmatch("0|[1-9][0-9]*", claim.id) else claim.id
+        row = {"id": key, "predicted_label": label, "predicted_evidence": evidence}
+        lines.append(json.dumps(row, ensure_ascii=False) + "\n")
+    return "".join(lines)
+
+
+def read_predictions(path: Path, ids: Sequence[str]) -> list[fever.Verdict]:
+    """Return a verdict for each id. If either file has no usable ids, pair them line by line."""
+
+    def parse(fields: dict[str, Any]) -> tuple[str, fever.Verdict]:
+        try:
+            label = fever.normalise_label(as_string(fields["predicted_label"]))
+            evidence = [(str(p), int(line)) for p, line in fields.get("predicted_evidence", [])]
+        except (KeyError, TypeError, ValueError, OverflowError):
+            reason = "predicted_label is missing, or predicted_evidence is not [page, line] pairs"
+            raise UnreadableError(reason) from None
+        return as_string(fields.get("id")), (label, evidence)
+
+    rows = read_json_predictions(path, parse)
+    by_id = dict(rows)
+    if len(by_id) == len(rows) and by_id.keys() >= set(ids):
+        compare_ids(ids, by_id, "prediction", path)
+        return [by_id[key] for key in ids]
+    gold_repeats_an_id = any(re.search(r"#\d+$", key) for key in ids)
+    if len(rows) == len(ids) and (not any(by_id) or gold_repeats_an_id):
+        return [verdict for _, verdict in rows]
+    missing = next((f", and none for id {key}" for key in ids if key not in by_id), "")
+    sizes = f"{counted(len(rows), 'prediction')} for {counted(len(ids), 'claim')}"
+    raise InputError(f"the file has {sizes}{missing}. Each claim needs exactly one.", path)
+
+
+def score_predictions(claims: Sequence[Claim], verdicts: Sequence[fever.Verdict]) -> Scores:
+    return fever.score([(str(claim.label), claim.groups) for claim in claims], verdicts)
+
+
+def score_files(gold_file: Path, prediction_file: Path) -> Scores:
+    claims = with_one_spelling(ClaimReader(gold_file, needs_evidence_text=False).checked())
+    verdicts = read_predictions(prediction_file, [claim.id for claim in claims])
+    labels = spelled_like([label for label, _ in verdicts], {claim.label for claim in claims})
+    warn_of_unknown_labels(claims, labels, prediction_file)
+    verdicts = [(label, evidence) for label, (_, evidence) in zip(labels, verdicts, strict=True)]
+    scores = score_predictions(claims, verdicts)
+    if "fever_score" not in scores:
+        warn("the file does not say which evidence is gold, so there is no fever_score.", gold_file)
+    return scores
+
+
+TASK = TaskSpec(
+    settings=VerifySettings,
+    heads={
+        "concat": "spanbert_lite.tasks.verify.task:VerifyTask",
+        "kgat": "spanbert_lite.tasks.verify.task:VerifyTask",
+    },
+    reader=ClaimReader,
+    reader_settings=("pages",),
+    has_fields=_has_fields,
+    scorers={"fever": score_files},
+    inference_settings=("max_evidence",),
+)

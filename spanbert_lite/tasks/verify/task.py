@@ -1,6 +1,5 @@
 """Checking claims as a task: a claim and its evidence in, a verdict out."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from spanbert_lite.formats.labels import majority_label, majority_rule
 from spanbert_lite.metrics import fever
 from spanbert_lite.report import counted, say, warn
-from spanbert_lite.studies.baselines import commonest_label, commonest_rule
 from spanbert_lite.tasks.cls import ClsTask
 from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.task import Baseline, Feature
-from spanbert_lite.tasks.verify.data import Claim, checked_claims, page_title, with_sentences
+from spanbert_lite.tasks.verify.data import Claim, format_predictions, page_title, score_predictions
 from spanbert_lite.tasks.verify.model import CLAIM, EVIDENCE, KgatModel
 from spanbert_lite.tasks.verify.verifier import Verdict, Verifier
 from spanbert_lite.text.spans import trimmed_lengths
@@ -37,10 +36,6 @@ class VerifyTask(ClsTask):
         return example.text, sorted(
             (e.text or f"{e.page} {e.line}" for e in example.evidence), key=folded
         )
-
-    @staticmethod
-    def read(source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Claim]:
-        return with_sentences(checked_claims(source, labelled), options.get("pages"))
 
     @staticmethod
     def official_metric(train: Sequence[Claim], options: Mapping[str, Any]) -> str:
@@ -115,27 +110,16 @@ class VerifyTask(ClsTask):
         return Verdict(label.label, label.score, label.scores, evidence, pi, beta, own)
 
     def official(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> str:
-        rows = [
-            {
-                "id": int(e.id)
-                if e.id.isascii() and e.id.isdigit() and e.id == str(int(e.id))
-                else e.id,
-                "predicted_label": verdict.label,
-                "predicted_evidence": verdict.ranked(),
-            }
-            for e, verdict in zip(examples, predictions, strict=True)
-        ]
-        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        return format_predictions(examples, [(p.label, p.ranked()) for p in predictions])
 
     def score(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> dict[str, float]:
-        gold = [(str(claim.label), claim.groups) for claim in examples]
-        given = [(verdict.label, verdict.ranked()) for verdict in predictions]
-        return fever.score(gold, given) | {"total": len(examples)}
+        verdicts = [(prediction.label, prediction.ranked()) for prediction in predictions]
+        return score_predictions(examples, verdicts) | {"total": len(examples)}
 
     def baseline(self, train: Sequence[Claim], examples: Sequence[Claim]) -> Baseline:
-        label = commonest_label(train or examples)
+        label = majority_label(train or examples)
         verdicts = [Verdict(label, 1, {}, claim.evidence) for claim in examples]
-        return Baseline(commonest_rule("label", train), self.score(examples, verdicts))
+        return Baseline(majority_rule("label", train), self.score(examples, verdicts))
 
     def predictor(self, batch_size: int) -> Verifier:
         return Verifier(self, batch_size)

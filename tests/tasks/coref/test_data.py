@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from spanbert_lite import InputError
-from spanbert_lite.tasks.coref.data import as_conll, checked_documents, read_documents
+from spanbert_lite.tasks.coref.data import CorefReader, as_conll
 from tests.helpers import SAMPLES, random_document, written
 
 
@@ -18,7 +18,7 @@ def content(d):
 
 
 def test_the_samples_agree():
-    a, b = (checked_documents(SAMPLES / f"stories.{kind}") for kind in ("conll", "jsonl"))
+    a, b = (CorefReader(SAMPLES / f"stories.{kind}").checked() for kind in ("conll", "jsonl"))
     assert [*map(content, a)] == [*map(content, b)]
     assert [a[0].words[s : e + 1] for s, e in a[0].clusters[2]] == [("her", "husband"), ("He",)]
 
@@ -27,7 +27,9 @@ def test_what_is_written_reads_back(tmp_path):
     rng = random.Random(0)
     documents = [replace(random_document(rng), id=f"nw/d_{k}") for k in range(60)]
     text = "".join(as_conll(d, d.clusters) for d in documents)
-    assert [*map(content, checked_documents(written(tmp_path, text)))] == [*map(content, documents)]
+    assert [*map(content, CorefReader(written(tmp_path, text)).checked())] == [
+        *map(content, documents)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -40,37 +42,40 @@ def test_what_is_written_reads_back(tmp_path):
     ],
 )
 def test_the_variants_of_conll(tmp_path, text):
-    [found] = checked_documents(written(tmp_path, text))
+    [found] = CorefReader(written(tmp_path, text)).checked()
     assert (found.words, found.clusters) == (("w0", "w1", "w2"), (((0, 0), (0, 2)), ((2, 2),)))
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (conll(["-", "(3", "-"]), "line 3, id d_0: opens a mention of cluster 3, never closed"),
-        (conll(["-", "3)"]), "line 3, id d_0: closes a mention of cluster 3"),
-        (conll(["(x)"]), "line 2, id d_0: does not end in a coreference column"),
+        (
+            conll(["-", "(3", "-"]),
+            "line 3, id d_0: the line opens a mention of cluster 3 that is never",
+        ),
+        (conll(["-", "3)"]), "line 3, id d_0: the line closes a mention of cluster 3"),
+        (conll(["(x)"]), "line 2, id d_0: the line does not end in a coreference column"),
         (conll(["-", "-"]).replace("#end document", ""), "no #end document"),
-        ("Some prose.", "line 1: is outside any document"),
+        ("Some prose.", "line 1: the line is outside any document"),
         ('{"sentences": [["a"]], "clusters": [[[0, 1]]]}', r"\[0, 1\] is not a span of its 1 w"),
         ('{"sentences": ["a b"], "clusters": []}', "each a list of words"),
         ('{"sentences": [["a"]], "speakers": [[]], "clusters": []}', "do not line up"),
-        ('{"sentences": [["a"]]}', "no field named clusters"),
+        ('{"sentences": [["a"]]}', "id 0 has no label .* field named clusters"),
     ],
 )
 def test_faults_are_reported_with_their_place(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
-        checked_documents(written(tmp_path, text))
+        CorefReader(written(tmp_path, text)).checked()
 
 
 def test_a_repaired_copy_keeps_the_good_documents(tmp_path):
     good = conll(["(1)", "(1)"], head="#begin document (d); part 001")
-    file = read_documents(written(tmp_path, conll(["(3"]) + good))
+    file = CorefReader(written(tmp_path, conll(["(3"]) + good))
     assert file.repaired_text() == good
 
 
 def test_a_mention_in_two_clusters_stays_in_the_first(tmp_path):
-    file = read_documents(written(tmp_path, conll(["(1)|(2)", "(1)", "(2)"])))
+    file = CorefReader(written(tmp_path, conll(["(1)|(2)", "(1)", "(2)"])))
     assert file.examples[0].clusters == (((0, 0), (1, 1)), ((2, 2),))
     assert "marked twice" in file.findings.repaired[0].reason
 
@@ -87,7 +92,7 @@ def test_the_authors_pieces_become_words():
         "sentence_map": [0, 0, 0, 0, 0, 1, 1, 1, 1, 2],
         "clusters": [[[1, 2], [7, 7]]],
     }
-    [found] = checked_documents([row])
+    [found] = CorefReader([row]).checked()
     words = ("Oda", "left", ".", "She", "ran")
     assert content(found) == ("bc/a_0", words, (0, 3), (((0, 0), (3, 3)),))
     assert found.speakers == tuple("aaabb")
@@ -95,5 +100,5 @@ def test_the_authors_pieces_become_words():
 
 @pytest.mark.parametrize("key", ["story", "story_2", "story_007", "wsj_2300", "(a); part 1", "0"])
 def test_any_id_comes_back_from_conll(tmp_path, key):
-    [document] = checked_documents([{"doc_key": key, "sentences": [["a"]], "clusters": []}])
-    assert checked_documents(written(tmp_path, as_conll(document, [])))[0].id == key
+    [document] = CorefReader([{"doc_key": key, "sentences": [["a"]], "clusters": []}]).checked()
+    assert CorefReader(written(tmp_path, as_conll(document, []))).checked()[0].id == key

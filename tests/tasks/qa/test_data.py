@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from spanbert_lite import InputError
-from spanbert_lite.tasks.qa.data import checked_questions, read_questions
+from spanbert_lite.tasks.qa.data import QuestionReader
 from tests.helpers import QUESTIONS, qa_row
 
 SAMPLES = sorted(QUESTIONS.parent.glob("questions.*"))
@@ -16,9 +16,13 @@ CONTEXT = "In 1904 the east quay had 4 cranes. 🦀🦀🦀🦀 No. 2 or 2 left 
 
 
 def by_id(source):
-    file = read_questions(source)
+    file = QuestionReader(source)
     assert not (file.findings.repaired or file.findings.unreadable or file.findings.untrainable)
     return {example.id: replace(example, title="") for example in file.examples}
+
+
+def repaired_rows(reader):
+    return [json.loads(line) for line in reader.repaired_text().splitlines()]
 
 
 def jsonl(path, rows):
@@ -79,14 +83,14 @@ def test_tables(delimiter, answers, tmp_path):
     ],
 )
 def test_offsets_are_repaired_and_reported(answer, offset, start, reason):
-    file = read_questions([qa_row(CONTEXT, answer, offset)])
+    file = QuestionReader([qa_row(CONTEXT, answer, offset)])
     assert file.examples[0].span == (start, start + len(" ".join(answer.split())))
     assert [reason in finding.reason for finding in file.findings.repaired] == [True] * bool(reason)
-    assert by_id(file.repaired)["q"].span == file.examples[0].span
+    assert by_id(repaired_rows(file))["q"].span == file.examples[0].span
 
 
 def test_an_absent_answer_is_scored_but_never_becomes_no_answer(capsys):
-    [question] = checked_questions([qa_row(CONTEXT, "copper", 3)])
+    [question] = QuestionReader([qa_row(CONTEXT, "copper", 3)]).checked()
     assert (question.answers, question.span) == (("copper",), None)
     assert "id q: the answer 'copper' is not in the context" in capsys.readouterr().err
 
@@ -95,7 +99,7 @@ def test_a_lost_answer_text_never_becomes_no_answer():
     rows = [
         {"question": "?", "context": CONTEXT, "answer": "", "answer_start": s} for s in (12, -1)
     ]
-    file = read_questions(rows)
+    file = QuestionReader(rows)
     assert [question.answers for question in file.examples] == [()]
     assert "offset but not its text" in file.findings.unreadable[0].reason
 
@@ -106,22 +110,22 @@ def test_a_sheet_with_a_stray_quote_or_no_answers_yet_is_refused(tmp_path):
         'question,context,answer\nWhen?,At dawn.,"dawn\nWho?,Oda.,Oda\n', encoding="utf-8"
     )
     with pytest.raises(InputError, match="line 2: has a stray quotation mark"):
-        read_questions(path)
+        QuestionReader(path)
     path.write_text("question,context,answer\nWhen?,At dawn.,\n", encoding="utf-8")
     with pytest.raises(InputError, match="no question has an answer"):
-        checked_questions(path)
+        QuestionReader(path).checked()
 
 
 def test_a_repaired_copy_keeps_the_ids_that_were_made_up():
-    file = read_questions(
+    file = QuestionReader(
         [{"question": ""}, {"question": "When?", "context": CONTEXT, "answer": "noon"}]
     )
-    assert file.repaired[0]["answers"] == {"text": ["noon"], "answer_start": [74]}
-    assert list(by_id(file.repaired)) == ["question-2"]
+    assert repaired_rows(file)[0]["answers"] == {"text": ["noon"], "answer_start": [74]}
+    assert list(by_id(repaired_rows(file))) == ["question-2"]
 
 
 def test_duplicate_ids_are_kept_apart():
-    file = read_questions([qa_row(CONTEXT, "noon", id=key) for key in (0, "0", "0#2", None)])
+    file = QuestionReader([qa_row(CONTEXT, "noon", id=key) for key in (0, "0", "0#2", None)])
     assert [question.id for question in file.examples] == ["0", "0#3", "0#2", "question-4"]
     assert [finding.id for finding in file.findings.repaired] == ["0"]
 
@@ -135,7 +139,7 @@ def test_mrqa_spans_are_inclusive_and_the_earliest_trains(tmp_path):
         "detected_answers": detected,
     }
     bad = good | {"qid": "b", "detected_answers": [{"text": "cranes", "char_spans": [[30, 35]]}]}
-    file = read_questions(
+    file = QuestionReader(
         jsonl(tmp_path / "f", [{"header": {}}, {"context": CONTEXT, "qas": [good, bad]}])
     )
     assert [question.span for question in file.examples] == [(12, 21), (28, 34)]
@@ -147,13 +151,13 @@ def test_unreadable_and_unlabelled_records_are_refused_with_their_place(tmp_path
     path = jsonl(tmp_path / "cut.jsonl", [qa_row(CONTEXT, "noon", id=key) for key in "ab"])
     first, last = path.read_text(encoding="utf-8").splitlines()
     path.write_text(f"{first}\n{first[:30]}\n{last}", encoding="utf-8")
-    assert [question.id for question in read_questions(path).examples] == ["a", "b"]
+    assert [question.id for question in QuestionReader(path).examples] == ["a", "b"]
     with pytest.raises(InputError, match=r"cut\.jsonl: line 2"):
-        checked_questions(path)
+        QuestionReader(path).checked()
     unlabelled = [{"question": "When?", "context": CONTEXT}]
-    assert checked_questions(unlabelled, labelled=False)[0].answers is None
-    with pytest.raises(InputError, match="no answers, the first being id question-1"):
-        checked_questions(unlabelled)
+    assert QuestionReader(unlabelled).checked(labelled=False)[0].answers is None
+    with pytest.raises(InputError, match=r"id question-1 has no label .* field named answers"):
+        QuestionReader(unlabelled).checked()
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
@@ -167,7 +171,7 @@ def test_a_damaged_file_gives_questions_or_our_own_error(sample, tmp_path):
             "".join(text[: rng.randrange(4 * len(text))]), encoding="utf-8"
         )
         try:
-            file = read_questions(tmp_path / "file")
+            file = QuestionReader(tmp_path / "file")
         except InputError:
             continue
         findings += len(file.findings.repaired + file.findings.unreadable)
@@ -180,5 +184,5 @@ def test_a_damaged_file_gives_questions_or_our_own_error(sample, tmp_path):
 )
 @pytest.mark.parametrize("key", ["id", "question", "context", "answers", "qas", "is_impossible"])
 def test_a_value_of_any_type_is_read_or_reported(key, value):
-    file = read_questions([qa_row(CONTEXT, "noon") | {key: value}, qa_row(CONTEXT, "noon", id="b")])
+    file = QuestionReader([qa_row(CONTEXT, "noon") | {key: value}, qa_row(CONTEXT, "noon", id="b")])
     assert file.examples[-1].span == (74, 78)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from spanbert_lite import InputError
-from spanbert_lite.tasks.relation.data import checked_relations, read_relations
+from spanbert_lite.tasks.relation.data import RelationReader
 from tests.helpers import SAMPLES, written
 
 ROW = {"id": "a", "relation": "near", "token": ["-LRB-", "Salt", "Hall", "-RRB-", "by", "quay"]}
@@ -16,15 +16,17 @@ def parts(e):
 
 
 def test_tacred_has_inclusive_ends_and_escaped_brackets():
-    [example] = checked_relations([ROW])
+    [example] = RelationReader([ROW]).checked()
     assert example.text == "( Salt Hall ) by quay"
     assert parts(example) == ("quay", "Salt Hall", "", "near")
 
 
 def test_the_samples_agree():
-    tacred, table = (checked_relations(SAMPLES / f"relations.{x}") for x in ("tacred.json", "csv"))
+    tacred, table = (
+        RelationReader(SAMPLES / f"relations.{x}").checked() for x in ("tacred.json", "csv")
+    )
     assert [*map(parts, tacred)] == [*map(parts, table)]
-    first = checked_relations(SAMPLES / "relations.semeval.txt")[0]
+    first = RelationReader(SAMPLES / "relations.semeval.txt").checked()[0]
     assert parts(first) == ("storm", "flood", "", "Cause-Effect(e1,e2)")
 
 
@@ -44,17 +46,17 @@ def test_the_samples_agree():
 def test_a_bad_record_is_refused_with_its_place(tmp_path, change, reason):
     path = written(tmp_path, "\n".join(map(json.dumps, [ROW, ROW | {"id": "b"} | change])))
     with pytest.raises(InputError, match=f"{path.name}: line 2, id b: .*{reason}"):
-        checked_relations(path)
-    assert checked_relations(written(tmp_path, read_relations(path).repaired_text())) == (
-        checked_relations([ROW])
+        RelationReader(path).checked()
+    assert RelationReader(written(tmp_path, RelationReader(path).repaired_text())).checked() == (
+        RelationReader([ROW]).checked()
     )
 
 
 def test_a_missing_label_is_not_the_negative_one(tmp_path):
     path = written(tmp_path, '7\t"<e1>a</e1> b <e2>c</e2>"\n8\t"<e1>d</e1><e2>e</e2>"\n')
-    assert [e.label for e in checked_relations(path, labelled=False)] == [None, None]
+    assert [e.label for e in RelationReader(path).checked(labelled=False)] == [None, None]
     with pytest.raises(InputError, match="line 1: id 7 has no label"):
-        checked_relations(path)
+        RelationReader(path).checked()
 
 
 @pytest.mark.parametrize(
@@ -62,12 +64,12 @@ def test_a_missing_label_is_not_the_negative_one(tmp_path):
 )
 def test_semeval_keeps_the_records_around_a_bad_one(tmp_path, bad):
     good = '{}\t"<e1>a</e1> b <e2>c</e2>"\nOther\nComment: <e1>\n\n'
-    file = read_relations(written(tmp_path, f"{good.format(1)}{bad}\nOther\n\n{good.format(3)}"))
+    file = RelationReader(written(tmp_path, f"{good.format(1)}{bad}\nOther\n\n{good.format(3)}"))
     assert [e.id for e in file.examples] == ["1", "3"]
     assert [finding.line for finding in file.findings.unreadable] == [5]
-    assert checked_relations(written(tmp_path, file.repaired_text())) == file.examples
+    assert RelationReader(written(tmp_path, file.repaired_text())).checked() == file.examples
 
 
 def test_a_repeated_id_loses_nothing():
-    first, second = checked_relations([ROW, ROW])
+    first, second = RelationReader([ROW, ROW]).checked()
     assert second == replace(first, id="a#2")

@@ -19,7 +19,7 @@ def test_check_reports_and_writes_a_repaired_copy_with_nothing_else_changed(tmp_
         main(["check", str(path), "--json", "--fixed", str(fixed)])
     report = json.loads(capsys.readouterr().out)
     assert (report["format"], report["records"], len(report["repaired"])) == ("squad", 41, 2)
-    assert report["rejected"] == [{"id": "blank", "reason": "has no question"}]
+    assert report["rejected"] == [{"id": "blank", "reason": "the record has no question"}]
     clean["data"][0]["paragraphs"][0]["qas"][1]["id"] = "skerrow-1#2"
     assert json.loads(fixed.read_bytes()) == clean
     main(["check", str(fixed)])
@@ -52,6 +52,13 @@ def test_check_tells_each_format_and_its_copy_holds_the_same(capsys, tmp_path, n
     found = command(capsys, "check", SAMPLES / name, "--json", "--fixed", tmp_path / "copy")
     assert found.items() >= wanted.items()
     assert command(capsys, "check", tmp_path / "copy", "--json") | wanted == found
+
+
+@pytest.mark.parametrize("name", ["reviews.csv", "claims.jsonl", "pronouns.winograd.xml"])
+def test_a_copy_that_is_jsonl_is_not_named_as_a_table(capsys, tmp_path, name):
+    with pytest.raises(SystemExit, match="written as JSONL"):
+        command(capsys, "check", SAMPLES / name, "--fixed", tmp_path / "copy.csv")
+    assert not (tmp_path / "copy.csv").exists()
 
 
 def test_singletons_count_unless_they_are_dropped(capsys, tmp_path):

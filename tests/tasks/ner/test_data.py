@@ -1,16 +1,13 @@
 import csv
-import json
 import random
 
 import pytest
 from seqeval.metrics import f1_score, precision_score, recall_score
 
 import spanbert_lite as sl
-from spanbert_lite.formats.bio import spans_of_tags, tag_columns
-from spanbert_lite.formats.labels import read_descriptions
-from spanbert_lite.tasks.choice.data import checked_choices, read_choices
-from spanbert_lite.tasks.ner.data import checked_sentences, read_sentences
-from spanbert_lite.tasks.recognise import task_of
+from spanbert_lite.tasks.ner.columns import spans_of_tags, tag_columns
+from spanbert_lite.tasks.ner.data import NerReader
+from spanbert_lite.tasks.registry import task_of
 from spanbert_lite.text.words import words_of
 from tests.helpers import SAMPLES, command, written
 
@@ -29,7 +26,7 @@ def columns(tag_lists):
 def test_every_scheme_gives_the_same_entities(tmp_path, tags):
     rows = [f"{w} NNP B-NP {t}" for w, t in zip(["Salt", "Guild", "of", "Ey", "Oy"], tags.split())]  # noqa: B905
     file = written(tmp_path, "-DOCSTART- -X- -X- O\n\n# id = 7\n" + "\n".join(rows))
-    assert named(checked_sentences(file)) == [[("Salt Guild", "A"), ("Ey", "B"), ("Oy", "B")]]
+    assert named(NerReader(file).checked()) == [[("Salt Guild", "A"), ("Ey", "B"), ("Oy", "B")]]
 
 
 @pytest.mark.parametrize("header", [[], [["Word", "Tag"]]])
@@ -38,7 +35,7 @@ def test_columns_as_a_spreadsheet_saves_them(tmp_path, delimiter, header):
     rows = [["Zoë", "B-PER"], [",", "O"], [";", "O"], ["1,000", "O"], ["", ""], ["Ey", "B-LOC"]]
     with (file := tmp_path / "names.csv").open("w", encoding="utf-8", newline="") as stream:
         csv.writer(stream, delimiter=delimiter).writerows(header + rows)
-    sentences = checked_sentences(file)
+    sentences = NerReader(file).checked()
     assert task_of(file) == "ner" and [s.text for s in sentences] == ["Zoë , ; 1,000", "Ey"]
     assert named(sentences) == [[("Zoë", "PER")], [("Ey", "LOC")]]
 
@@ -47,23 +44,23 @@ def test_columns_as_a_spreadsheet_saves_them(tmp_path, delimiter, header):
 def test_a_column_of_numbers_is_not_taken_for_the_words(tmp_path, delimiter):
     file = written(tmp_path, "1 Oda B-PER\n2 sailed O\n".replace(" ", delimiter))
     with pytest.raises(sl.InputError, match="numbers in its first column"):
-        checked_sentences(file)
+        NerReader(file).checked()
 
 
 @pytest.mark.parametrize("text", ['Oda,B-PER,\n",",O,\n', 'Oda, B-PER\n",", O\n'])
 def test_spare_separators_and_spaces_in_columns(tmp_path, text):
-    assert named(checked_sentences(written(tmp_path, text))) == [[("Oda", "PER")]]
+    assert named(NerReader(written(tmp_path, text)).checked()) == [[("Oda", "PER")]]
 
 
 @pytest.mark.parametrize("text", ["B-PER,Oda\nO,sailed\n", "Oda;B-PER;x\nsailed;O;y\n"])
 def test_tags_in_another_column_are_not_taken_for_words(tmp_path, text):
     with pytest.raises(sl.InputError, match="not in its last column"):
-        checked_sentences(written(tmp_path, text), labelled=False)
+        NerReader(written(tmp_path, text)).checked(labelled=False)
 
 
 def test_odd_words_keep_their_places(tmp_path):
     file = written(tmp_path, "#\tO\r\n\u200b\tO\r\nOld\xa0Quay\tB-X\t\r\n \r\nO\tB-X\r\n")
-    sentences = checked_sentences(file)
+    sentences = NerReader(file).checked()
     assert [len(s.words) for s in sentences] == [3, 1]
     assert named(sentences) == [[("Old\xa0Quay", "X")], [("O", "X")]]
 
@@ -72,19 +69,15 @@ def test_odd_words_keep_their_places(tmp_path):
 def test_a_bad_tag_is_reported_with_its_line(tmp_path, line):
     file = written(tmp_path, f"a O\nb B-X\n\na O\n{line}\nc O\n")
     with pytest.raises(sl.InputError, match="line 5"):
-        checked_sentences(file)
-    assert read_sentences(file).repaired_text() == "a O\nb B-X\n\n"
+        NerReader(file).checked()
+    assert NerReader(file).repaired_text() == "a O\nb B-X\n\n"
 
 
 def test_the_samples_agree_across_layouts():
     files = [SAMPLES / f"entities.{name}" for name in ("nested.conll", "mrc.json", "jsonl")]
-    first, *others = (named(checked_sentences(file)) for file in files)
+    first, *others = (named(NerReader(file).checked()) for file in files)
     assert others == [first] * 2 and ("Skerrow", "place") in first[10]
     assert {task_of(file) for file in files} == {"ner"}
-    files = [f for f in SAMPLES.glob("choices.*") if f.suffix != ".ans"]
-    first, *others = map(checked_choices, files)
-    assert others == [first] * 3 and first[0].options[first[0].label] == "At seven"
-    assert {task_of(file) for file in files} == {"choice"}
 
 
 @pytest.mark.parametrize(
@@ -93,7 +86,7 @@ def test_the_samples_agree_across_layouts():
 )
 def test_a_wrong_offset_is_refused(entity):
     with pytest.raises(sl.InputError, match="row 1"):
-        checked_sentences([{"text": "Oda left", "entities": [entity]}])
+        NerReader([{"text": "Oda left", "entities": [entity]}]).checked()
 
 
 def test_words_keep_their_accents_and_split_where_there_are_no_spaces():
@@ -139,66 +132,3 @@ def test_predictions_for_other_sentences_are_refused(tmp_path, capsys):
     for tags, problem in [([["O", "O"]], "has 1 sentence"), ([["O"], ["O"]], "other words")]:
         with pytest.raises(SystemExit, match=problem):
             command(capsys, "score", "ner", gold, written(tmp_path, columns(tags)))
-
-
-def test_race_as_a_folder_of_passages(tmp_path):
-    for line in (SAMPLES / "choices.race.jsonl").read_text(encoding="utf-8").splitlines():
-        written(tmp_path, line)
-    assert checked_choices(tmp_path) == checked_choices(SAMPLES / "choices.dream.json")
-
-
-@pytest.mark.parametrize(
-    ("given", "label"),
-    [
-        ({"answer": "B"}, 1),
-        ({"answer": "7"}, 2),
-        ({"label": 0}, 0),
-        ({"answer": "c"}, 2),
-        ({}, None),
-    ],
-)
-def test_an_answer_is_an_option_or_a_letter(given, label):
-    row = {"context": "c", "question": "q", "options": ["B", "x", 7]}
-    rows = [row | given, row | {"answer": "A"}]  # the second shows that the file uses letters
-    assert checked_choices(rows, labelled=False)[0].label == label
-
-
-@pytest.mark.parametrize("columns", ["option1,option2", "OptionA,OptionB", "choice_a,choice_b"])
-def test_a_table_of_choices_is_not_taken_for_qa(tmp_path, columns):
-    file = written(tmp_path, f"context,question,{columns},answer\nc,q,x,y,B")
-    assert task_of(file) == "choice" and checked_choices(file)[0].options == ("x", "y")
-
-
-def test_options_go_by_their_names_and_not_by_the_order_of_the_columns():
-    row = {"context": "c", "question": "q", "answer": "B"}
-    [example] = checked_choices([row | {"option_b": "y", "option_a": "x"}])
-    assert example.options[example.label] == "y"
-    [example] = checked_choices([row | {f"option_{k}": k for k in sorted(range(1, 12), key=str)}])
-    assert example.options == tuple(map(str, range(1, 12)))
-
-
-def test_bad_questions_are_listed_and_the_rest_kept(tmp_path):
-    good = {"question": "q", "choice": ["x", "y"], "answer": "y"}
-    talks = [[["hi"], [good, good | {"answer": "z"}, good | {"choice": ["y"]}], "t"], ["hi"]]
-    file = read_choices(written(tmp_path, json.dumps(talks)))
-    assert [f.id for f in file.findings.unreadable] == [None, "t-1", "t-2"]
-    assert checked_choices(written(tmp_path, file.repaired_text())) == file.examples
-
-
-def test_mctest_needs_as_many_answers_as_stories(tmp_path):
-    (tmp_path / "a.tsv").write_bytes((SAMPLES / "choices.mctest.tsv").read_bytes())
-    with pytest.raises(sl.InputError, match=r"\.ans file"):
-        checked_choices(tmp_path / "a.tsv")
-    (tmp_path / "a.ans").write_bytes(b"A\tB\tC\tD\r\n")
-    with pytest.raises(sl.InputError, match="1 lines for 3 stories"):
-        checked_choices(tmp_path / "a.tsv")
-
-
-def test_descriptions(tmp_path):
-    wanted = {"a:b": "time: of day", "c d": "more"}
-    for text in ["# mine\na:b: time: of day\n\nc d\tmore\n", json.dumps(wanted)]:
-        assert read_descriptions(written(tmp_path, text)) == wanted
-    faults = {"a: x\nb\n": "line 2", "a: x\na: y": "twice", '{"a": "x", "a": "y"}': "twice"}
-    for text, problem in (faults | {"a:\n": "needs a description", '["a"]': "one object"}).items():
-        with pytest.raises(sl.InputError, match=problem):
-            read_descriptions(written(tmp_path, text))
