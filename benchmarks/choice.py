@@ -17,8 +17,8 @@ import spanbert_lite as sl
 from spanbert_lite.loading import load_task
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.storage import write_json
-from spanbert_lite.studies.baselines import most_shared_words
 from spanbert_lite.studies.intervals import bootstrap
+from spanbert_lite.tasks.choice.data import most_shared_words
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.training.devices import provenance
 

@@ -35,7 +35,7 @@ from spanbert_lite.report import briefly
 from spanbert_lite.storage import write_json
 from spanbert_lite.studies.intervals import interval
 from spanbert_lite.tasks.inference import infer
-from spanbert_lite.tasks.qa.data import checked_questions, split_by_article
+from spanbert_lite.tasks.qa.data import QuestionReader, split_by_article
 from spanbert_lite.training.devices import provenance
 
 QUESTIONS = {"train": 1200, "validation": 400, "test": 1000}
@@ -110,7 +110,7 @@ def trained_reader(head: str, seed: int, lower: LowerLayers, train: list[Any]) -
 
 
 def answers() -> dict[str, Any]:
-    questions = checked_questions(data_folder() / "squad" / "dev-v2.0-rebuilt.json.gz")
+    questions = QuestionReader(data_folder() / "squad" / "dev-v2.0-rebuilt.json.gz").checked()
     short = [q for q in questions if len(q.context.split()) <= LONGEST_PASSAGE]
     parts = split_by_article(short, {"train": 0.4, "validation": 0.2, "test": 0.4})
     train, validation, test = (some(parts[name], size) for name, size in QUESTIONS.items())

@@ -24,7 +24,7 @@ import spanbert_lite as sl
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.storage import write_json
-from spanbert_lite.tasks.qa.data import Question, checked_questions
+from spanbert_lite.tasks.qa.data import Question, QuestionReader
 from spanbert_lite.tasks.qa.settings import QaSettings
 from spanbert_lite.tasks.qa.task import QaTask
 from spanbert_lite.training.devices import provenance
@@ -128,7 +128,7 @@ def long_context(questions: list[Question]) -> dict[str, Any]:
 
 
 def main(dev_file: str, record: str | None = None) -> None:
-    everything = checked_questions(dev_file)
+    everything = QuestionReader(dev_file).checked()
     questions = [everything[i] for i in np.random.default_rng(0).permutation(len(everything))]
     result = {
         "format_version": 1,

@@ -26,13 +26,13 @@ from spanbert_lite.metrics import coreference
 from spanbert_lite.storage import write_json
 from spanbert_lite.studies.baselines import commonest_name, facts_by_type, link_equal_text
 from spanbert_lite.studies.intervals import bootstrap
-from spanbert_lite.tasks.classify.data import checked_texts
+from spanbert_lite.tasks.classify.data import TextReader
 from spanbert_lite.tasks.cls import Label
 from spanbert_lite.tasks.inference import infer
-from spanbert_lite.tasks.pronoun.data import checked_pronouns, occurrences
+from spanbert_lite.tasks.pronoun.data import PronounReader, occurrences
 from spanbert_lite.tasks.qa.data import split_by_article
 from spanbert_lite.tasks.qa.decoding import Candidates
-from spanbert_lite.tasks.verify.data import checked_claims
+from spanbert_lite.tasks.verify.data import ClaimReader
 from spanbert_lite.tasks.verify.verifier import Verdict
 from spanbert_lite.training.devices import choose_device, provenance
 
@@ -46,7 +46,7 @@ def main_article(claim: Any) -> str:
 def climate_fever() -> list[list[Any]]:
     """It has no training split, so it is split by the article that each claim cites most."""
     claims, shares = (
-        checked_claims(fetch("climate-fever")),
+        ClaimReader(fetch("climate-fever")).checked(),
         {"train": 0.6, "dev": 0.15, "test": 0.25},
     )
     return list(split_by_article(claims, shares, main_article).values())
@@ -55,13 +55,15 @@ def climate_fever() -> list[list[Any]]:
 def data(name: str) -> tuple[str, list[list[Any]]]:
     """The task, and its train, dev and test examples. A `fetch` that fails forbids stand-ins."""
     if name == "sst2":
-        train, test = (checked_texts(fetch(f"sst2-{split}")) for split in ("train", "dev"))
+        train, test = (TextReader(fetch(f"sst2-{split}")).checked() for split in ("train", "dev"))
         return "classify", [train[:-1000], train[-1000:], test]
     if name == "semeval":
         fetch("semeval-train"), fetch("semeval-test")
         return "relation", materials.teaching_relations()
     if name == "dpr":  # it has no dev set. The test set is watched, and the last weights are kept
-        train, test = (checked_pronouns(fetch(f"dpr-{split}")) for split in ("train", "test"))
+        train, test = (
+            PronounReader(fetch(f"dpr-{split}")).checked() for split in ("train", "test")
+        )
         return "pronoun", [train, test, test]
     kind, files, split = {
         "litbank": ("coref", ["litbank"], materials.teaching_documents),
@@ -137,7 +139,11 @@ def baselines(task: Any, train: list[Any], test: list[Any], found: list[Any]) ->
 def other_pronouns(task: Any) -> dict[str, Any]:
     """The sets that have no training split, where the data folder has them."""
     names = ["winograd/wsc273.txt", "winograd/PDP.txt", "winogender/all_sentences.tsv"]
-    sets = {n: checked_pronouns(data_folder() / n) for n in names if (data_folder() / n).is_file()}
+    sets = {
+        n: PronounReader(data_folder() / n).checked()
+        for n in names
+        if (data_folder() / n).is_file()
+    }
     return {n: task.score(own, infer(task, own, 32).predictions) for n, own in sets.items()}
 
 

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from spanbert_lite.cli.main import main
 from spanbert_lite.storage import bundled
-from spanbert_lite.tasks.coref.data import checked_documents
+from spanbert_lite.tasks.coref.data import CorefReader
 from spanbert_lite.text.tags import piece_tags
 from spanbert_lite.text.tokenizer import Frame, TextEncoder
 from spanbert_lite.training import loop
@@ -184,7 +184,7 @@ def random_document(rng):
             rng.choice(clusters).append([s, e])
             s, e = rng.choice([(s + 1, e), (s, e - 1), (s + 2, e - 2)])
         first += len(sentence)
-    return checked_documents([{"sentences": sentences, "clusters": clusters}])[0]
+    return CorefReader([{"sentences": sentences, "clusters": clusters}]).checked()[0]
 
 
 @contextmanager

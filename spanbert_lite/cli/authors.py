@@ -18,8 +18,8 @@ import spanbert_lite
 from spanbert_lite.formats.files import read_lines
 from spanbert_lite.report import InputError, is_main_process, say, shown, warn
 from spanbert_lite.storage import make_writable, write_text
-from spanbert_lite.tasks.classify.data import are_numbers, checked_texts, glue_layout
-from spanbert_lite.tasks.relation.data import checked_relations
+from spanbert_lite.tasks.classify.data import TextReader, are_numbers, glue_layout
+from spanbert_lite.tasks.relation.data import RelationReader
 from spanbert_lite.tasks.relation.markers import assign_markers, type_markers
 from spanbert_lite.tasks.relation.settings import FeatureMode
 
@@ -149,7 +149,7 @@ class TacredFlags(AuthorsFlags):
 
     def rebuilt(self) -> dict[str, Any]:
         """Labels by falling frequency, and types as they first appear, dev before train."""
-        train, dev = (checked_relations(self.file(split)) for split in ("train", "dev"))
+        train, dev = (RelationReader(self.file(split)).checked() for split in ("train", "dev"))
         labels = [label for label, _ in Counter(e.label for e in train).most_common()]
         types = (name for example in (*dev, *train) for name in type_markers(example).values())
         return {
@@ -198,7 +198,7 @@ class GlueFlags(AuthorsFlags):
         return path
 
     def rebuilt(self) -> dict[str, Any]:
-        train = checked_texts(self.file("train"))
+        train = TextReader(self.file("train")).checked()
         return {
             "labels": ["number"] if are_numbers(train) else sorted({str(e.label) for e in train})
         }

@@ -8,18 +8,18 @@ import numpy as np
 from spanbert_lite.course.catalogue import fetch
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import bundled, write_lines
-from spanbert_lite.tasks.ner.data import Sentence, read_sentences
+from spanbert_lite.tasks.ner.data import NerExample, NerReader
 from spanbert_lite.text.sentences import split_sentences
 
 CORPUS_SETS = ("bc5cdr", "anatem", "bc2gm")
 SENTENCES_IN_DOCUMENT = 50  # the files do not mark where an abstract ends
 
 
-def sentences(name: str) -> list[Sentence]:
-    return read_sentences(fetch(name)).examples
+def sentences(name: str) -> list[NerExample]:
+    return NerReader(fetch(name)).examples
 
 
-def sample(name: str, size: int, seed: int = 0) -> list[Sentence]:
+def sample(name: str, size: int, seed: int = 0) -> list[NerExample]:
     everything = sentences(name)
     chosen = np.random.default_rng(seed).permutation(len(everything))[:size]
     return [everything[index] for index in sorted(chosen)]
@@ -41,7 +41,7 @@ def teaching_sets() -> list[list[Any]]:
     except InputError as error:
         say(f"No biomedical sentences: {error}")
         say("Sentences: the samples, which are not biomedical, and are far too few to learn from.")
-        few = read_sentences(bundled("data", "samples", "entities.conll")).examples
+        few = NerReader(bundled("data", "samples", "entities.conll")).examples
         articles = bundled("data", "samples", "articles.txt").read_text(encoding="utf-8")
         return [list(split_sentences(articles)), few[0::3], few[1::3], few[2::3]]
     say("Sentences: BC5CDR, AnatEM and BC2GM (prepared by Crichton and others, 2017; CC BY 4.0).")

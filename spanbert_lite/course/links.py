@@ -8,7 +8,7 @@ from matplotlib.patches import Rectangle
 
 from spanbert_lite.display.html import Html, coloured_clusters, table
 from spanbert_lite.display.plots import GREY, NEUTRAL, SBO, Picture, drawable, new_figure
-from spanbert_lite.tasks.relation.data import Relation
+from spanbert_lite.tasks.relation.data import RelationExample
 
 Span = tuple[int, int]
 
@@ -47,7 +47,9 @@ class Opened:
         return self.picture.html() + table(self.rows, self.note)
 
 
-def open_cell(picture: Picture, found: Sequence[tuple[Relation, str]], most: int = 6) -> Opened:
+def open_cell(
+    picture: Picture, found: Sequence[tuple[RelationExample, str]], most: int = 6
+) -> Opened:
     """`found` has the examples in one cell of the matrix, each with its predicted label."""
     rows = [["sentence", "gold", "predicted"]]
     for example, predicted in found[:most]:

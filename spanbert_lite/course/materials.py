@@ -15,17 +15,16 @@ from spanbert_lite.formats.labels import read_descriptions
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import bundled, read_json, workspace
-from spanbert_lite.tasks.coref.data import Document, checked_documents
-from spanbert_lite.tasks.doc_relation.data import Article, read_articles
-from spanbert_lite.tasks.ner.data import Sentence, checked_sentences
-from spanbert_lite.tasks.pronoun.data import NEITHER, Pronoun, checked_pronouns
+from spanbert_lite.tasks.coref.data import CorefReader, Document
+from spanbert_lite.tasks.doc_relation.data import DocRelationExample, DocRelationReader
+from spanbert_lite.tasks.ner.data import NerExample, NerReader
+from spanbert_lite.tasks.pronoun.data import NEITHER, PronounExample, PronounReader
 from spanbert_lite.tasks.qa.data import (
     Question,
-    checked_questions,
-    read_questions,
+    QuestionReader,
     split_by_article,
 )
-from spanbert_lite.tasks.relation.data import Relation, checked_relations
+from spanbert_lite.tasks.relation.data import RelationExample, RelationReader
 
 
 def teaching_corpus(names: list[str], download: bool = True) -> list[Path]:
@@ -52,7 +51,7 @@ def teaching_questions(download: bool = True) -> tuple[list[Question], list[Ques
         return parts["train"], parts["dev"]
     entry = catalogue()["squad-dev"]
     say(f"Questions: SQuAD 1.1 ({entry['credit']}; {entry['licence']}).")
-    return checked_questions(train), checked_questions(dev)
+    return QuestionReader(train).checked(), QuestionReader(dev).checked()
 
 
 def teaching_unanswerable() -> list[list[Question]]:
@@ -66,18 +65,20 @@ def teaching_unanswerable() -> list[list[Question]]:
     else:
         entry = catalogue()["squad2-half"]
         say(f"Questions: SQuAD 2.0 ({entry['credit']}; {entry['licence']}).")
-        questions = checked_questions(file)
+        questions = QuestionReader(file).checked()
     return list(split_by_article(questions, {"train": 0.5, "tune": 0.25, "report": 0.25}).values())
 
 
-def teaching_relations() -> list[list[Relation]]:
+def teaching_relations() -> list[list[RelationExample]]:
     """Sentences to train on, to tune on and to report on."""
     try:
-        train, test = (checked_relations(fetch(name)) for name in ("semeval-train", "semeval-test"))
+        train, test = (
+            RelationReader(fetch(name)).checked() for name in ("semeval-train", "semeval-test")
+        )
     except InputError as error:
         say(f"No SemEval sentences: {error}")
         say("Sentences: the 24 samples, which are far too few to learn from.")
-        samples = checked_relations(bundled("data", "samples", "relations.semeval.txt"))
+        samples = RelationReader(bundled("data", "samples", "relations.semeval.txt")).checked()
         return [samples[0::4] + samples[1::4], samples[2::4], samples[3::4]]
     entry = catalogue()["semeval-test"]
     say(f"Sentences: SemEval-2010 Task 8 ({entry['credit']}; {entry['licence']}).")
@@ -86,7 +87,8 @@ def teaching_relations() -> list[list[Relation]]:
 
 def teaching_documents() -> list[list[Document]]:
     """Documents to train on, to tune on and to report on: six, one and one of every eight."""
-    documents = checked_documents(_or_sample("litbank", "LitBank", "documents", "stories.conll"))
+    file = _or_sample("litbank", "LitBank", "documents", "stories.conll")
+    documents = CorefReader(file).checked()
     return [[d for k, d in enumerate(documents) if k % 4 != 3], documents[3::8], documents[7::8]]
 
 
@@ -106,15 +108,16 @@ def _or_sample(name: str, title: str, noun: str, sample: str) -> Path:
 def teaching_quoref() -> list[list[Question]]:
     """Questions to train on, to tune on and to report on: Quoref's dev set, split by article."""
     file = _or_sample("quoref-dev", "Quoref", "questions", "several-answers.quoref.json")
-    questions = read_questions(file).examples  # its 50 wrong offsets are repaired
+    questions = QuestionReader(file).examples  # its 50 wrong offsets are repaired
     return list(split_by_article(questions, {"train": 0.7, "tune": 0.1, "report": 0.2}).values())
 
 
-def teaching_pronouns() -> list[list[Pronoun]]:
+def teaching_pronouns() -> list[list[PronounExample]]:
     """GAP's two smaller files, pooled and split again. "Neither" is left out."""
-    examples = checked_pronouns(_or_sample("gap-test", "GAP", "pronouns", "pronouns.gap.tsv"))
+    file = _or_sample("gap-test", "GAP", "pronouns", "pronouns.gap.tsv")
+    examples = PronounReader(file).checked()
     with suppress(InputError):
-        examples += checked_pronouns(fetch("gap-validation"))
+        examples += PronounReader(fetch("gap-validation")).checked()
     usable = [example for example in examples if example.label != NEITHER]
     order = np.random.default_rng(0).permutation(len(usable))  # feminine ones fill a file's end
     usable = [usable[k] for k in order]
@@ -122,13 +125,13 @@ def teaching_pronouns() -> list[list[Pronoun]]:
     return [usable[:first], usable[first:second], usable[second:]]
 
 
-def teaching_facts() -> list[list[Article]]:
+def teaching_facts() -> list[list[DocRelationExample]]:
     """Documents to train on and to tune on, from Re-DocRED's dev set; and test documents."""
     file = _or_sample("redocred-dev", "Re-DocRED", "facts", "facts.docred.json")
-    articles = read_articles(file).examples  # a few names differ from their words, harmlessly
+    articles = DocRelationReader(file).examples  # a few names differ from their words, harmlessly
     try:
         test, names = (
-            read_articles(fetch("redocred-test")).examples,
+            DocRelationReader(fetch("redocred-test")).examples,
             read_json(fetch("redocred-names")),
         )
     except InputError:
@@ -155,9 +158,10 @@ def teaching_links(small: bool) -> list[Path]:
     return corpus
 
 
-def teaching_entities() -> tuple[list[Sentence], list[Sentence], dict[str, str]]:
+def teaching_entities() -> tuple[list[NerExample], list[NerExample], dict[str, str]]:
     """The first four fifths of the sentences, the rest, and their types in words."""
-    sentences = checked_sentences(_or_sample("wikigold", "WikiGold", "sentences", "entities.conll"))
+    file = _or_sample("wikigold", "WikiGold", "sentences", "entities.conll")
+    sentences = NerReader(file).checked()
     short = {"organisation": "ORG", "person": "PER", "place": "LOC"}  # the samples spell them out
     sentences = [
         replace(s, label=tuple((a, b, short.get(kind, kind)) for a, b, kind in s.label or ()))
@@ -169,7 +173,7 @@ def teaching_entities() -> tuple[list[Sentence], list[Sentence], dict[str, str]]
 
 
 def sample_questions() -> list[Question]:
-    return checked_questions(bundled("data", "samples", "questions.jsonl"))
+    return QuestionReader(bundled("data", "samples", "questions.jsonl")).checked()
 
 
 def is_available(model: str, weights: bool = True) -> bool:

@@ -16,7 +16,7 @@ from spanbert_lite.display.plots import GREY, NEUTRAL, Picture, drawable, new_fi
 from spanbert_lite.report import InputError, counted, say
 from spanbert_lite.storage import digest, write_text
 from spanbert_lite.studies.baselines import commonest_name
-from spanbert_lite.tasks.ner.data import read_sentences
+from spanbert_lite.tasks.ner.data import NerReader
 from spanbert_lite.tasks.qa import data as qa
 from spanbert_lite.tasks.qa.data import Question
 
@@ -59,7 +59,7 @@ def practice_file(folder: Path, task: str, count: int) -> Path:
 def read_project(file: str | Path, task: str) -> tuple[list[Any], list[str]]:
     """The examples that `check` does not reject, and the name of each one's document."""
     if task == "ner":
-        examples = [e for e in read_sentences(file).examples if e.label is not None]
+        examples = [e for e in NerReader(file).examples if e.label is not None]
         if examples and all("/" in example.id for example in examples):
             return examples, [example.id.rpartition("/")[0] for example in examples]
         say(f"The ids name no documents, so each {SENTENCES_IN_DOCUMENT} examples count as one.")
@@ -116,7 +116,7 @@ def usable_questions(file: str | Path) -> list[Question]:
 
     Each has an `id`, `title`, `question`, `context`, `answers`, and a `span` if it has an answer.
     """
-    usable = [q for q in qa.read_questions(file).examples if q.span or q.answers == ()]
+    usable = [q for q in qa.QuestionReader(file).examples if q.span or q.answers == ()]
     if not any(q.span for q in usable):
         cure = "Copy each from its context into a column named answer."
         raise InputError(f"has no answer to train on. {cure}", file)

@@ -10,8 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from spanbert_lite.course.mine import my
 from spanbert_lite.display.html import Html, labelled_spans
 from spanbert_lite.report import InputError
-from spanbert_lite.studies.baselines import known_entities
-from spanbert_lite.tasks.ner.data import Sentence
+from spanbert_lite.tasks.ner.data import NerExample, known_entities
 from spanbert_lite.tasks.ner.task import without_overlaps
 from spanbert_lite.text.words import words_of
 
@@ -20,12 +19,12 @@ LONGEST = 510  # tokens
 Decoder = Callable[[Tensor], Sequence[int]]  # from one sentence's logits (W, K) to its W tags
 
 
-def words_and_entities(sentence: Sentence) -> tuple[list[str], list[Entity]]:
+def words_and_entities(sentence: NerExample) -> tuple[list[str], list[Entity]]:
     words = [sentence.text[start:end] for start, end in sentence.words]
     return words, [(s, stop - 1, kind) for s, stop, kind in sentence.in_words(sentence.label or ())]
 
 
-def tag_names(sentences: Sequence[Sentence]) -> list[str]:
+def tag_names(sentences: Sequence[NerExample]) -> list[str]:
     """O, then a B and an I for each type."""
     kinds = sorted({kind for sentence in sentences for *_, kind in sentence.label or ()})
     return ["O", *(f"{prefix}-{kind}" for kind in kinds for prefix in "BI")]
@@ -50,7 +49,7 @@ def word_batch(tokenizer: Any, sentences: Sequence[list[str]]) -> dict[str, Tens
 
 
 def sentence_batches(
-    tokenizer: Any, sentences: Sequence[Sentence], tags: list[str], batch_size: int
+    tokenizer: Any, sentences: Sequence[NerExample], tags: list[str], batch_size: int
 ) -> list[dict[str, Any]]:
     """Batches of similar length, with `ids` and `mask` (B, T), and `firsts` and `tags` (B, W).
 
@@ -89,7 +88,7 @@ def f1_of_tags(predicted: Sequence[list[str]], batches: Sequence[dict[str, Any]]
     return 100 * my.entity_f1(gold, [my.tags_to_spans(own) for own in predicted])
 
 
-def dictionary_entities(train: Sequence[Sentence], test: Sequence[Sentence]) -> list[list[Any]]:
+def dictionary_entities(train: Sequence[NerExample], test: Sequence[NerExample]) -> list[list[Any]]:
     """The baseline: mark each name that was an entity in training. In characters."""
     matches = known_entities(train, test)
     return [without_overlaps(sorted(own, key=lambda m: m[0] - m[1])) for own in matches]

@@ -16,7 +16,7 @@ from spanbert_lite.storage import make_writable, write_json
 from spanbert_lite.studies.intervals import described, interval, require_seeds
 from spanbert_lite.studies.settings import CrfStudySettings
 from spanbert_lite.tasks.finetune import finetune
-from spanbert_lite.tasks.qa.data import Question, checked_questions, references, split_by_article
+from spanbert_lite.tasks.qa.data import Question, QuestionReader, references, split_by_article
 from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.tasks.qa.reader import Reader
 from spanbert_lite.text.tokenizer import load_tokenizer
@@ -44,11 +44,11 @@ def error_kind(question: Question, text: str, start: int, end: int) -> str:
 
 
 def study_parts(settings: CrfStudySettings) -> Parts:
-    questions = checked_questions(settings.input)
+    questions = QuestionReader(settings.input).checked()
     if settings.train_file is None:
         return split_by_article(questions, {"train": 0.6, "tune": 0.2, "report": 0.2})
     halves = split_by_article(questions, {"tune": 0.5, "report": 0.5})
-    return {"train": checked_questions(settings.train_file), **halves}
+    return {"train": QuestionReader(settings.train_file).checked(), **halves}
 
 
 def without_a_head(settings: CrfStudySettings) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from spanbert_lite.formats.records import is_file
 from spanbert_lite.report import InputError, say, warn
-from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS, read_texts
+from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS, TextReader
 from spanbert_lite.training.runs import read_manifest
 from spanbert_lite.training.settings import flag
 from spanbert_lite.training.start import manifest_to_resume
@@ -66,6 +66,6 @@ def take_over_settings(settings: Any, task: str, folder: Path) -> None:
 
 def _has(source: Any, columns: dict[str, str]) -> bool:
     try:
-        return is_file(source) and any(e.label for e in read_texts(source, columns).examples)
+        return is_file(source) and any(e.label for e in TextReader(source, **columns).examples)
     except InputError:
         return False

@@ -21,7 +21,7 @@ from spanbert_lite.tasks.earlier import (
 )
 from spanbert_lite.tasks.examples import examples_digest, to_score
 from spanbert_lite.tasks.job import FinetuningJob
-from spanbert_lite.tasks.registry import MATRIX_TASKS, task_class, task_settings
+from spanbert_lite.tasks.registry import matrix_tasks, task_class, task_settings
 from spanbert_lite.tasks.task import Task
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.backups import back_up
@@ -147,7 +147,7 @@ def _load_model(task: Task, settings: Any, folder: Path) -> bool:
         [head] = manifest["heads"]
         why = "it has other labels or sizes" if head == settings.head else f"it is a {head} head"
         warn(f"its trained head is not used: {why}.", folder)
-    elif task.name in MATRIX_TASKS and settings.head != "matrix" and has_extractor(folder):
+    elif task.name in matrix_tasks() and settings.head != "matrix" and has_extractor(folder):
         say("Its pre-trained extractor is not used. For that, add --head matrix.")
     encoder = task.model.encoder
     require_embeddings(encoder, task.tokenizer, settings.model)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from spanbert_lite.course.links import draw_confusion, open_cell
-from spanbert_lite.tasks.relation.data import Relation
+from spanbert_lite.tasks.relation.data import RelationExample
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from spanbert_lite.tasks.relation.data import Relation
     ],
 )
 def test_an_opened_cell_shows_its_first_examples_and_counts_them(count, shown, note):
-    example = Relation("1", "Rain caused floods", (0, 4), (12, 18), label="Cause")
+    example = RelationExample("1", "Rain caused floods", (0, 4), (12, 18), label="Cause")
     picture = draw_confusion(np.array([[3, count], [1, 4]]), ["Cause", "Other"], (0, 1))
     opened = open_cell(picture, [(example, "Other")] * count)
     assert opened.rows[1:] == [["[Rain] caused {floods}", "Cause", "Other"]] * shown

@@ -4,9 +4,9 @@ import math
 import pytest
 import torch
 
-from spanbert_lite.formats.bio import spans_of_tags, tag_columns
 from spanbert_lite.heads import span_matrix
 from spanbert_lite.heads.crf import Crf
+from spanbert_lite.tasks.ner.columns import spans_of_tags, tag_columns
 
 
 def test_the_base_extractor_has_the_released_size():

@@ -11,9 +11,9 @@ from spanbert_lite.studies import finetuning
 from spanbert_lite.studies.adapt_data import hold_out, read_examples
 from spanbert_lite.studies.intervals import interval
 from spanbert_lite.studies.settings import AdaptSettings
-from spanbert_lite.tasks.classify.data import Text
-from spanbert_lite.tasks.ner.data import checked_sentences
-from spanbert_lite.tasks.qa.data import checked_questions
+from spanbert_lite.tasks.classify.data import TextExample
+from spanbert_lite.tasks.ner.data import NerReader
+from spanbert_lite.tasks.qa.data import QuestionReader
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.sentences import letters
 from spanbert_lite.training import loop
@@ -22,7 +22,7 @@ from tests.helpers import ARTICLES, QUESTIONS, SAMPLES, command, weights
 
 SMALL = {"max_seq_length": 64, "evaluations": 1, "device": "cpu", "precision": "fp32"}
 PLAN = {"pretrain": SMALL | {"max_steps": 4}, "finetune": SMALL | {"max_steps": 2}}
-SENTENCES = checked_sentences(SAMPLES / "entities.conll")
+SENTENCES = NerReader(SAMPLES / "entities.conll").checked()
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_no_scored_sentence_is_trained_on(flags, tmp_path, monkeypatch):
 def test_only_case_and_spacing_make_a_copy():
     pairs = [("🙂", "🙁"), ("दिल", "दाल"), ("ok :)", "ok :("), ("C++", "C#"), ("A  boat", "a boat")]
     train, test = (
-        [Text("0", text, label="x") for text in side] for side in zip(*pairs, strict=True)
+        [TextExample("0", text, label="x") for text in side] for side in zip(*pairs, strict=True)
     )
     files = {"train_file": train, "test_file": test, "corpus": [], "output_dir": ""}
     kept, dev, _ = read_examples(AdaptSettings(task="classify", **files), {})
@@ -98,7 +98,7 @@ def test_only_case_and_spacing_make_a_copy():
 
 
 def test_questions_on_one_passage_are_held_out_together():
-    train, dev = hold_out(checked_questions(QUESTIONS))
+    train, dev = hold_out(QuestionReader(QUESTIONS).checked())
     assert dev and {q.context for q in train}.isdisjoint(q.context for q in dev)
 
 

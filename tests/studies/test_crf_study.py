@@ -6,19 +6,19 @@ from transformers import BertForQuestionAnswering
 from spanbert_lite.cli.main import main
 from spanbert_lite.studies.crf import error_kind
 from spanbert_lite.studies.intervals import interval
-from spanbert_lite.tasks.qa.data import Question, checked_questions, split_by_article
+from spanbert_lite.tasks.qa.data import Question, QuestionReader, split_by_article
 from tests.helpers import QUESTIONS, as_flags, qa_row, tiny_stock
 
 
 def test_articles_are_never_divided():
-    parts = split_by_article(checked_questions(QUESTIONS), {"a": 0.6, "b": 0.2, "c": 0.2})
+    parts = split_by_article(QuestionReader(QUESTIONS).checked(), {"a": 0.6, "b": 0.2, "c": 0.2})
     assert [len({q.title for q in part}) for part in parts.values()] == [12, 4, 4]
     assert sum(map(len, parts.values())) == 41
 
 
 def test_stray_spaces_do_not_make_a_second_article():
     rows = [qa_row("a b", "b", id=title) | {"title": title} for title in ("Sea", " Sea ")]
-    assert {question.title for question in checked_questions(rows)} == {"Sea"}
+    assert {question.title for question in QuestionReader(rows).checked()} == {"Sea"}
 
 
 def test_kinds_of_error():

@@ -7,7 +7,7 @@ import pytest
 import spanbert_lite as sl
 from spanbert_lite.loading import load_task
 from spanbert_lite.tasks import settings
-from spanbert_lite.tasks.ner.data import checked_sentences
+from spanbert_lite.tasks.ner.data import NerReader
 from tests.helpers import ARTICLES, SAMPLES, command, qa_row, stopped_then_resumed, written
 
 ENTITIES = SAMPLES / "entities.conll"
@@ -61,7 +61,7 @@ def test_a_constant_predictor_is_shown_for_what_it_is(tune, tmp_path, capsys):
 def test_the_dictionary_takes_the_longest_match(tune, tmp_path, capsys):
     train = written(tmp_path, "New\tB-LOC\nYork\tI-LOC\n\nYork\tB-PER\nleft\tO\n")
     test = written(tmp_path, "in\tO\nNew\tB-LOC\nYork\tI-LOC\n\nin\tO\nOslo\tB-LOC\n")
-    run = tune("ner", train, dev_file=checked_sentences(test))
+    run = tune("ner", train, dev_file=NerReader(test).checked())
     assert run.metrics["baseline_f1"] == pytest.approx(200 / 3)  # precision 1, recall 1/2
     given = "evaluate", "--model", run.path, "--input", test
     figures, said = command(capsys, *given, errors=True)

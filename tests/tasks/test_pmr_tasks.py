@@ -9,8 +9,10 @@ import transformers
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
 from spanbert_lite.loading import new_task
-from spanbert_lite.tasks.ner.data import checked_sentences
-from spanbert_lite.tasks.qa.data import checked_questions
+from spanbert_lite.tasks.choice.data import ChoiceExample
+from spanbert_lite.tasks.classify.data import TextExample
+from spanbert_lite.tasks.ner.data import NerReader
+from spanbert_lite.tasks.qa.data import QuestionReader
 from tests.helpers import (
     QUESTIONS,
     SAMPLES,
@@ -46,10 +48,10 @@ def perfect_bands(features):
 @pytest.mark.parametrize("head", ["tags", "matrix"])
 @pytest.mark.parametrize("length", [80, 128])
 def test_gold_targets_decode_to_the_gold_entities(family_folder, family, head, length):
-    short = checked_sentences(FLAT if head == "tags" else NESTED)
+    short = NerReader(FLAT if head == "tags" else NESTED).checked()
     words = [s.text[a:b] for s in short for a, b in s.words]
     tags = [line.split("\t")[1] for line in FLAT.read_text("utf-8").splitlines() if line]
-    sentences = [*short, *checked_sentences([*ODD, {"tokens": words, "tags": tags}])]
+    sentences = [*short, *NerReader([*ODD, {"tokens": words, "tags": tags}]).checked()]
     task = new_task(
         "ner", folder := family_folder(family), {"head": head, "max_seq_length": length}, {}
     )
@@ -69,7 +71,7 @@ def test_gold_targets_decode_to_the_gold_entities(family_folder, family, head, l
 
 
 def test_flat_data_keeps_the_best_of_overlapping_cells_and_whole_words_only(bert):
-    [sentence] = checked_sentences([{"text": "Oxs Halden", "entities": []}])
+    [sentence] = NerReader([{"text": "Oxs Halden", "entities": []}]).checked()
     task = new_task("ner", bert, {"head": "matrix", "max_seq_length": 192}, {})
     task.describe({"a": "one", "b": "two"})
     features = task.features(sentence)
@@ -90,7 +92,7 @@ def test_flat_data_keeps_the_best_of_overlapping_cells_and_whole_words_only(bert
 
 
 def test_dev_chooses_the_threshold_for_entities(bert):
-    sentences = checked_sentences([{"tokens": ["Oda", "rowed"], "tags": ["B-a", "O"]}])
+    sentences = NerReader([{"tokens": ["Oda", "rowed"], "tags": ["B-a", "O"]}]).checked()
     task = new_task("ner", bert, {"head": "matrix", "max_seq_length": 192}, {})
     task.learn(sentences, sentences)
     [feature] = features = task.features(sentences[0])
@@ -114,7 +116,7 @@ def test_a_matrix_answer_is_found_in_any_window_and_widened_to_words(family_fold
         "Zqxj rowed. " + "The sea is cold. " * 30,
         "The sea is cold. " * 30 + "So Zqxj rowed.",
     ]:
-        [question] = checked_questions([qa_row(context, "qx")])
+        [question] = QuestionReader([qa_row(context, "qx")]).checked()
         features = task.features(question)
         [(a, b)] = task.decode(question, features, perfect_bands(features)).answer
         assert context[a:b] == "Zqxj"
@@ -190,7 +192,7 @@ def test_a_pairs_rationale_lies_in_one_of_its_texts(tune):
     for pair in pairs:
         why = classify(*pair).rationale
         assert why.text == pair[why.in_pair][why.start : why.end] != ""
-    feature = classify.task.features(sl.formats.texts.Text("0", "the sea", "the ferry"))[0]
+    feature = classify.task.features(TextExample("0", "the sea", "the ferry"))[0]
     context = classify.task.tokenizer.decode(
         feature.inputs["input_ids"][slice(*feature.inputs["context"])]
     )
@@ -242,7 +244,7 @@ def test_a_run_of_several_tasks_keeps_their_labels_apart(bert, tmp_path, capsys)
 def test_long_spans_do_not_crowd_out_an_entity(bert):
     task = new_task("ner", bert, {"head": "matrix", "max_seq_length": 192}, {})
     task.describe({"a": "b"})
-    [sentence] = checked_sentences([{"tokens": ["a"] * 8, "tags": ["O"] * 8}])
+    [sentence] = NerReader([{"tokens": ["a"] * 8, "tags": ["O"] * 8}]).checked()
     [feature] = task.features(sentence)
     [[band, _]] = outputs = perfect_bands([feature])
     first = feature.inputs["context"][0]
@@ -301,7 +303,7 @@ def test_min_steps_lengthens_a_short_run(tune):
 
 def test_a_copy_of_the_right_option_is_no_negative(tune):
     task = sl.load(tune("choice", CHOICES, head="matrix")).task
-    twice = sl.formats.choices.Choice(
+    twice = ChoiceExample(
         id="0", context="Oda left.", question="Who?", options=("Oda", "Ilse", "Oda"), label=0
     )
     assert [f.inputs["relevant"][0] for f in task.features(twice)] == [1, 0, 1]

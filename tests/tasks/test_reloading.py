@@ -1,23 +1,14 @@
 """Every head, on every kind of encoder, gives after loading what it gave in its run."""
 
-from dataclasses import fields
-from typing import get_args
-
 import pytest
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import spanbert_lite as sl
-from spanbert_lite.tasks.registry import TASKS
+from spanbert_lite.tasks.registry import tasks_with_files
 from tests.helpers import SAMPLES, qa_row
 from tests.stored.make import HEADS
 
-EVERY_HEAD = [
-    (task, head)
-    for task, (settings, _) in TASKS.items()
-    for field in fields(settings)
-    if field.name == "head" and task != "multi"
-    for head in get_args(field.type)
-]
+EVERY_HEAD = [(task, head) for task, spec in tasks_with_files().items() for head in spec.heads]
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "modernbert"])

@@ -8,8 +8,8 @@ import transformers
 from transformers import AutoTokenizer, BertTokenizer
 
 import spanbert_lite as sl
-from spanbert_lite.tasks.ner.data import checked_sentences
-from spanbert_lite.tasks.qa.data import read_questions
+from spanbert_lite.tasks.ner.data import NerReader
+from spanbert_lite.tasks.qa.data import QuestionReader
 from tests.helpers import SAMPLES, command, qa_row, tiny_stock, written
 
 FIT = {"max_steps": 50, "learning_rate": 1e-2, "dropout": "never"}
@@ -70,15 +70,15 @@ def test_coreference_finds_words_in_chinese(tune, uncased):
     [("🌊🌊 Oda sails far", 5), ("a\nb\nOda sails far", 6), ("a\r\nb\r\nOda sails", 4)],
 )
 def test_offsets_of_another_program_are_repaired_for_entities_and_answers(text, start):
-    [sentence] = checked_sentences([{"text": text, "entities": [[start, start + 3, "x"]]}])
-    [question] = read_questions([qa_row(text, "Oda", start)]).examples
+    [sentence] = NerReader([{"text": text, "entities": [[start, start + 3, "x"]]}]).checked()
+    [question] = QuestionReader([qa_row(text, "Oda", start)]).examples
     assert sentence.label[0][:2] == question.span == (text.index("Oda"), text.index("Oda") + 3)
 
 
 def test_offsets_in_a_table_count_its_windows_line_ends(tmp_path):
     context = "a\r\n" * 5 + "x 7, y 7."
     table = f'question,context,answer,answer_start\r\nWhich?,"{context}",7,{context.index("7")}\r\n'
-    file = read_questions(written(tmp_path, table))
+    file = QuestionReader(written(tmp_path, table))
     [question] = file.examples
     assert question.context[: question.span[1]].endswith("\nx 7") and not file.findings.repaired
 

@@ -7,7 +7,7 @@ from typing import Any
 from spanbert_lite.display.html import table
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.arguments import character_span, is_span, one_string
-from spanbert_lite.tasks.doc_relation.data import Article, Entity
+from spanbert_lite.tasks.doc_relation.data import DocRelationExample, DocumentEntity
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.text.words import places_of
 
@@ -35,19 +35,21 @@ class FactExtractor:
     def __init__(self, task: Any):
         self.task, self.labels, self.threshold = task, task.labels, task.learned["threshold"]
 
-    def __call__(self, text: str | Article, entities: Sequence[Any] = ()) -> Facts:
+    def __call__(self, text: str | DocRelationExample, entities: Sequence[Any] = ()) -> Facts:
         """The facts, best first. An entity is a name, a (start, end), or a list of its mentions.
 
         A name stands for every place where it occurs.
         """
         article = (
-            text if isinstance(text, Article) else _article(one_string("text", text), entities)
+            text
+            if isinstance(text, DocRelationExample)
+            else _article(one_string("text", text), entities)
         )
         [found] = infer(self.task, [article], 1).predictions
         return Facts(self.task.facts(article, found, self.threshold))
 
 
-def _article(text: str, entities: Any) -> Article:
+def _article(text: str, entities: Any) -> DocRelationExample:
     if not isinstance(entities, list | tuple) or len(entities) < 2:
         raise InputError("Give a list of two or more entities, such as ['Oda', 'the Guild'].")
     found = []
@@ -59,5 +61,5 @@ def _article(text: str, entities: Any) -> Article:
             for a, b in places or [character_span(text, mention, "entity", f"Entity {k}")]:
                 if not any(c <= a and b <= d for c, d in spans):  # "Oda" inside "Oda Marsh"
                     spans.append((a, b))
-        found.append(Entity(tuple(spans), tuple(text[a:b] for a, b in spans)))
-    return Article("0", text, tuple(found), place="the text")
+        found.append(DocumentEntity(tuple(spans), tuple(text[a:b] for a, b in spans)))
+    return DocRelationExample("0", text, tuple(found), place="the text")

@@ -9,7 +9,7 @@ from spanbert_lite.display.html import labelled_spans
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.arguments import strings, with_labels
 from spanbert_lite.tasks.inference import infer
-from spanbert_lite.tasks.ner.data import Sentence
+from spanbert_lite.tasks.ner.data import NerExample
 from spanbert_lite.text.words import units_of
 
 
@@ -54,7 +54,7 @@ class Tagger:
             if task.options["head"] != "matrix" or not isinstance(threshold, Real):
                 raise InputError("threshold is a number, and only for a model with a matrix head.")
             task.learned["threshold"] = threshold
-        examples = [Sentence(str(k), each, units_of(each)) for k, each in enumerate(texts)]
+        examples = [NerExample(str(k), each, units_of(each)) for k, each in enumerate(texts)]
         found = infer(task, examples, self.batch_size).predictions
         results = [
             Entities(each, (Entity(each[f.start : f.end], *f) for f in task.kept(own)))

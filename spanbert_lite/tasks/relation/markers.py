@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenizers import AddedToken
 
-from spanbert_lite.tasks.relation.data import Relation
+from spanbert_lite.tasks.relation.data import RelationExample
 
 if TYPE_CHECKING:  # the command line imports this module before it needs transformers
     from spanbert_lite.text.tokenizer import TextEncoder
@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # the command line imports this module before it needs transf
 BRACKETS = ("SUBJ_START", "SUBJ_END", "OBJ_START", "OBJ_END")
 
 
-def type_markers(example: Relation) -> dict[str, str]:
+def type_markers(example: RelationExample) -> dict[str, str]:
     return {"SUBJ": f"SUBJ={example.subject_type}", "OBJ": f"OBJ={example.object_type}"}
 
 
@@ -38,7 +38,7 @@ def marker_ids(markers: dict[str, str], tokenizer: Any, encoder: Any) -> dict[st
 
 
 def mark(
-    example: Relation,
+    example: RelationExample,
     mode: str,
     encoder: "TextEncoder",
     ids: dict[str, int],

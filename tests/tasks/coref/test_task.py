@@ -9,7 +9,7 @@ import transformers
 
 import spanbert_lite as sl
 from spanbert_lite.loading import new_task
-from spanbert_lite.tasks.coref.data import checked_documents
+from spanbert_lite.tasks.coref.data import CorefReader
 from spanbert_lite.tasks.coref.resolver import Clusters, as_document
 from spanbert_lite.tasks.job import FinetuningJob
 from tests.helpers import FAMILIES, LINES, SAMPLES, command, random_document, weights, written
@@ -61,7 +61,7 @@ def test_it_learns_and_every_way_of_using_it_agrees(tune, tmp_path, capsys):
     assert command(capsys, "score", "conll", file, tmp_path / "p") == evaluated
     assert evaluated["f1"] == run.metrics["f1"]
 
-    text = " ".join(checked_documents(file)[0].words).replace(" .", ".\n").replace(" ,", ",")
+    text = " ".join(CorefReader(file).checked()[0].words).replace(" .", ".\n").replace(" ,", ",")
     clusters = sl.load(run)(text)
     assert sl.load(run, dtype="bf16")(text).texts[0][:2] == ["Oda Fenwright", "She"]
     assert clusters.texts[0][:2] == ["Oda Fenwright", "She"] and clusters[0][0] == (0, 13)
@@ -72,7 +72,7 @@ def test_it_learns_and_every_way_of_using_it_agrees(tune, tmp_path, capsys):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_trains_and_its_encoder_loads_in_transformers(tune, family_folder, family):
-    documents = checked_documents(STORIES)
+    documents = CorefReader(STORIES).checked()
     documents[0] = replace(documents[0], clusters=())
     run = tune("coref", documents, model=family_folder(family), batch_size=8, max_seq_length=32)
     assert np.isfinite(run.metrics["antecedent_loss"])

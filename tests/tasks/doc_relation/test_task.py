@@ -5,12 +5,16 @@ import numpy as np
 import pytest
 
 import spanbert_lite as sl
-from spanbert_lite.tasks.doc_relation.data import Article, Entity, checked_articles
+from spanbert_lite.tasks.doc_relation.data import (
+    DocRelationExample,
+    DocRelationReader,
+    DocumentEntity,
+)
 from spanbert_lite.text.words import places_of
 from tests.helpers import SAMPLES, command, through_the_commands, written
 
 FACTS = SAMPLES / "facts.docred.json"
-ARTICLES = checked_articles(FACTS)
+ARTICLES = DocRelationReader(FACTS).checked()
 
 
 def test_it_fits_a_few_documents_and_saves_its_threshold(tune, capsys):
@@ -34,7 +38,8 @@ def test_no_entity_is_lost_however_long_the_document(tune, family_folder, family
         for padding in ("", "the sea " * 31, "fog " * 200):
             n = len(padding)
             moved = [
-                Entity(tuple((a + n, b + n) for a, b in e.spans), e.names) for e in article.entities
+                DocumentEntity(tuple((a + n, b + n) for a, b in e.spans), e.names)
+                for e in article.entities
             ]
             [feature] = task.features(replace(article, text=padding + article.text, entities=moved))
             ids, mentions = feature.inputs["input_ids"], feature.inputs["mentions"]
@@ -52,10 +57,10 @@ def test_training_draws_three_unrelated_pairs_for_each_related_one(tune):
 
 
 def test_facts_that_cannot_be_found_still_count(tune, capsys):
-    unseen = (Entity(((0, 1),), ("\u200b",)), Entity(((2, 5),), ("sea",)))
+    unseen = (DocumentEntity(((0, 1),), ("\u200b",)), DocumentEntity(((2, 5),), ("sea",)))
     odd = [
-        Article("blank", "\u200b sea", unseen, ((0, 1, "spouse"),), "blank"),
-        Article("empty", "", (), (), "empty"),
+        DocRelationExample("blank", "\u200b sea", unseen, ((0, 1, "spouse"),), "blank"),
+        DocRelationExample("empty", "", (), (), "empty"),
         replace(ARTICLES[0], label=((0, 1, "new"),)),
     ]
     run = tune("doc-relation", FACTS, dev_file=odd)

@@ -3,7 +3,7 @@ import torch
 import transformers
 
 import spanbert_lite as sl
-from spanbert_lite.tasks.pronoun.data import checked_pronouns
+from spanbert_lite.tasks.pronoun.data import PronounReader
 from spanbert_lite.tasks.pronoun.model import pronoun_loss
 from spanbert_lite.tasks.pronoun.wording import in_place
 from tests.helpers import FAMILIES, SAMPLES, command, through_the_commands
@@ -53,7 +53,7 @@ def test_a_candidate_is_worded_for_its_place(text, candidate, wanted):
 
 def test_it_fits_a_few_examples_and_stays_a_masked_language_model(tune, capsys):
     fit = {"max_steps": 150, "learning_rate": 1e-2, "word_embeddings": "trained", "hinge_weight": 1}
-    run = tune("pronoun", checked_pronouns(DPR)[::3], **fit)
+    run = tune("pronoun", PronounReader(DPR).checked()[::3], **fit)
     assert run.metrics["accuracy"] == 100
     through_the_commands(capsys, run, DPR, "winograd")
     transformers.AutoModelForMaskedLM.from_pretrained(run.path)
@@ -67,7 +67,7 @@ def test_gap_saves_a_threshold_for_neither(tune, capsys):
     assert command(capsys, *given, "-99")["f1"] <= found["f1"]
     assert command(capsys, *given, "0")["accuracy"] == pytest.approx(100 * 2 / 12)
 
-    task, examples = sl.load(run).task, checked_pronouns(GAP)
+    task, examples = sl.load(run).task, PronounReader(GAP).checked()
     sure = [torch.tensor([-1.0 - 4 * (k != e.label) for k in (0, 1)]).numpy() for e in examples]
     task.calibrate(examples, sure)
     assert task.learned["threshold"] == -3 and task.score(examples, sure)["f1"] == 100
@@ -76,7 +76,7 @@ def test_gap_saves_a_threshold_for_neither(tune, capsys):
 @pytest.mark.parametrize("name", ["txt", "gap.tsv", "csv", "winograd.xml", "winogender.tsv"])
 def test_evaluate_needs_no_fine_tuning(bert, capsys, name):
     found = command(capsys, "evaluate", "--model", bert, "--input", SAMPLES / f"pronouns.{name}")
-    assert found["total"] == len(checked_pronouns(SAMPLES / f"pronouns.{name}"))
+    assert found["total"] == len(PronounReader(SAMPLES / f"pronouns.{name}").checked())
     assert ("neutral_accuracy" in found) == ("winogender" in name)
 
 

@@ -6,7 +6,7 @@ import transformers
 
 import spanbert_lite as sl
 from spanbert_lite.loading import load_task
-from spanbert_lite.tasks.qa.data import checked_questions
+from spanbert_lite.tasks.qa.data import QuestionReader
 from spanbert_lite.tasks.qa.several import answer_count, distinct_spans
 from tests.helpers import SAMPLES, command, through_the_commands, written
 
@@ -20,7 +20,7 @@ def row(*answers, id="q"):
 
 @pytest.mark.parametrize("head", ["multi-span", "crf"])
 def test_it_fits_a_few_questions(tune, capsys, head):
-    questions = checked_questions(QUOREF)[:3]
+    questions = QuestionReader(QUOREF).checked()[:3]
     fit = {"max_steps": 120, "learning_rate": 5e-3, "max_seq_length": 128, "dropout": "always"}
     run = tune("qa", questions, head=head, **fit)
     assert run.metrics["exact_match"] == run.metrics["multi_span_exact_match"] == 100
@@ -69,7 +69,7 @@ def test_what_it_predicts_does_not_depend_on_the_labels(tune, tmp_path, capsys):
 
 def test_each_window_has_the_answers_that_lie_whole_in_it(tune):
     task = load_task(tune("qa", QUOREF, head="multi-span", doc_stride=9).path, "cpu", "fp32")
-    for question in checked_questions(QUOREF):
+    for question in QuestionReader(QUOREF).checked():
         found = set()
         for feature in task.features(question):
             (start, _), offsets = feature.notes
@@ -92,7 +92,7 @@ def test_an_offset_one_too_small_is_repaired(tmp_path, capsys):
     file = written(tmp_path, json.dumps(whole))
     report = command(capsys, "check", file, "--json")
     assert (report["format"], report["repaired"][0]["id"]) == ("quoref", "story-1-1")
-    assert checked_questions(file) == checked_questions(QUOREF)
+    assert QuestionReader(file).checked() == QuestionReader(QUOREF).checked()
 
 
 def test_spans_that_overlap_or_repeat_are_skipped():

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 import spanbert_lite as sl
-from spanbert_lite.tasks.relation.data import Relation, checked_relations
+from spanbert_lite.tasks.relation.data import RelationExample, RelationReader
 from spanbert_lite.tasks.relation.markers import BRACKETS, mark
 from spanbert_lite.text.tokenizer import TextEncoder
 from tests.helpers import FAMILIES, SAMPLES, command, written
@@ -26,7 +26,7 @@ def test_each_feature_mode(tokenizer, mode):
     encoder, wanted = TextEncoder(tokenizer), []
     for k, word in enumerate(MODES[mode].split()):
         wanted += [IDS[word]] if word in IDS else encoder.ids([" " * (k > 0) + word])[0].tolist()
-    example = Relation("0", "in the sea , she was", (13, 16), (3, 10), "P", "L")
+    example = RelationExample("0", "in the sea , she was", (13, 16), (3, 10), "P", "L")
     assert mark(example, mode, encoder, IDS, IDS["SEP"], room=99) == (wanted, False)
 
 
@@ -36,7 +36,7 @@ def test_a_long_sentence_keeps_both_entities(wordpiece, mode):
     for _ in range(100):
         a, b, c, d, e = ("the " * rng.choice([1, 1, 3, 40]) for _ in range(5))
         spans = [(len(a), len(a + b)), (len(a + b + c), len(a + b + c + d))]
-        example = Relation("0", a + b + c + d + e, *rng.sample(spans, 2), "P", "L")
+        example = RelationExample("0", a + b + c + d + e, *rng.sample(spans, 2), "P", "L")
         whole, room = mark(example, mode, encoder, IDS, IDS["SEP"], 999)[0], rng.randint(14, 60)
         ids, cut = mark(example, mode, encoder, IDS, IDS["SEP"], room)
         assert (len(ids), cut) == (min(room, len(whole)), len(whole) > room)
@@ -65,10 +65,12 @@ def test_it_learns_and_every_way_of_using_it_agrees(tune, tmp_path, capsys):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_markers_are_saved_and_transformers_gives_the_same_scores(tune, family_folder, family):
     run = tune("relation", TACRED, model=family_folder(family))
-    relate, example = sl.load(run), checked_relations(TACRED)[0]
+    relate, example = sl.load(run), RelationReader(TACRED).checked()[0]
     ids = relate.task.features(example)[0].inputs["input_ids"]
     assert len(set(relate.task.ids.values()) & set(ids.tolist())) == 2
-    spelled = Relation("0", "[unused5] [unused6] a b", (20, 21), (22, 23), "PERSON", "PERSON")
+    spelled = RelationExample(
+        "0", "[unused5] [unused6] a b", (20, 21), (22, 23), "PERSON", "PERSON"
+    )
     typed = relate.task.features(spelled)[0].inputs["input_ids"]
     assert sum(i in relate.task.ids.values() for i in typed) == 2, "text cannot forge a marker"
 

@@ -1,7 +1,7 @@
 import pytest
 
 import spanbert_lite as sl
-from spanbert_lite.tasks.verify.data import checked_claims
+from spanbert_lite.tasks.verify.data import ClaimReader
 from tests.helpers import SAMPLES, command, through_the_commands
 
 CLIMATE, FEVER = SAMPLES / "claims.climate-fever.jsonl", SAMPLES / "claims.fever.jsonl"
@@ -11,7 +11,7 @@ both_heads = pytest.mark.parametrize("head", ["concat", "kgat"])
 
 @both_heads
 def test_it_fits_a_few_claims(tune, capsys, head):
-    claims = checked_claims(CLIMATE)[:3]
+    claims = ClaimReader(CLIMATE).checked()[:3]
     run = tune("verify", claims, head=head, max_steps=200, learning_rate=3e-3, max_seq_length=128)
     assert run.metrics["fever_score"] == run.metrics["accuracy"] == 100
     verdict = sl.load(run)(claims[1].text, [(e.page, e.text) for e in claims[1].evidence])
