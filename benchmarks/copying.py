@@ -14,9 +14,9 @@ import numpy as np
 
 import spanbert_lite as sl
 from spanbert_lite.course.catalogue import fetch
-from spanbert_lite.pretraining.copying import frequent_noun_hits, head_hits, hidden_mentions
 from spanbert_lite.pretraining.data import prepare_data
-from spanbert_lite.pretraining.job import PretrainingJob
+from spanbert_lite.pretraining.measures import frequent_noun_hits, head_hits, hidden_mentions
+from spanbert_lite.pretraining.pretrain import PretrainingJob
 from spanbert_lite.pretraining.settings import TINY_MODEL, PretrainSettings
 from spanbert_lite.storage import write_json
 from spanbert_lite.studies.intervals import bootstrap

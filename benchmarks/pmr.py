@@ -17,10 +17,9 @@ from typing import Any
 import numpy as np
 
 import spanbert_lite as sl
-from spanbert_lite.course.catalogue import data_folder
 from spanbert_lite.loading import load_task
 from spanbert_lite.pretraining.settings import TINY_MODEL
-from spanbert_lite.storage import bundled, write_json
+from spanbert_lite.storage import bundled, data_folder, write_json
 from spanbert_lite.studies.intervals import bootstrap, interval
 from spanbert_lite.tasks.arguments import with_labels
 from spanbert_lite.tasks.inference import infer

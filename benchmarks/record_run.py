@@ -15,7 +15,8 @@ from pathlib import Path
 
 from spanbert_lite import Run
 from spanbert_lite.cli.main import main
-from spanbert_lite.course.catalogue import catalogue, data_folder, fetch
+from spanbert_lite.course.catalogue import catalogue, fetch
+from spanbert_lite.storage import data_folder
 from spanbert_lite.training.devices import choose_device, choose_precision, provenance
 
 

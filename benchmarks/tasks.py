@@ -20,10 +20,10 @@ from process import measure_command
 
 import spanbert_lite as sl
 from spanbert_lite.course import materials
-from spanbert_lite.course.catalogue import data_folder, fetch
+from spanbert_lite.course.catalogue import fetch
 from spanbert_lite.loading import load_task
 from spanbert_lite.metrics import coreference
-from spanbert_lite.storage import write_json
+from spanbert_lite.storage import data_folder, write_json
 from spanbert_lite.studies.baselines import commonest_name, facts_by_type, link_equal_text
 from spanbert_lite.studies.intervals import bootstrap
 from spanbert_lite.tasks.classify.data import TextReader

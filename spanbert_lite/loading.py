@@ -6,21 +6,21 @@ from typing import Any, Literal
 
 import torch
 
-from spanbert_lite.models.encoders import read_config, require_embeddings
+from spanbert_lite.models.encoders import read_config
 from spanbert_lite.models.families import tokenizer_for
+from spanbert_lite.models.folder import read_manifest, warn_if_superseded
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pmr.model import has_extractor
 from spanbert_lite.pretraining.fill import SpanFiller
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
-from spanbert_lite.pretraining.saving import load_model
-from spanbert_lite.report import InputError
+from spanbert_lite.report import InputError, briefly
 from spanbert_lite.storage import read_json
 from spanbert_lite.tasks.arguments import with_labels
-from spanbert_lite.tasks.registry import default_options, matrix_tasks, task_class
+from spanbert_lite.tasks.registry import matrix_tasks, task_class, task_settings
 from spanbert_lite.tasks.task import Task
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.devices import choose_device, choose_precision
-from spanbert_lite.training.runs import Run, read_manifest, warn_if_superseded
+from spanbert_lite.training.run import Run
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -60,7 +60,8 @@ def load(
     if task or labels is not None or _task_name(folder) != "pretrain" or has_extractor(folder):
         return with_labels(load_task(name, device, dtype, task), labels).predictor(batch_size)
     place = placement(device, dtype)
-    network = load_model(SpanBertForPreTraining, name, sbo_weight=1, nsp=False, announce=False)
+    with briefly():
+        network = SpanBertForPreTraining.from_pretrained(name)
     if "mlm" in network.new_heads:
         raise InputError(
             "has no trained MLM head, so its guesses would be random. Pre-train it first, or "
@@ -88,6 +89,7 @@ def load_task(
         if own == "multi":
             everyones = {label for part in learned.values() for label in part.get("labels", ())}
             learned = learned.get(kind, {})
+            learned["longest_rationale"] = settings.get("max_answer_length")
             learned["other_tasks_labels"] = everyones - {*learned.get("labels", ())}
         elif kind != own or not manifest:
             settings, learned = {"head": "matrix"}, {}
@@ -111,24 +113,28 @@ def tasks_on_offer(name: str | Path) -> list[str]:
 
 
 def new_task(
-    kind: str, tokenizer: str | Path, settings: dict[str, Any], learned: dict[str, Any]
+    kind: str,
+    tokenizer: str | Path,
+    values: dict[str, Any],
+    learned: dict[str, Any],
+    earlier: dict[str, Any] | None = None,
 ) -> Task:
-    options = default_options(kind) | settings
-    return task_class(kind, options["head"])(load_tokenizer(tokenizer), options, learned)
+    """A task that has no model yet. `values` replace the defaults of its settings."""
+    settings = task_settings(kind).for_inference(values)
+    return task_class(kind, settings.head)(load_tokenizer(tokenizer), settings, learned, earlier)
 
 
 def with_weights(
     task: Task, name: str | Path, device: str | torch.device, dtype: str | torch.dtype
 ) -> Task:
     place = placement(device, dtype)
-    if not task.load_model(model_folder(name)):
+    task.start(model_folder(name))
+    if not task.model.had_head:
         raise InputError(
             f"is not fine-tuned for this {task.name} task: it has no head that fits. "
             "Run `spanbert-lite finetune` first.",
             name,
         )
-    require_embeddings(task.model.encoder, task.tokenizer, name)
-    task.choose_lengths([], {})
     task.model.to(*place).eval()
     return task
 

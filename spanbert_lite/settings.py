@@ -85,7 +85,9 @@ class Settings:
             return f"The setting {name} is required."
         if problem["type"] == "too_short":
             return f"{flag(name)} needs at least one value."
-        expected = re.sub(r"^Input (should be|is not) |(, unable|, got| for <).*", "", problem["msg"])
+        expected = re.sub(
+            r"^Input (should be|is not) |(, unable|, got| for <).*", "", problem["msg"]
+        )
         return f"{flag(name)} must be {expected}, not {_shown(problem['input'])}."
 
 

@@ -16,7 +16,7 @@ from spanbert_lite.tasks.coref.data import CorefReader
 from spanbert_lite.text.tags import piece_tags
 from spanbert_lite.text.tokenizer import Frame, TextEncoder
 from spanbert_lite.training import loop
-from spanbert_lite.training.interrupts import Stopped
+from spanbert_lite.training.checkpoints import Stopped
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = bundled("data", "samples")

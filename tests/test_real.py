@@ -7,9 +7,10 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from spanbert_lite.course.catalogue import catalogue, data_folder, fetch
+from spanbert_lite.course.catalogue import catalogue, fetch
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.settings import TINY_MODEL
+from spanbert_lite.storage import data_folder
 from spanbert_lite.text.words import WordStarts
 from tests.helpers import LINES, command, unavailable
 

@@ -12,9 +12,9 @@ from spanbert_lite.cli.check import CheckSettings
 from spanbert_lite.cli.main import COMMANDS
 from spanbert_lite.cli.score import ScoreSettings
 from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.settings import flag
 from spanbert_lite.studies.settings import CompareSettings
 from spanbert_lite.tasks.registry import TASKS, task_settings
-from spanbert_lite.training.settings import flag
 from tests.course.notebooks import PATHS, imports, read
 from tests.helpers import ROOT, page
 from tests.stored.surface import documented

@@ -1,15 +1,18 @@
 """`evaluate` and `predict`: a fine-tuned model applied to files."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveInt
 
 from spanbert_lite.cli.outputs import claim_output, write_output
 from spanbert_lite.formats.files import as_csv, is_spreadsheet, list_files, read_lines, with_guards
 from spanbert_lite.formats.records import joined
 from spanbert_lite.report import InputError, counted, warn
+from spanbert_lite.settings import Device, ModelName, Precision, Settings, flag
 from spanbert_lite.tasks.classify.settings import ColumnSettings
 from spanbert_lite.tasks.examples import to_score
 from spanbert_lite.tasks.registry import (
@@ -21,15 +24,15 @@ from spanbert_lite.tasks.registry import (
     task_spec,
     tasks_with_files,
 )
-from spanbert_lite.training.settings import Device, Precision, flag
+from spanbert_lite.tasks.settings import Length
 
 _NO_TABLE = "these predictions are not a table. Choose a name that does not end in .csv or .tsv."
 _TEXT_SUFFIXES = {".txt", ".text", ".md", ".markdown", ".rst"}
 
 
-@dataclass(kw_only=True)
-class ApplySettings(ColumnSettings):
-    model: str
+@dataclass(frozen=True, kw_only=True)
+class ApplySettings(ColumnSettings, Settings):
+    model: ModelName
     """A run, a folder or a hub name."""
     input: Path
     """The file of examples. To predict coref or ner, also a text file or a folder of them."""
@@ -37,17 +40,17 @@ class ApplySettings(ColumnSettings):
     """What to use a matrix head for. None is its own task, or else what the input looks like."""
     labels: Path | None = None
     """For a matrix head, the labels to look for: `label: description` on each line."""
-    threshold: float | None = None
+    threshold: Annotated[float, Field(allow_inf_nan=True)] | None = None
     """In place of the model's own: see the page of its task. For qa, abstain above this margin."""
     answers: Literal["auto", "any", "all"] | None = None
     """Whether any one of a question's answers is right, or all are required. None is as trained."""
     pages: Path | None = None
     """FEVER's wiki-pages, for claims that give evidence only by page and line."""
-    max_evidence: int | None = None
+    max_evidence: PositiveInt | None = None
     """How many of a claim's sentences are read. None is as trained."""
-    max_seq_length: int | None = None
+    max_seq_length: Length | None = None
     """Cut each input, or each window, to this many tokens. None is as trained."""
-    batch_size: int = 16
+    batch_size: PositiveInt = 16
     """Inputs in one forward pass."""
     device: Device = "auto"
     """auto is a CUDA GPU if there is one, otherwise the CPU."""
@@ -55,7 +58,7 @@ class ApplySettings(ColumnSettings):
     """auto is the fastest that the hardware has natively."""
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(ApplySettings):
     """Score a fine-tuned model on a labelled file, or a masked language model on pronouns."""
 
@@ -63,7 +66,7 @@ class EvaluateSettings(ApplySettings):
     """The model's training examples: for the baseline and IgnF1, and to leave out copies."""
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class PredictSettings(ApplySettings):
     """Write a fine-tuned model's predictions, or ask one question of text files."""
 
@@ -73,18 +76,15 @@ class PredictSettings(ApplySettings):
     """Replace an --output file even if predict did not write it."""
     question: str | None = None
     """Ask this of --input, which is then a text file or a folder of them."""
-    top_k: int = 3
+    top_k: PositiveInt = 3
     """With --question, how many answers to list."""
 
 
 def _task(settings: ApplySettings) -> Any:
     from spanbert_lite.loading import load_task, tasks_on_offer
-    from spanbert_lite.models.encoders import max_positions
+    from spanbert_lite.models.encoders import require_length
     from spanbert_lite.tasks.arguments import with_labels
 
-    for name, least in {"batch_size": 0, "max_evidence": 0, "max_seq_length": 15}.items():
-        if (value := getattr(settings, name)) is not None and value <= least:
-            raise InputError(f"{flag(name)} must be above {least}, not {value}.")
     is_file = settings.input.is_file() and getattr(settings, "question", None) is None
     wanted: str | None = settings.task
     if is_file and not wanted and (offered := tasks_on_offer(settings.model)):
@@ -93,22 +93,22 @@ def _task(settings: ApplySettings) -> Any:
         wanted = seen if seen in offered and not is_prose else None
     task = load_task(settings.model, settings.device, settings.precision, wanted)
     task = with_labels(task, settings.labels)
-    spec = task_spec(task.name)
+    spec, changes = task_spec(task.name), {}
     for name, value in vars(settings).items():
         owners = [other for other, own in tasks_with_files().items() if name in own.own_flags]
         if value is not None and owners and task.name not in owners:
             kind = " or ".join(owners)
             raise InputError(f"{flag(name)} is for a {kind} model, and this one is {task.name}.")
         if value and name in (*spec.reader_settings, *spec.inference_settings):
-            task.options[name] = value
+            changes[name] = value
     if length := settings.max_seq_length:
-        if length > (limit := max_positions(task.model.encoder)):
-            raise InputError(f"--max-seq-length must be at most {limit} for this model.")
-        if (task.options.get("overlap") or 0) >= length // 2 - 2:
-            task.options["overlap"] = length // 4
-        task.options["max_seq_length"], task.learned["reads_all"] = length, False
+        require_length(task.model.encoder, length)
+        changes["max_seq_length"], task.learned["reads_all"] = length, False
+        if (getattr(task.settings, "overlap", None) or 0) >= length // 2 - 2:
+            changes["overlap"] = length // 4
+    task.settings = replace(task.settings, **changes)
     if settings.threshold is not None and (rule := spec.threshold):
-        if rule.head not in (None, task.options["head"]):
+        if rule.head not in (None, task.settings.head):
             raise InputError(f"For {task.name}, --threshold needs a model with a {rule.head} head.")
         if not rule.low <= settings.threshold <= rule.high:
             limits = f"from {rule.low} to {rule.high}"
@@ -120,22 +120,24 @@ def _task(settings: ApplySettings) -> Any:
 
 def _read(task: Any, settings: ApplySettings, labelled: bool) -> list[Any]:
     try:
-        examples = task.read(settings.input, labelled, task.options)
+        examples = task.read(settings.input, labelled, vars(task.settings))
     except InputError as error:
         kind = task_of(settings.input) if settings.input.is_file() else task.name
         if kind == task.name or may_be_a_guess(kind):
             raise InputError(f"{error}{_hint(task, settings)}") from None
         problem = f"This looks like a file for {kind}, and the model is for {task.name}."
-        if task.options["head"] == "matrix" and kind in matrix_tasks():
+        if task.settings.head == "matrix" and kind in matrix_tasks():
             problem += f" Add --task {kind}."
         raise InputError(f"{problem} Read as such: {error}") from None
-    return task.respelled(examples)
+    examples = task.respelled(examples)
+    task.adopt_descriptions(examples)
+    return examples
 
 
 def _predictions(task: Any, examples: list[Any], settings: ApplySettings) -> list[Any]:
     from spanbert_lite.tasks.inference import infer
 
-    task.report(examples)
+    task.check_inputs(examples)
     task.report_unknown(examples)
     return infer(task, examples, settings.batch_size).predictions
 
@@ -143,9 +145,11 @@ def _predictions(task: Any, examples: list[Any], settings: ApplySettings) -> lis
 def _hint(task: Any, settings: ApplySettings) -> str:
     """A likely cause of a reader's error, which the reader itself could not know."""
     spec = task_spec(task.name)
-    stored = [n for n in spec.reader_settings if task.options.get(n) and not vars(settings).get(n)]
+    stored = [
+        n for n in spec.reader_settings if getattr(task.settings, n) and not vars(settings).get(n)
+    ]
     if stored:
-        flags = ", ".join(f"{flag(name)} {task.options[name]!r}" for name in stored)
+        flags = ", ".join(f"{flag(name)} {getattr(task.settings, name)!r}" for name in stored)
         return f" The model remembers {flags}."
     takes_text = spec.plain_text and not spec.plain_text.takes_question
     if takes_text and isinstance(settings, PredictSettings):
@@ -157,7 +161,7 @@ def evaluate(settings: EvaluateSettings) -> None:
     task = _task(settings)
     examples, train, copies = _read(task, settings, labelled=True), [], 0
     if settings.train_file:
-        train = task.respelled(task.read(settings.train_file, True, task.options))
+        train = task.respelled(task.read(settings.train_file, True, vars(task.settings)))
         task.note_training(train)
         examples, copies = to_score(task, examples, train, "input")
     figures = task.score(examples, _predictions(task, examples, settings))
@@ -170,14 +174,14 @@ def evaluate(settings: EvaluateSettings) -> None:
 
 
 def predict(settings: PredictSettings) -> None:
-    from spanbert_lite.training.runs import RUN_FILES
+    from spanbert_lite.models.folder import RUN_FILES
 
     task = _task(settings)
     spec = task_spec(task.name)
     is_text = settings.question is not None or _is_plain_text(settings.input, task.name)
     if is_text and "question" in spec.own_flags and settings.question is None:
         problem = "this is plain text, with no questions. Ask one with --question."
-        if task.options["head"] == "matrix":
+        if task.settings.head == "matrix":
             problem += " To use the model for another task, name it with --task."
         raise InputError(problem, settings.input)
     files = _text_files(settings.input) if is_text else [settings.input]

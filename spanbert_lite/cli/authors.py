@@ -275,8 +275,8 @@ def _train(task: str, keywords: dict[str, Any]) -> dict[str, float]:
 
 def _sweep(task: str, keywords: dict[str, Any]) -> dict[str, float]:
     from spanbert_lite.tasks.registry import task_class, task_settings
-    from spanbert_lite.training.folders import claim
-    from spanbert_lite.training.runs import replacing_run
+    from spanbert_lite.training.checkpoints import replacing_run
+    from spanbert_lite.training.run import claim
 
     settings = task_settings(task).from_keywords(keywords)
     folder, kind = settings.output_dir, task_class(task)
@@ -288,7 +288,7 @@ def _sweep(task: str, keywords: dict[str, Any]) -> dict[str, float]:
         )
         for rate in SWEEP
     }
-    metric = kind.main_metric(kind.read(settings.train_file, True, {}), vars(settings))
+    metric = kind.main_metric(kind.read(settings.train_file, True, {}), settings)
     rate = max(runs, key=lambda rate: runs[rate].metrics[metric])
     if is_main_process():
         with replacing_run(folder) as scratch:
@@ -302,9 +302,9 @@ def _evaluate(
     flags: AuthorsFlags, keywords: dict[str, Any], split: str, examples: list[Any]
 ) -> dict[str, float]:
     from spanbert_lite.loading import new_task, with_weights
+    from spanbert_lite.models.folder import read_manifest
     from spanbert_lite.models.hub import model_folder
     from spanbert_lite.tasks.inference import infer
-    from spanbert_lite.training.runs import read_manifest
 
     folder = model_folder(flags.output_dir)
     manifest = read_manifest(folder)
@@ -320,7 +320,7 @@ def _evaluate(
     task = new_task(flags.task, folder if has_vocabulary else keywords["model"], options, learned)
     with_weights(task, folder, keywords["device"], keywords["precision"])
 
-    task.report(examples)
+    task.check_inputs(examples)
     predictions = infer(task, examples, flags.eval_batch_size).predictions
     labelled = all(getattr(e, "answers", getattr(e, "label", None)) is not None for e in examples)
     if labelled and split == "dev" and "threshold" in learned and not manifest:

@@ -15,7 +15,7 @@ from spanbert_lite.tasks.classify.settings import ColumnSettings
 from spanbert_lite.tasks.registry import DEFAULT_TASK, one_of, task_of, task_spec, tasks_with_files
 
 
-@dataclass
+@dataclass(frozen=True)
 class CheckSettings(ColumnSettings):
     """Find and repair faults in a labelled file. Exits with 1 if any record is rejected."""
 

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import MISSING, fields
 from typing import Any
 
 import tyro
@@ -23,9 +24,9 @@ from spanbert_lite.course.demo import DemoSettings, demo
 from spanbert_lite.course.workshop.doctor import DoctorSettings, doctor
 from spanbert_lite.course.workshop.lab import LabSettings, lab
 from spanbert_lite.course.workshop.pack import DataSettings, data
-from spanbert_lite.pmr.settings import DEFAULT_EXAMPLES
-from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.pretraining.settings import PMR_EXAMPLES, PretrainSettings
 from spanbert_lite.report import InputError, is_main_process, say
+from spanbert_lite.settings import Settings, flag
 from spanbert_lite.studies.settings import (
     AdaptSettings,
     CompareSettings,
@@ -34,7 +35,7 @@ from spanbert_lite.studies.settings import (
     ShortcutSettings,
 )
 from spanbert_lite.tasks.registry import TASKS, task_settings
-from spanbert_lite.training.settings import TrainingSettings, flag
+from spanbert_lite.training.settings import TrainingSettings
 
 
 def _train(function: str, *task: str) -> Callable[[Any], None]:
@@ -74,29 +75,31 @@ def _few_shot(settings: FewShotSettings) -> None:
     print(json.dumps(spanbert_lite.few_shot(**vars(settings))))
 
 
-COMMANDS: dict[str, tuple[Any, Callable[[Any], None]]] = {
-    "adapt": (AdaptSettings, _adapt),
-    "prepare": (PrepareSettings, prepare),
-    "anchors": (AnchorsSettings, anchors),
-    "pretrain": (PretrainSettings, _train("pretrain")),
-    **{f"finetune {task}": (task_settings(task), _train("finetune", task)) for task in TASKS},
-    "evaluate": (EvaluateSettings, evaluate),
-    "predict": (PredictSettings, predict),
-    "score": (ScoreSettings, score),
-    "check": (CheckSettings, check),
-    "compare": (CompareSettings, _compare),
-    "shortcut-study": (ShortcutSettings, _shortcut_study),
-    "crf-study": (CrfStudySettings, _crf_study),
-    "few-shot": (FewShotSettings, _few_shot),
-    "demo": (DemoSettings, demo),
-    "lab": (LabSettings, lab),
-    "data": (DataSettings, data),
-    "doctor": (DoctorSettings, doctor),
-    "run_squad": (SquadFlags, run_authors_command),
-    "run_mrqa": (MrqaFlags, run_authors_command),
-    "run_tacred": (TacredFlags, run_authors_command),
-    "run_glue": (GlueFlags, run_authors_command),
-}
+def all_commands() -> dict[str, tuple[Any, Callable[[Any], None]]]:
+    """Each command's settings and function. Every task in the registry has a `finetune`."""
+    return {
+        "adapt": (AdaptSettings, _adapt),
+        "prepare": (PrepareSettings, prepare),
+        "anchors": (AnchorsSettings, anchors),
+        "pretrain": (PretrainSettings, _train("pretrain")),
+        **{f"finetune {task}": (task_settings(task), _train("finetune", task)) for task in TASKS},
+        "evaluate": (EvaluateSettings, evaluate),
+        "predict": (PredictSettings, predict),
+        "score": (ScoreSettings, score),
+        "check": (CheckSettings, check),
+        "compare": (CompareSettings, _compare),
+        "shortcut-study": (ShortcutSettings, _shortcut_study),
+        "crf-study": (CrfStudySettings, _crf_study),
+        "few-shot": (FewShotSettings, _few_shot),
+        "demo": (DemoSettings, demo),
+        "lab": (LabSettings, lab),
+        "data": (DataSettings, data),
+        "doctor": (DoctorSettings, doctor),
+        "run_squad": (SquadFlags, run_authors_command),
+        "run_mrqa": (MrqaFlags, run_authors_command),
+        "run_tacred": (TacredFlags, run_authors_command),
+        "run_glue": (GlueFlags, run_authors_command),
+    }
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -112,28 +115,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(spanbert_lite.__version__ if name == "--version" else _usage())
         return
     try:
-        if name not in COMMANDS:
+        commands = all_commands()
+        if name not in commands:
             raise InputError(f"There is no command {name!r}.\n\n{_usage()}")
-        settings, command = COMMANDS[name]
-        style: Any = {"prog": f"spanbert-lite {name}", "use_underscores": name.startswith("run_")}
-        config = tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone  # a label may be "None"
-        # Parse, and only then validate: tyro would wrap our message in one of its own.
-        unchecked = type(
-            name, (settings,), {"__post_init__": lambda _: None, "__doc__": settings.__doc__}
-        )
-        if issubclass(settings, TrainingSettings):  # so that --help shows the recipe's defaults
-            required = dict.fromkeys(settings.required(), tyro.MISSING)
-            shown = settings.recipe_defaults({}) | (DEFAULT_EXAMPLES if name == "pretrain" else {})
-            style["default"] = unchecked(**required, **shown)
-        values = vars(tyro.cli(unchecked, args=flags, config=config, **style))
-        if issubclass(settings, TrainingSettings):
-            # Some of its defaults depend on the run, so it gets only the flags that were given.
-            given = {word.partition("=")[0].replace("_", "-") for word in flags}
-            keywords = {key: value for key, value in values.items() if flag(key) in given}
-            settings.from_keywords(keywords)  # refuse a wrong value before torch is loaded
-            command(keywords)
-        else:
-            command(settings(**values))
+        settings_class, command = commands[name]
+        command(_parse(name, settings_class, flags))
     except InputError as error:
         sys.exit(f"Error: {error}")
     except MemoryError:
@@ -143,7 +129,36 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
+def shown_defaults(settings_class: Any) -> Any:
+    """The settings whose values --help shows as defaults. For training, they are the recipe's."""
+    if not issubclass(settings_class, TrainingSettings):
+        return tyro.MISSING_NONPROP
+    required = [f.name for f in fields(settings_class) if f.default is f.default_factory is MISSING]
+    values = dict.fromkeys(required, tyro.MISSING) | settings_class.recipe_defaults({})
+    return settings_class(**values | (PMR_EXAMPLES if settings_class is PretrainSettings else {}))
+
+
+def _parse(name: str, settings_class: Any, flags: list[str]) -> Any:
+    """A command's settings, checked before torch is loaded. Training gets keywords instead."""
+    parsed = tyro.cli(
+        settings_class,
+        args=flags,
+        prog=f"spanbert-lite {name}",
+        default=shown_defaults(settings_class),
+        use_underscores=name.startswith("run_"),  # as in the SpanBERT authors' scripts
+        config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),  # a label may be "None"
+    )
+    if isinstance(parsed, TrainingSettings):
+        # Its defaults depend on the kind of run, so we pass on only the flags that were given.
+        given = {word.partition("=")[0].replace("_", "-") for word in flags}
+        keywords = {key: value for key, value in vars(parsed).items() if flag(key) in given}
+        parsed.from_keywords(keywords)
+        return keywords
+    return parsed.from_keywords(vars(parsed)) if isinstance(parsed, Settings) else parsed
+
+
 def _usage() -> str:
-    width = 2 + max(map(len, COMMANDS))
-    lines = [f"  {name:<{width}}{settings.__doc__}" for name, (settings, _) in COMMANDS.items()]
+    commands = all_commands()
+    width = 2 + max(map(len, commands))
+    lines = [f"  {name:<{width}}{settings.__doc__}" for name, (settings, _) in commands.items()]
     return "\n".join(["usage: spanbert-lite COMMAND [--help]", "", *lines])

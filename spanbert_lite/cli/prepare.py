@@ -9,18 +9,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from pydantic import NonNegativeFloat, NonNegativeInt
+
 from spanbert_lite.cli.outputs import claim_output, write_output
 from spanbert_lite.formats.corpus import corpus_files
 from spanbert_lite.formats.files import list_files
-from spanbert_lite.pmr.settings import DEFAULT_EXAMPLES, AnchorSettings, Queries
-from spanbert_lite.pretraining.settings import TINY_MODEL
+from spanbert_lite.pretraining.settings import PMR_EXAMPLES, TINY_MODEL, AnchorSettings, Queries
 from spanbert_lite.report import InputError, say, shown
 from spanbert_lite.storage import cache_folder
 
 PIECES_FOR_A_PROCESS = 500_000  # fewer do not repay loading another copy of the tagger
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class PrepareSettings:
     """Tokenise a corpus into the cache, so that pretrain starts at once. Needs no GPU."""
 
@@ -68,7 +69,7 @@ def prepare(settings: PrepareSettings) -> None:
     print(json.dumps(sizes))
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class AnchorsSettings(AnchorSettings):
     """Turn links into PMR's examples, and count what is dropped. pretrain reuses the parsing."""
 
@@ -78,11 +79,11 @@ class AnchorsSettings(AnchorSettings):
     """Write the examples here, as JSONL that `evaluate` and `finetune qa` can read."""
     overwrite: bool = False
     """Replace an --output file even if anchors did not write it."""
-    queries: Queries = DEFAULT_EXAMPLES["queries"]
+    queries: Queries = PMR_EXAMPLES["queries"]
     """How to ask for a link. auto is hinted below a million links, and otherwise definition."""
-    negatives: float = DEFAULT_EXAMPLES["negatives"]
+    negatives: NonNegativeFloat = PMR_EXAMPLES["negatives"]
     """Contexts without the answer, for each with it."""
-    context_sentences: int = DEFAULT_EXAMPLES["context_sentences"]
+    context_sentences: NonNegativeInt = PMR_EXAMPLES["context_sentences"]
     """The sentences on each side of a link's own."""
 
 

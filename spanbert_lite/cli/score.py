@@ -12,7 +12,7 @@ from spanbert_lite.tasks.classify.settings import ColumnSettings
 from spanbert_lite.tasks.registry import one_of, scorers
 
 
-@dataclass
+@dataclass(frozen=True)
 class ScoreSettings(ColumnSettings):
     """Score a prediction file by the benchmark's official rules."""
 

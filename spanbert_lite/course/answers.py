@@ -17,8 +17,7 @@ from spanbert_lite.display.plots import (
     drawable,
     new_figure,
 )
-from spanbert_lite.masking.spans import Span
-from spanbert_lite.text.spans import Window
+from spanbert_lite.text.spans import TokenSpan, Window
 
 _FORBIDDEN = -1000  # a move with a lower score is not drawn
 _WINDOW = "#c5d9d5"
@@ -45,7 +44,9 @@ def draw_span_scores(pieces: Sequence[str], scores: Any, label: str) -> Picture:
     return Picture(figure, f"A grid of spans, by first and last token. {title}.")
 
 
-def draw_windows(windows: Sequence[Window], answer: Span, labels: Sequence[Span]) -> Picture:
+def draw_windows(
+    windows: Sequence[Window], answer: TokenSpan, labels: Sequence[TokenSpan]
+) -> Picture:
     """One bar for each window over a passage, with its training label."""
     windows = [(int(start), int(stop)) for start, stop in windows]
     labels = [(int(s), int(e)) for s, e in labels]

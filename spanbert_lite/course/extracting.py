@@ -12,7 +12,7 @@ from torch import Tensor
 from spanbert_lite.course.mine import my
 from spanbert_lite.course.reading import padded_inputs, question_windows
 from spanbert_lite.pmr.anchors import Anchors, Example
-from spanbert_lite.pmr.settings import DEFAULT_EXAMPLES, AnchorSettings
+from spanbert_lite.pretraining.settings import PMR_EXAMPLES, AnchorSettings
 from spanbert_lite.report import InputError
 
 WIDEST = 10  # tokens in a span
@@ -28,7 +28,7 @@ class Matrix(NamedTuple):
 
 def link_examples(corpus: Sequence[Path], queries: str) -> list[Example]:
     """The examples that `pretrain --objective pmr --queries …` would make of these pages."""
-    options: dict[str, Any] = DEFAULT_EXAMPLES | {"queries": queries}
+    options: dict[str, Any] = PMR_EXAMPLES | {"queries": queries}
     # The course's dumps have three pages of broken markup, which a learner need not hear of.
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         return list(Anchors(corpus, AnchorSettings(**options)))

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from spanbert_lite.report import InputError, say
-from spanbert_lite.training.runs import Run
-from spanbert_lite.training.settings import flag
+from spanbert_lite.settings import flag
+from spanbert_lite.training.run import Run
 
 
 def command(*words: Any) -> None:

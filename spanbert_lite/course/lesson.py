@@ -32,8 +32,8 @@ from spanbert_lite.course.vocabulary import Vocabulary
 from spanbert_lite.course.widgets import Explorer
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.data import prepare_data
+from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.pretraining.settings import BASE_MODEL, TINY_MODEL, PretrainSettings
-from spanbert_lite.pretraining.spanbert import pretrain
 from spanbert_lite.report import InputError, briefly, progress_stream, say
 from spanbert_lite.storage import bundled, read_versioned, workspace
 from spanbert_lite.tasks.finetune import finetune

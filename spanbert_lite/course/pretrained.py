@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers import AutoModelForMaskedLM, AutoModelForQuestionAnswering
 
 from spanbert_lite.course.mine import my
-from spanbert_lite.models.encoders import load_stock_model
+from spanbert_lite.models.encoders import load_hf_model
 from spanbert_lite.models.hub import model_folder
 
 # A pattern of transformers' names (BERT's, then DistilBERT's), and the name in the lessons.
@@ -54,13 +54,13 @@ def _encoder_like(theirs: Any) -> Any:
 
 def load_encoder(model: str | Path) -> Any:
     """`my.Encoder`, with the weights of a hub model, a folder or a run."""
-    theirs, _ = load_stock_model(AutoModelForQuestionAnswering, model_folder(model))
+    theirs, _ = load_hf_model(AutoModelForQuestionAnswering, model_folder(model))
     return _encoder_like(theirs.base_model)
 
 
 def load_mlm_head(model: str | Path) -> Any:
     """`my.MlmHead`, with a BERT's weights."""
-    theirs = load_stock_model(AutoModelForMaskedLM, model_folder(model))[0].cls.predictions
+    theirs = load_hf_model(AutoModelForMaskedLM, model_folder(model))[0].cls.predictions
     head = my.MlmHead(theirs.transform.dense.in_features, len(theirs.bias))
     weights = {k.replace("LayerNorm", "norm"): t for k, t in theirs.transform.state_dict().items()}
     head.load_state_dict(weights | {"bias": theirs.bias})
@@ -69,7 +69,7 @@ def load_mlm_head(model: str | Path) -> Any:
 
 def load_reader(model: str | Path) -> Any:
     """`my.Reader` on `my.Encoder`, with the weights of a finished reader."""
-    theirs, _ = load_stock_model(AutoModelForQuestionAnswering, model_folder(model))
+    theirs, _ = load_hf_model(AutoModelForQuestionAnswering, model_folder(model))
     reader = my.Reader(_encoder_like(theirs.base_model), theirs.config.hidden_size)
     reader.head.load_state_dict(theirs.qa_outputs.state_dict())
     return reader.eval()

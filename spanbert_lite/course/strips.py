@@ -22,8 +22,9 @@ from spanbert_lite.display.plots import (
     drawable,
     new_figure,
 )
-from spanbert_lite.masking.spans import Span, merge_spans
+from spanbert_lite.masking.spans import merge_spans
 from spanbert_lite.report import InputError, counted
+from spanbert_lite.text.spans import TokenSpan
 from spanbert_lite.text.tokenizer import TextEncoder
 from spanbert_lite.text.words import WordStarts
 
@@ -49,7 +50,7 @@ class _Box:
         return max(len(self.text), 0.75 * len(self.below)) + 0.9
 
 
-def draw_pieces(tokenizers: Mapping[str, Any], text: str, span: Span | None = None) -> Picture:
+def draw_pieces(tokenizers: Mapping[str, Any], text: str, span: TokenSpan | None = None) -> Picture:
     """How each tokenizer cuts `text`, with offsets. `span` marks pieces (s, e)."""
     rows = {}
     for name, tokenizer in tokenizers.items():
@@ -74,7 +75,7 @@ def draw_pieces(tokenizers: Mapping[str, Any], text: str, span: Span | None = No
 
 
 def draw_masks(
-    rows: Mapping[str, tuple[Sequence[str], Sequence[Span]]],
+    rows: Mapping[str, tuple[Sequence[str], Sequence[TokenSpan]]],
     boundaries: bool = False,
     key: str = "Amber with a black edge: masked.",
 ) -> Picture:
@@ -169,7 +170,7 @@ def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
 
 
 def draw_heads(
-    pieces: Sequence[str], span: Span, i: int, reads: Mapping[str, Sequence[int]]
+    pieces: Sequence[str], span: TokenSpan, i: int, reads: Mapping[str, Sequence[int]]
 ) -> Picture:
     """The model from bottom to top, with an arrow from each state that a head reads."""
     s, e = span

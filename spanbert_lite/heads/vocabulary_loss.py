@@ -69,7 +69,7 @@ class _ChunkedLoss(torch.autograd.Function):
                 loss -= (log_p.gather(1, target).float() * kept).sum()
                 if not training:
                     continue
-                # softmax - one_hot. The chain rule then passes it to y, the bias and the embeddings.
+                # softmax - one_hot. The chain rule passes it on to y, the bias and the embeddings.
                 grad_logits = log_p.exp_().scatter_add_(1, target, -kept)  # (m, V)
                 grad_y[chunk] = (grad_logits @ embeddings) * kept
                 grad_bias += (kept.T @ grad_logits)[0]

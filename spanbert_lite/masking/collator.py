@@ -125,7 +125,9 @@ class SpanMaskingCollator:
             mentions[b] += [mention.moved(start) for mention in chosen_mentions]
             if self.per_piece:
                 spans = [(i, i) for s, e in spans for i in range(s, e + 1)]
-            input_ids[b, start:stop] = corrupt_spans(ids, spans, self._mask_id, draw_tokens, rngs[b])
+            input_ids[b, start:stop] = corrupt_spans(
+                ids, spans, self._mask_id, draw_tokens, rngs[b]
+            )
 
             # 3. Note the position and the boundaries of each hidden token. A special token is never
             #    a boundary, so SBO skips a span that touches either end of its segment.
@@ -167,7 +169,9 @@ class SpanMaskingCollator:
         if not self.mention_share:
             return sample(np.arange(len(ids)), self.mask_rate), []
         groups = self.noun_groups(ids, tags["nouns"])
-        return sample_with_mentions(groups, len(ids), self.mask_rate, self.mention_share, sample, rng)
+        return sample_with_mentions(
+            groups, len(ids), self.mask_rate, self.mention_share, sample, rng
+        )
 
     def noun_groups(self, ids: np.ndarray, nouns: np.ndarray) -> list[list[TokenSpan]]:
         """The nouns of a row, grouped by their spelling."""
@@ -179,7 +183,9 @@ class SpanMaskingCollator:
             raise InputError("Each example needs input_ids. Tokenise it first: tokenizer(text).")
         for name in self._tag_names:
             if any(name not in row for row in rows):
-                raise InputError(f"This masking needs {name} in each example. sl.pretrain makes them.")
+                raise InputError(
+                    f"This masking needs {name} in each example. sl.pretrain makes them."
+                )
         return rows
 
     def _default_rngs(self, rows: Sequence[Mapping[str, Any]]) -> list[np.random.Generator]:

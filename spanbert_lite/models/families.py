@@ -15,8 +15,8 @@ from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraini
 from transformers.activations import get_activation
 
 from spanbert_lite.models.cards import inherited_licence, lineage
-from spanbert_lite.models.folder import read_heads, read_manifest, warn_if_superseded
 from spanbert_lite.models.encoders import bert_config, from_folder, load_hf_model, require_encoder
+from spanbert_lite.models.folder import read_heads, read_manifest, warn_if_superseded
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError
 from spanbert_lite.text.tokenizer import has_vocabulary, load_tokenizer
@@ -88,8 +88,9 @@ def read_masked_lm(name: str | Path, nsp: bool) -> StoredMaskedLm:
     """Read a hub model, a folder, one of our runs, or the SpanBERT authors' model.pt."""
     folder = model_folder(name)
     if file := authors_file(folder):
-        origin = lineage(name, folder), "cc-by-nc-4.0"
-        return StoredMaskedLm(*load_authors_model(file), pooler_weights={}, origin=origin)
+        return StoredMaskedLm(
+            *load_authors_model(file), {}, (lineage(name, folder), "cc-by-nc-4.0")
+        )
     warn_if_superseded(folder)
     heads = read_heads(folder)
     may_have_nsp = nsp and from_folder(AutoConfig, folder).model_type == "bert"

@@ -66,7 +66,9 @@ class Anchors:
     """Iterate for the examples, which are the same each time. `summary` is whole after a pass."""
 
     def __init__(self, corpus: Sequence[str | Path], settings: AnchorSettings):
-        self.options = {field.name: getattr(settings, field.name) for field in fields(AnchorSettings)}
+        self.options = {
+            field.name: getattr(settings, field.name) for field in fields(AnchorSettings)
+        }
         del self.options["definitions"]  # the index stands for the files
         self.options["negatives"] = float(settings.negatives)
         files, definitions = list_files(corpus), list_files(settings.definitions)

@@ -14,8 +14,8 @@ from spanbert_lite.models.encoders import load_encoder, segment_inputs
 from spanbert_lite.models.families import stored_weights
 from spanbert_lite.models.folder import TaskModel, read_manifest
 from spanbert_lite.report import InputError
-from spanbert_lite.text.tokenizer import Frame
 from spanbert_lite.text.spans import TokenSpan
+from spanbert_lite.text.tokenizer import Frame
 
 PREFIX = "span_transfer."  # the extractor's name in the released checkpoints
 UNKNOWN = -1

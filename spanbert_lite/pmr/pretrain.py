@@ -79,7 +79,9 @@ class PmrJob:
         delay = 0 if model.had_head else settings.head_warmup
         head_rate = settings.learning_rate if model.had_head else settings.head_learning_rate
         return [
-            *decay_groups(model.encoder.parameters(), decay, lr=settings.learning_rate, delay=delay),
+            *decay_groups(
+                model.encoder.parameters(), decay, lr=settings.learning_rate, delay=delay
+            ),
             *decay_groups(model.extractor.parameters(), decay, lr=head_rate),
         ]
 
@@ -137,7 +139,7 @@ class PmrJob:
 
 
 def _hits(band: Tensor, relevance: Tensor, answers: Tensor, relevant: Tensor) -> dict[str, int]:
-    """What `evaluate` counts in one batch. `band` (B, T, width) has the score of each short span."""
+    """What `evaluate` counts in one batch. `band` (B, T, width) scores each short span."""
     B, T, width = band.shape
     gold = diagonal_band(gold_cells(answers.unflatten(1, (-1, 2)), T).float(), width).flatten(1) > 0
     scores = band.flatten(1)  # (B, T·width)

@@ -188,7 +188,9 @@ class SpanBertForPreTraining(PreTrainedModel):
         if self.sbo is not None:
             left, right = boundaries.unbind(-1)  # s - 1 and e + 1, each (B, M)
             offset = (masked_positions - (left + 1)).flatten()  # i - s
-            offset = torch.where(targets["sbo"] != IGNORE, offset, 0)  # a skipped row needs any index
+            offset = torch.where(
+                targets["sbo"] != IGNORE, offset, 0
+            )  # a skipped row needs any index
             y = self.sbo(hidden_at(hidden, left), hidden_at(hidden, right), offset)  # (B·M, E)
             sums["sbo"] = summed_loss(y, self.sbo.bias, targets["sbo"])
             # The authors add 1 to this count, because a batch may have no SBO target.
@@ -244,7 +246,9 @@ class SpanBertForPreTraining(PreTrainedModel):
         """Load a hub model, a folder, one of our runs, or the SpanBERT authors' model.pt."""
         stored = read_masked_lm(model, nsp)
         table = stored.heads.get("sbo.position_embeddings.weight")
-        self = cls(stored.hf_model, sbo_weight, nsp, 20 if table is None else len(table), copy_weight)
+        self = cls(
+            stored.hf_model, sbo_weight, nsp, 20 if table is None else len(table), copy_weight
+        )
         self.origin, self.pooler_weights = stored.origin, stored.pooler_weights
         if stored.has_trained(self.hf_mlm_keys.values()):
             del self._random_start["mlm"]

@@ -38,7 +38,9 @@ def add_frequent_words(
     """Extend the model and its tokenizer, if the settings allow it. Return whether they changed."""
     if not can_have_new_words(model, tokenizer, settings):
         return False
-    words = choose_words(load_corpus(files, tokenizer, settings.text_field).ids, tokenizer, settings)
+    words = choose_words(
+        load_corpus(files, tokenizer, settings.text_field).ids, tokenizer, settings
+    )
     if words:
         add_words(model, tokenizer, words)
     return bool(words)

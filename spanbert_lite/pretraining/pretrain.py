@@ -244,7 +244,9 @@ def make_job(
     identity["#sampler's code"] = sampler and _code_digest(sampler)
     identity["#sbo_head's code"] = None
     if sbo_head and model.sbo is not None:
-        model.sbo = _in_place_of(model.sbo, sbo_head(model.config.hidden_size, len(model.embeddings)))
+        model.sbo = _in_place_of(
+            model.sbo, sbo_head(model.config.hidden_size, len(model.embeddings))
+        )
         identity["#sbo_head's code"] = _code_digest(model.sbo.forward)
     if settings.softmax_samples and accelerator.device.type == "cpu":
         # An update then changes few embeddings. But processes can only exchange dense gradients.

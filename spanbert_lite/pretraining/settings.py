@@ -64,7 +64,12 @@ _ADAPT_RECIPE = {
     "keep": "average",
 }
 PMR_EXAMPLES: dict[str, Any] = {"queries": "auto", "negatives": 0.1, "context_sentences": 1}
-_PMR_RECIPE = PMR_EXAMPLES | {"batch_size": 16, "dropout": "never", "evaluations": 5, "keep": "best"}
+_PMR_RECIPE = PMR_EXAMPLES | {
+    "batch_size": 16,
+    "dropout": "never",
+    "evaluations": 5,
+    "keep": "best",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +177,8 @@ class PretrainSettings(PmrSettings, MaskingSettings, TrainingSettings):
     """Files or folders of plain text, JSONL, WikiExtractor output or wiki dumps. They may be
     compressed."""
     model: ModelName | None = None
-    """The hub name or folder of the model to continue. Default: google/bert_uncased_L-2_H-128_A-2."""
+    """The model to continue: a hub name or a folder. Default:
+    google/bert_uncased_L-2_H-128_A-2."""
     tokenizer: ModelName | None = None
     """A hub name, a folder or a vocab.txt. Default: the model's own tokenizer, or a newly trained
     one with --from-scratch."""
@@ -240,7 +246,9 @@ class PretrainSettings(PmrSettings, MaskingSettings, TrainingSettings):
         super().check()
         for other in fields(MaskingSettings if self.objective == "pmr" else PmrSettings):
             if getattr(self, other.name) != ([] if other.default is MISSING else other.default):
-                raise InputError(f"{flag(other.name)} does not go with --objective {self.objective}.")
+                raise InputError(
+                    f"{flag(other.name)} does not go with --objective {self.objective}."
+                )
         if self.from_scratch and self.model:
             if self.preset in self.PRESETS:
                 raise InputError(
@@ -273,10 +281,9 @@ class PretrainSettings(PmrSettings, MaskingSettings, TrainingSettings):
         adapts = self.preset == "adapt"
         growth = max(1, 768 / hidden_size) ** (1.3 if adapts else 1)  # gives 1e-3 or 6e-4 at 128
         rate = self.learning_rate or float(f"{1e-4 * growth:.1g}")
+        head_factor = 3 if adapts else 10
         if self.from_scratch or self.objective == "pmr":
             head_factor = 1
-        else:
-            head_factor = 3 if adapts else 10
         embedding_rate = float(f"{rate * 3:.6g}") if adapts else None
         return replace(
             self,

@@ -1,6 +1,5 @@
 """`spanbert-lite adapt`: did my text help? It compares two rows, and keeps the better model."""
 
-import inspect
 import json
 import os
 from pathlib import Path
@@ -11,23 +10,22 @@ import numpy as np
 from spanbert_lite.formats.corpus import corpus_files
 from spanbert_lite.loading import load_task
 from spanbert_lite.models.encoders import load_encoder, weights_digest
+from spanbert_lite.models.folder import RUN_FILES
 from spanbert_lite.models.hub import model_folder
+from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.pretraining.settings import PretrainSettings
-from spanbert_lite.pretraining.spanbert import pretrain, require_outside_corpus
 from spanbert_lite.report import InputError, briefly, say, shown
 from spanbert_lite.storage import digest, make_writable, scratch_folder, write_text
 from spanbert_lite.studies.adapt_data import read_examples, write_corpus
 from spanbert_lite.studies.comparison import FILES, FORMAT_VERSION, Comparison
 from spanbert_lite.studies.finetuning import Finetuning
-from spanbert_lite.studies.intervals import require_seeds
 from spanbert_lite.studies.plan import read_adapt_plan
 from spanbert_lite.studies.settings import AdaptSettings
 from spanbert_lite.studies.stages import Figures, explained, recipe_of, stage
-from spanbert_lite.training.backups import copy_run
-from spanbert_lite.training.checkpoints import remove_abandoned
+from spanbert_lite.training.checkpoints import copy_run, remove_abandoned
 from spanbert_lite.training.devices import choose_device, provenance
-from spanbert_lite.training.runs import RUN_FILES, Run
-from spanbert_lite.training.start import settings_for
+from spanbert_lite.training.resuming import settings_for
+from spanbert_lite.training.run import Run
 
 
 def adapt(task: str, **keywords: Any) -> Run:
@@ -37,18 +35,13 @@ def adapt(task: str, **keywords: Any) -> Run:
 
     The keywords are the flags of `spanbert-lite adapt`. Here `plan` may also be a dict.
     """
-    try:
-        inspect.signature(AdaptSettings).bind(task=task, **keywords)
-    except TypeError as error:
-        raise InputError(f"adapt: {error}.") from None
-    settings = AdaptSettings(task=task, **keywords)
-    require_seeds(settings.seeds)
+    settings = AdaptSettings.from_keywords({"task": task, **keywords})
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise InputError("adapt runs as one process, so start it without a launcher.")
-    folder = Path(settings.output_dir).expanduser()
+    folder = settings.output_dir
     pretraining, tuning = read_adapt_plan(settings)
     shared = PretrainSettings.from_keywords(pretraining | {"output_dir": folder})
-    require_outside_corpus(shared)
+    shared.require_output_outside_corpus()
     files, _ = corpus_files(shared.corpus, shared.dev_corpus)
     train, dev, test = read_examples(settings, tuning)
     start = {"#starting model": weights_digest(load_encoder(model_folder(str(shared.model))))}
@@ -133,7 +126,7 @@ def _keep_the_better(comparison: Comparison, finetuning: Finetuning, folder: Pat
         "test_difference_low": gain["interval"][0],
         "test_difference_high": gain["interval"][1],
     }
-    if (trivial := baseline.figures.get(finetuning.metric)) is not None:
+    if (trivial := baseline.scores.get(finetuning.metric)) is not None:
         figures["test_baseline"] = trivial
         say(f"The baseline, {baseline.rule}, gets a test {finetuning.metric} of {trivial:.1f}.")
     copy_run(best.path, folder)

@@ -1,9 +1,7 @@
 """`spanbert-lite compare`: every row of a plan, with every seed, on the same number of tokens."""
 
-import inspect
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -15,13 +13,11 @@ from spanbert_lite.models.encoders import max_positions, weights_digest
 from spanbert_lite.models.families import tokenizer_for
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
-from spanbert_lite.pretraining.saving import load_model
-from spanbert_lite.pretraining.spanbert import pretrain
+from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.report import InputError, briefly, say, shown, warn
 from spanbert_lite.storage import digest, make_writable
 from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison
 from spanbert_lite.studies.finetuning import Finetuning
-from spanbert_lite.studies.intervals import require_seeds
 from spanbert_lite.studies.measures import boundary_probe, recovery
 from spanbert_lite.studies.plan import START, Plan, checked, read_plan
 from spanbert_lite.studies.settings import CompareSettings
@@ -29,7 +25,7 @@ from spanbert_lite.studies.stages import Figures, explained, recipe_of, stage
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.tags import PIPES
 from spanbert_lite.training.devices import choose_device, provenance
-from spanbert_lite.training.progress import describe
+from spanbert_lite.training.schedule import describe
 
 
 def compare(**keywords: Any) -> Comparison:
@@ -37,13 +33,8 @@ def compare(**keywords: Any) -> Comparison:
 
     Here `plan` may also be a dict, whose rows may hold a `sampler` or an `sbo_head`.
     """
-    try:
-        inspect.signature(CompareSettings).bind(**keywords)
-    except TypeError as error:
-        raise InputError(f"compare: {error}.") from None
-    settings = CompareSettings(**keywords)
-    settings.output_dir = folder = Path(settings.output_dir).expanduser()
-    require_seeds(settings.seeds)
+    settings = CompareSettings.from_keywords(keywords)
+    folder = settings.output_dir
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise InputError("compare needs no launcher. Start it once for each GPU instead.")
     study = _Study(settings, read_plan(settings))
@@ -139,7 +130,8 @@ class _Study:
         return figures | self.finetuning.figures(model, seed, folder, row)
 
     def _open(self, name: str) -> tuple[Any, Any]:
-        model = load_model(SpanBertForPreTraining, name, sbo_weight=0, nsp=False, announce=False)
+        with briefly():
+            model = SpanBertForPreTraining.from_pretrained(name, sbo_weight=0)
         own = self.plan.shared.tokenizer if name == self.plan.shared.model else None
         return model, tokenizer_for(name, len(model.embeddings), own)
 

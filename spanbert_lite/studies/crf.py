@@ -13,7 +13,7 @@ from spanbert_lite.models.encoders import quiet_transformers
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import say, warn
 from spanbert_lite.storage import make_writable, write_json
-from spanbert_lite.studies.intervals import described, interval, require_seeds
+from spanbert_lite.studies.intervals import described, interval
 from spanbert_lite.studies.settings import CrfStudySettings
 from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.tasks.qa.data import Question, QuestionReader, references, split_by_article
@@ -21,7 +21,7 @@ from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.tasks.qa.reader import Reader
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.devices import choose_device, provenance
-from spanbert_lite.training.runs import Run
+from spanbert_lite.training.run import Run
 
 HEADS = ("start-end", "crf")
 LEAST_LEAD = 5  # EM over always abstaining. Below it, a comparison of heads says nothing
@@ -116,7 +116,6 @@ def _by_epoch(run: Run) -> list[float]:
 
 
 def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
-    require_seeds(settings.seeds)
     parts, folder = study_parts(settings), settings.output_dir
     make_writable(folder, "Choose another --output-dir.")
     settings = replace(settings, model=without_a_head(settings))

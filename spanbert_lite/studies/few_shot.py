@@ -1,6 +1,5 @@
 """PMR's protocol: fine-tune on a few examples, over several splits, and test widely."""
 
-import inspect
 import json
 from collections.abc import Sequence
 from functools import cached_property
@@ -35,11 +34,7 @@ def few_shot(task: str, **keywords: Any) -> dict[str, Any]:
 
     result["scores"][test][size] has the "mean", the "deviation" and each split's value.
     """
-    try:
-        inspect.signature(FewShotSettings).bind(task=task, **keywords)
-    except TypeError as error:
-        raise InputError(f"few_shot: {error}.") from None
-    study = FewShot(FewShotSettings(task=task, **keywords))  # type: ignore[arg-type]
+    study = FewShot(FewShotSettings.from_keywords({"task": task, **keywords}))
     scores: dict[str, dict[str, Any]] = {}
     for size in study.sizes:
         runs = [study.run(size, split) for split in study.splits(size)]
@@ -76,7 +71,7 @@ def draw(kinds: Sequence[set[str]], size: int, free: list[int]) -> list[int]:
 
 class FewShot:
     def __init__(self, settings: FewShotSettings):
-        self.settings, self.folder = settings, Path(settings.output_dir).expanduser()
+        self.settings, self.folder = settings, settings.output_dir
         name, self.kind = settings.task, task_class(settings.task)
         self.sizes = settings.sizes or ([4, 8, 32, 64] if name == "ner" else [16, 32, 128, 1024])
         self.unit = {"ner": " of each type", "classify": " of each label"}.get(name, "")
@@ -99,7 +94,7 @@ class FewShot:
         if name != "classify" and any(self.columns.values()):
             raise InputError("Columns are named only for classify.")
         self.pool = with_one_spelling(self._read(settings.train_file))
-        self.metric = self.kind.main_metric(self.pool, {})
+        self.metric = self.kind.main_metric(self.pool, task_settings(name).for_inference({}))
         self.tests = {n: self._read(f) for n, f in _named(settings.test_file, "test")}
         self.wordings = {n: read_descriptions(f) for n, f in _named(settings.reworded, "wording")}
         if self.wordings and (settings.head != "matrix" or name not in ("ner", "classify")):
@@ -132,21 +127,18 @@ class FewShot:
     @cached_property
     def _start(self) -> tuple[bool, str]:
         """Whether the model has this head already, and a digest of its weights."""
-        task, had_head = self._untrained(0)
+        task = self._untrained(0)
+        had_head = task.model.had_head
         return had_head, weights_digest(task.model if had_head else task.model.encoder)
 
-    def _untrained(self, seed: int) -> tuple[Any, bool]:
-        settings = self.settings
-        task = new_task(settings.task, settings.model, self.options, {})
-        folder = model_folder(settings.model)
-        task.earlier = learned_before(folder, settings.task, settings.head)
-        with briefly():
-            task.learn(self.pool, self.pool[:0])
-        with torch.random.fork_rng([]):
+    def _untrained(self, seed: int) -> Any:
+        settings, folder = self.settings, model_folder(self.settings.model)
+        earlier = learned_before(folder, settings.task, settings.head)
+        task = new_task(settings.task, settings.model, self.options, {}, earlier)
+        with briefly(), torch.random.fork_rng([]):
             torch.manual_seed(seed)
-            had_head = task.load_model(folder)
-        task.choose_lengths(self.pool, {})
-        return task, had_head
+            task.start(folder, self.pool)
+        return task
 
     def splits(self, size: int) -> range:
         """With no examples, only a new head's random weights differ from one to the next."""
@@ -181,7 +173,7 @@ class FewShot:
 
         def make() -> Figures:
             if not size:
-                task = self._untrained(split)[0]
+                task = self._untrained(split)
                 task.model.to(*placement(settings.device, settings.precision))
                 return self._tested(task)
             shared = self.options | self.hardware | {"model": settings.model}
@@ -212,7 +204,7 @@ class FewShot:
                 task.describe(described)
             for name, given in self.tests.items():
                 examples = task.respelled(given)
-                task.report(examples)
+                task.check_inputs(examples)
                 found = infer(task, examples, self.settings.micro_batch_size or 64).predictions
                 key = f"{name} with {wording}" if wording else name
                 figures[key] = task.score(examples, found)[self.metric]

@@ -31,7 +31,9 @@ class Finetuning:
     ):
         self.task, self.keywords, self.redo, self.test = task, keywords, redo, test
         train, dev = keywords["train_file"], keywords["dev_file"]
-        self.metric = task_class(task).main_metric(train, keywords)
+        self.metric = task_class(task).main_metric(
+            train, task_settings(task).for_inference(keywords)
+        )
         self.measure = f"{'dev' if test else task}_{self.metric}"
         self.digests = {"#labelled examples": examples_digest(task_class(task), train, dev, test)}
 
@@ -65,7 +67,7 @@ class Finetuning:
         task = load_task(settings.output_dir, settings.device, "fp32")
         task.note_training(self.keywords["train_file"])
         test = task.respelled(self.test)
-        task.report(test)
+        task.check_inputs(test)
         found = infer(task, test, settings.micro_batch_size or settings.batch_size).predictions
 
         def score(indices: np.ndarray) -> float:

@@ -6,13 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from spanbert_lite.report import InputError
-
-
-def require_seeds(seeds: int) -> None:
-    if not isinstance(seeds, int) or seeds < 2:
-        raise InputError("--seeds must be 2 or more: one run cannot show how much runs differ.")
-
 
 def interval(values: Sequence[float], jackknife: Sequence[float] = ()) -> dict[str, Any]:
     """The mean of one value for each seed, and its 95% confidence interval by Student's t.

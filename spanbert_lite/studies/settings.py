@@ -4,13 +4,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
-import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from tyro.conf import Positional, arg
 
-from spanbert_lite.report import InputError
+from spanbert_lite.settings import (
+    Device,
+    FileOrData,
+    Folder,
+    ModelName,
+    OneOrMore,
+    Paths,
+    Precision,
+    Settings,
+)
 from spanbert_lite.tasks.classify.settings import ColumnSettings
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
-from spanbert_lite.settings import Device, FileOrData, Folder, ModelName, OneOrMore, Paths, Precision, Settings
 
 Seeds = Annotated[int, Field(ge=2)]  # a confidence interval needs at least two runs
 
@@ -132,7 +139,9 @@ class FewShotSettings(ColumnSettings, Settings):
     """As for finetune."""
     reworded: Annotated[list[FileOrData], OneOrMore] = field(default_factory=list)
     """Other descriptions of the same labels. Each test is scored again with each of them."""
-    learning_rates: Annotated[list[PositiveFloat], OneOrMore, Field(min_length=1)] = field(default_factory=lambda: [5e-5, 1e-4])
+    learning_rates: Annotated[list[PositiveFloat], OneOrMore, Field(min_length=1)] = field(
+        default_factory=lambda: [5e-5, 1e-4]
+    )
     """Each is tried, and dev chooses."""
     epochs: float | None = None
     """None is 20 for ner, otherwise 12."""

@@ -15,16 +15,15 @@ from torch.nn.functional import cross_entropy
 from transformers import BertConfig, BertForMaskedLM
 
 from spanbert_lite.models.encoders import from_folder, quiet_transformers
-from spanbert_lite.pretraining.spanbert import pretrain
+from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.report import briefly, say, shown
 from spanbert_lite.storage import make_writable, scratch_folder, write_lines
 from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison
-from spanbert_lite.studies.intervals import require_seeds
 from spanbert_lite.studies.settings import ShortcutSettings
 from spanbert_lite.studies.shortcut_language import Language, language_tokenizer
 from spanbert_lite.studies.stages import Figures, explained, stage
 from spanbert_lite.training.devices import provenance
-from spanbert_lite.training.progress import describe
+from spanbert_lite.training.schedule import describe
 
 OBJECTIVES: dict[str, dict[str, Any]] = {
     "subword": {"masking": "piece", "sbo_weight": 0},
@@ -43,7 +42,6 @@ TASK_STEPS = 100
 
 
 def shortcut_study(settings: ShortcutSettings) -> Comparison:
-    require_seeds(settings.seeds)
     folder, seeds = settings.output_dir.expanduser(), list(range(settings.seeds))
     make_writable(folder, "Choose another --output-dir.")
     runs: dict[str, list[Figures]] = {}

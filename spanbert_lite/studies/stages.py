@@ -8,9 +8,9 @@ from typing import Any
 
 from spanbert_lite.report import InputError
 from spanbert_lite.storage import read_versioned, remove_folder, write_text
-from spanbert_lite.training.interrupts import Stopped
+from spanbert_lite.training.checkpoints import Stopped
+from spanbert_lite.training.resuming import changes_between
 from spanbert_lite.training.settings import TrainingSettings
-from spanbert_lite.training.start import changes_between
 
 FORMAT_VERSION = 1
 Figures = dict[str, Any]

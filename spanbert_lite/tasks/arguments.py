@@ -1,4 +1,4 @@
-"""Check the text that a user passes to a loaded model."""
+"""Use a trained task: run its model over examples, and the base of what `sl.load` returns."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -35,7 +35,7 @@ def with_labels(task: Any, labels: Any) -> Any:
     if labels is not None:
         if not hasattr(task, "describe"):
             problem = "Only a matrix head, for ner or classify, reads labels' descriptions."
-            if task.options.get("head") == "matrix":
+            if task.settings.head == "matrix":
                 problem = "Say what the labels are for: add --task ner or --task classify."
             raise InputError(problem)
         task.describe(labels)

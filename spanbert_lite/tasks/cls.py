@@ -8,18 +8,16 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from scipy.special import softmax
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 from transformers import AutoModelForSequenceClassification
 
 from spanbert_lite.display.html import table
-from spanbert_lite.models.encoders import load_stock_model, read_config, segment_inputs
-from spanbert_lite.models.families import stored_weights
-from spanbert_lite.models.folder import load_first_labels, save_stock_model
+from spanbert_lite.models.encoders import read_config, segment_inputs
+from spanbert_lite.models.folder import read_manifest
 from spanbert_lite.report import InputError, counted, warn
-from spanbert_lite.storage import read_json
+from spanbert_lite.tasks.models import HfTaskModel, is_named
 from spanbert_lite.tasks.task import Feature, Task
-from spanbert_lite.training.runs import read_manifest
 
 
 @dataclass(frozen=True)
@@ -43,12 +41,7 @@ def ranked(labels: Sequence[str], logits: np.ndarray) -> tuple[str, float, dict[
     return *next(iter(scores.items())), scores
 
 
-def is_named(folder: Path) -> bool:
-    """Whether a model names its labels. The authors' folders do not."""
-    return "id2label" in read_json(folder / "config.json")
-
-
-class ClsModel(nn.Module):
+class ClsModel(HfTaskModel):
     """The head is the family's own in transformers. BERT's is a tanh pooler, then a linear layer.
 
     With a single label, its output is a quantity, and the loss is the squared error.
@@ -56,38 +49,20 @@ class ClsModel(nn.Module):
 
     def __init__(self, folder: Path, labels: list[str], keep_head: bool):
         super().__init__()
-        config = read_config(folder)
-        has_new_labels = keep_head and len(labels) > config.num_labels and is_named(folder)
-        config.id2label = dict(enumerate(labels))
-        config.label2id = {label: index for index, label in enumerate(labels)}
-        config.problem_type = "regression" if len(labels) == 1 else "single_label_classification"
-        self.stock, missing = load_stock_model(AutoModelForSequenceClassification, folder, config)
-        self.had_head = keep_head and not any("classifier" in key for key in missing)
+        kind = "regression" if len(labels) == 1 else "single_label_classification"
+        auto_class = AutoModelForSequenceClassification
+        self.load_classifier(auto_class, folder, labels, keep_head, problem_type=kind)
         self.scale = (0.0, 1.0)  # a quantity is this mean, plus the output times this deviation
-        if has_new_labels and (stored := stored_weights(folder, "classifier.")):
-            load_first_labels(self.stock.classifier, stored)
-            self.had_head = True
-        elif not self.had_head:  # it may have been trained for as many other labels
-            nn.init.normal_(self._last_layer.weight, std=0.02)
-            nn.init.zeros_(self._last_layer.bias)
-
-    @property
-    def _last_layer(self) -> nn.Linear:
-        return [module for module in self.stock.modules() if isinstance(module, nn.Linear)][-1]
 
     @torch.no_grad()
     def rescale(self, mean: float, deviation: float) -> None:
         """Give the same quantities as before, under another `scale`."""
         old_mean, old_deviation = self.scale
-        self._last_layer.weight.mul_(old_deviation / deviation)
-        self._last_layer.bias.mul_(old_deviation / deviation).add_((old_mean - mean) / deviation)
+        self.last_layer.weight.mul_(old_deviation / deviation)
+        self.last_layer.bias.mul_(old_deviation / deviation).add_((old_mean - mean) / deviation)
         self.scale = mean, deviation
 
-    @property
-    def encoder(self) -> Any:
-        return self.stock.base_model
-
-    def forward(
+    def loss_sums(
         self,
         input_ids: Tensor,  # (B, T)
         attention_mask: Tensor,  # (B, T)
@@ -95,7 +70,7 @@ class ClsModel(nn.Module):
         token_type_ids: Tensor | None = None,
     ) -> dict[str, Any]:
         segments = segment_inputs(self.encoder, token_type_ids)
-        logits = self.stock(input_ids, attention_mask=attention_mask, **segments).logits.float()
+        logits = self.hf_model(input_ids, attention_mask=attention_mask, **segments).logits.float()
         known, y = ~target[:, 0].isnan(), target[:, 0].nan_to_num()
         if logits.shape[1] == 1:
             mean, deviation = self.scale
@@ -105,16 +80,13 @@ class ClsModel(nn.Module):
             losses = functional.cross_entropy(logits, y.long(), reduction="none")
         return {"label": torch.where(known, losses, 0).sum(), "outputs": (logits,)}
 
-    def save(self, folder: Path) -> None:
-        save_stock_model(self.stock, folder)
-
 
 class ClsTask(Task):
     """`learned["labels"]` names the model's outputs, in order."""
 
     per_token: ClassVar[tuple[str, ...]] = ("input_ids", "token_type_ids")
 
-    def load_model(self, folder: Path) -> bool:
+    def load_model(self, folder: Path) -> None:
         config = read_config(folder)
         stored = [str(label).removeprefix("LABEL_") for _, label in sorted(config.id2label.items())]
         ours = self.learned.setdefault("labels", stored)
@@ -127,7 +99,6 @@ class ClsTask(Task):
             self.model.rescale(*self.learned["scale"])
         elif "scale" in self.learned:
             self.model.scale = self.learned["scale"]
-        return self.model.had_head
 
     def finish(self) -> None:
         """The saved model gives quantities in their own units, in transformers too."""
@@ -155,7 +126,7 @@ class ClsTask(Task):
     def is_cut(self, example: Any) -> bool:
         return self.features(example)[0].notes
 
-    def report(self, examples: Sequence[Any]) -> None:
+    def check_inputs(self, examples: Sequence[Any]) -> None:
         self.report_cut([example.place for example in examples if self.is_cut(example)])
         if len(self.labels) > 1 and (
             unseen := [e for e in examples if e.label is not None and e.label not in self.labels]

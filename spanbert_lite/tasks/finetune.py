@@ -1,41 +1,42 @@
-"""`sl.finetune`: a task and its settings in, a finished run out."""
+"""`sl.finetune`: join a task, its model and its examples into a job for the training loop."""
 
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from accelerate import Accelerator
+from accelerate.utils import gather_object
 
 from spanbert_lite.formats.labels import read_descriptions
-from spanbert_lite.models.cards import inherited_licence, lineage
-from spanbert_lite.models.encoders import max_positions, read_config, require_embeddings
+from spanbert_lite.models.cards import inherited_licence, lineage, write_model_card
+from spanbert_lite.models.encoders import read_config, require_length, weights_digest
 from spanbert_lite.models.families import tokenizer_for
+from spanbert_lite.models.folder import read_manifest, write_manifest
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pmr.model import has_extractor
-from spanbert_lite.report import say, shown, warn
+from spanbert_lite.report import InputError, counted, say, shown, warn
 from spanbert_lite.storage import digest
-from spanbert_lite.tasks.earlier import (
-    learned_before,
-    settings_before,
-    take_over_settings,
-    with_earlier_head,
-)
+from spanbert_lite.tasks.earlier import learned_before, settings_before, warm_start_settings
 from spanbert_lite.tasks.examples import examples_digest, to_score
-from spanbert_lite.tasks.job import FinetuningJob
-from spanbert_lite.tasks.registry import matrix_tasks, task_class, task_settings
-from spanbert_lite.tasks.task import Task
+from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.registry import matrix_tasks, task_class
+from spanbert_lite.tasks.settings import FinetuneSettings
+from spanbert_lite.tasks.task import TrainableTask
 from spanbert_lite.text.tokenizer import load_tokenizer
-from spanbert_lite.training.backups import back_up
-from spanbert_lite.training.loop import train
-from spanbert_lite.training.progress import describe
-from spanbert_lite.training.runs import Run, finish_run, read_manifest
-from spanbert_lite.training.start import (
-    begin,
-    changes_between,
-    has_same_flags,
-    manifest_to_resume,
-    settings_for,
-    starting_point,
-)
+from spanbert_lite.training.best import BestWeights, copy_of, move_between
+from spanbert_lite.training.loop import Batch, mean_losses, sum_across_processes
+from spanbert_lite.training.resuming import changes_between, has_same_flags, manifest_to_resume
+from spanbert_lite.training.run import Run, run
+from spanbert_lite.training.schedule import Progress, describe
+
+_LOWER_IS_BETTER = ("_loss", "_error")
+# When a run is moved back towards its start, it may lose this many points of its best validation
+# score, and this many points of any one label's F1.
+SLACK, LABEL_SLACK = 0.5, 5
 
 
 def finetune(task: str, **keywords: Any) -> Run:
@@ -43,117 +44,217 @@ def finetune(task: str, **keywords: Any) -> Run:
 
     run = finetune("qa", model="runs/mine", train_file=…, dev_file=…, output_dir="runs/qa")
     """
-    kind_of_settings = task_settings(task)
-    settings = settings_for(kind_of_settings, with_earlier_head(task, kind_of_settings, keywords))
-    take_over_settings(settings, task, Path(settings.model).expanduser())
-    kind = task_class(task, settings.head)
-    files = settings.train_file, settings.dev_file, settings.test_file
-    examples: list[Any] = [
-        [] if file is None else kind.read(file, True, vars(settings)) for file in files
-    ]
-    with begin(settings) as accelerator:
-        return _finetune(kind, settings, accelerator, *examples)
+    settings = warm_start_settings(task, keywords)
+    task_type = task_class(task, settings.head)
+    read = partial(task_type.read, labelled=True, options=vars(settings))
+    train, dev = read(settings.train_file), read(settings.dev_file)
+    test = [] if settings.test_file is None else read(settings.test_file)
+    return run(settings, lambda _: make_job(task_type, settings, train, dev, test))
 
 
-def _finetune(
-    kind: type[Task],
-    settings: Any,
-    accelerator: Accelerator,
-    training: list[Any],
+def make_job(
+    task_type: type[TrainableTask],
+    settings: FinetuneSettings,
+    train: list[Any],
     dev: list[Any],
     test: list[Any],
-) -> Run:
-    folder = model_folder(settings.model)
-    data = _data_identity(kind, settings, training, dev)
+) -> "FinetuningJob":
+    """Load the tokenizer and the model, and fit the task's labels and lengths to the examples."""
+    folder, name = model_folder(settings.model), task_type.name
     if settings.tokenizer:
         tokenizer = tokenizer_for(
             settings.model, read_config(folder).vocab_size, settings.tokenizer
         )
     else:
         tokenizer = load_tokenizer(settings.model)
-    task = kind(tokenizer, vars(settings), _learned_so_far(settings, data))
-    task.earlier = learned_before(folder, kind.name, settings.head)
-    training = task.respelled(training)
-    if not task.learned:
-        task.learn(training, dev)
-    task.note_training(training)
-    dev, test = task.respelled(dev), task.respelled(test)
-    had_head = _load_model(task, settings, folder)
-    task.choose_lengths([*training, *dev], settings_before(folder, kind.name))
-    task.report([*training, *dev, *test])
-    task.report_unknown(training)
-    copies = {}
-    if test:
-        test, copies["test_copies"] = to_score(task, test, [*training, *dev], "test")
-    all_dev = len(dev)
-    dev, copies["dev_copies"] = to_score(task, dev, training, "dev")
 
-    origin = lineage(settings.model, folder), inherited_licence(settings.model, folder)
-    job = FinetuningJob(task, training, dev, settings, origin, had_head)
-    job.identity |= data
-    start = starting_point(job, settings, accelerator)
-    if isinstance(start, Run):
-        return start
-    progress = train(job, settings, accelerator, checkpoint=start)
-    best = progress.dev[job.best.index]
-    if best["step"]:
-        say(f"Kept the weights of step {best['step']:,}.")
-    else:
-        warn(f"training only lowered the dev {job.metric}, so the run keeps the starting weights.")
+    labels = getattr(settings, "labels", None)
+    data_identity = {
+        "#labelled examples": examples_digest(task_type, train, dev),
+        "#labels' wording": None
+        if labels is None
+        else digest(ascii(read_descriptions(labels)), []),
+    }
+    # A resumed run keeps what it first learned from the data, even if our rules have changed since.
+    stored = manifest_to_resume(settings)
+    has_same_data = not changes_between(stored.get("identity", {}), data_identity)
+    learned = (
+        stored.get("learned", {}) if has_same_data and has_same_flags(stored, settings) else {}
+    )
 
-    def headline(figures: dict[str, float]) -> str:
-        return describe({name: figures[name] for name in best if name in figures})
-
-    figures = job.finish(accelerator)
-    name = "Training" if copies["dev_copies"] == all_dev else "Validation"
-    say(f"{name} score, on all dev examples: {headline(figures)}")
-    figures |= task.report_baseline(training, dev, figures)
-    if test:
-        with accelerator.autocast():
-            tested = job.measure(test, accelerator, calibrate=False)
-        say(f"Test score: {headline(tested)}")
-        tested |= task.report_baseline(training, test, tested)
-        figures |= {f"test_{name}": value for name, value in tested.items()}
-    figures |= {name: count for name, count in copies.items() if count}
-    run = finish_run(settings.output_dir, job, progress, {**figures, "best_step": best["step"]})
-    back_up(settings)
-    return run
-
-
-def _data_identity(
-    kind: type[Task], settings: Any, training: list[Any], dev: list[Any]
-) -> dict[str, str | None]:
-    wording = None
-    if getattr(settings, "labels", None) is not None:
-        wording = digest(ascii(read_descriptions(settings.labels)), [])
-    return {"#labelled examples": examples_digest(kind, training, dev), "#labels' wording": wording}
-
-
-def _learned_so_far(settings: Any, data: dict[str, str | None]) -> dict[str, Any]:
-    """A run that goes on keeps what it first made of the data, even if the rules have changed."""
-    manifest = manifest_to_resume(settings)
-    if has_same_flags(manifest, settings) and not changes_between(
-        manifest.get("identity", {}), data
-    ):
-        return manifest.get("learned", {})
-    return {}
-
-
-def _load_model(task: Task, settings: Any, folder: Path) -> bool:
-    """Load it, fit the settings to it, and say whether it had this head."""
-    had_head = task.load_model(folder)
-    say(f"Model: {shown(settings.model)}; {settings.head} head {'loaded' if had_head else 'new'}.")
-    if not had_head and (manifest := read_manifest(folder)).get("task") == task.name:
-        [head] = manifest["heads"]
-        why = "it has other labels or sizes" if head == settings.head else f"it is a {head} head"
-        warn(f"its trained head is not used: {why}.", folder)
-    elif task.name in matrix_tasks() and settings.head != "matrix" and has_extractor(folder):
-        say("Its pre-trained extractor is not used. For that, add --head matrix.")
+    task = task_type(tokenizer, settings, learned, learned_before(folder, name, settings.head))
+    train = task.respelled(train)
+    task.start(folder, train, dev, settings_before(folder, name))
+    _report_head(task, folder)
     encoder = task.model.encoder
-    require_embeddings(encoder, task.tokenizer, settings.model)
-    if (settings.max_seq_length or 0) > (limit := max_positions(encoder)):
-        settings.refuse("max_seq_length", f"at most {limit} for this model")
+    require_length(encoder, settings.max_seq_length)
     encoder.get_input_embeddings().requires_grad_(settings.word_embeddings == "trained")
-    if settings.learning_rate is None:  # 5e-4 at width 128, 1.2e-4 at 384, 4.9e-5 at 768
-        settings.learning_rate = float(f"{5e-4 * (128 / encoder.config.hidden_size) ** 1.3:.2g}")
-    return had_head
+    if settings.learning_rate is None:  # 5e-4 at hidden size 128, 1.2e-4 at 384, 4.9e-5 at 768
+        rate = 5e-4 * (128 / encoder.config.hidden_size) ** 1.3
+        task.settings = replace(task.settings, learning_rate=float(f"{rate:.2g}"))
+
+    dev, test = task.respelled(dev), task.respelled(test)
+    task.check_inputs([*train, *dev, *test])
+    task.report_unknown(train)
+    job = FinetuningJob(task, train, dev, test)
+    job.identity |= data_identity
+    return job
+
+
+def _report_head(task: TrainableTask, folder: Path) -> None:
+    """Say whether the head was loaded, and warn if the model has a trained head that is unused."""
+    head, had_head, manifest = task.settings.head, task.model.had_head, read_manifest(folder)
+    say(f"Model: {shown(task.settings.model)}; {head} head {'loaded' if had_head else 'new'}.")
+    if not had_head and manifest.get("task") == task.name:
+        [stored] = manifest["heads"]
+        why = "it has other labels or sizes" if stored == head else f"it is a {stored} head"
+        warn(f"its trained head is not used: {why}.", folder)
+    elif task.name in matrix_tasks() and head != "matrix" and has_extractor(folder):
+        say("Its pre-trained extractor is not used. For that, add --head matrix.")
+
+
+class FinetuningJob:
+    """Any task, in the form that the loop needs: see `Job` in training/loop.py."""
+
+    def __init__(self, task: TrainableTask, train: list[Any], dev: list[Any], test: list[Any]):
+        self.task, self.model, self.settings = task, task.model, task.settings
+        self.metric = task.main_metric(train, task.settings)
+
+        # An example that the model has seen would make a score optimistic, so it is left out.
+        self.train, self.test, self.copies = train, test, {}
+        if test:
+            self.test, self.copies["test_copies"] = to_score(task, test, [*train, *dev], "test")
+        self.dev, self.copies["dev_copies"] = to_score(task, dev, train, "dev")
+        self.dev_is_training_data = self.copies["dev_copies"] == len(dev)
+
+        self.features = [f for e in train for f in task.features(e) if any(f.counts.values())]
+        if not self.features:
+            raise InputError("No training example has a usable label. Run `spanbert-lite check`.")
+        rng, pad_id = np.random.default_rng(0), task.hf_tokenizer.pad_token_id
+        as_trained = (task.for_training(feature, rng) for feature in self.features)
+        self.lengths = np.array([np.sum(f.inputs["input_ids"] != pad_id) for f in as_trained])
+        say(f"Training: {counted(len(train), 'example')}, {counted(len(self.features), 'input')}.")
+        if len(self.features) > len(train):
+            say("One example can give several inputs, such as the windows of a long text.")
+        chosen = np.random.default_rng(0).permutation(len(self.dev))[: self.settings.dev_examples]
+        self.dev_sample = [self.dev[index] for index in sorted(chosen)]
+        say(f"Dev: {counted(len(self.dev), 'example')}, {len(chosen):,} measured during the run.")
+
+        vocabulary = ascii(sorted(task.hf_tokenizer.get_vocab().items())).encode()
+        self.identity = self.settings.identity() | {
+            "#vocabulary": hashlib.sha256(vocabulary).hexdigest()[:32],
+            "#starting model": weights_digest(self.model.encoder),
+        }
+        name, folder = self.settings.model, model_folder(self.settings.model)
+        self.origin = lineage(name, folder), inherited_licence(name, folder)
+        self.best: Any = BestWeights(self.model, max, start_competes=self.model.had_head)
+        # What a trained head knows and the new examples never show. Training would erase it.
+        self.unpractised = task.unpractised(train, self.dev) if self.model.had_head else []
+        self.starting_weights = self.best.weights if self.unpractised else {}
+
+    def batch(self, epoch: int, indices: np.ndarray) -> Batch:
+        features = []
+        for index in indices:
+            rng = np.random.default_rng([self.settings.seed, epoch, index])
+            features.append(self.task.for_training(self.features[index], rng))
+        return self.task.collate(features)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return self.task.parameter_groups()
+
+    def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
+        scores = self.measure(self.dev_sample, accelerator)
+        if self.metric not in scores or self.metric.endswith(_LOWER_IS_BETTER):
+            choices = ", ".join(name for name in scores if not name.endswith(_LOWER_IS_BETTER))
+            self.settings.refuse("select_by", f"one of {choices}")
+        self.best.note(scores[self.metric])
+        wanted = (*self.task.shown_metrics, self.metric)
+        return {k: v for k, v in scores.items() if k.endswith(_LOWER_IS_BETTER) or k in wanted}
+
+    def measure(
+        self, examples: Sequence[Any], accelerator: Accelerator, calibrate: bool = True
+    ) -> dict[str, float]:
+        """Tune any threshold on these examples, and score them. The processes share the work."""
+        shares = np.array_split(np.arange(len(examples)), accelerator.num_processes)
+        own = [examples[index] for index in shares[accelerator.process_index]]
+        result = infer(self.task, own, self.settings.micro_batch_size or self.settings.batch_size)
+        predictions = gather_object(result.predictions)
+        terms = self.features[0].counts
+        sums = sum_across_processes(accelerator, {name: result.sums[name] for name in terms})
+        counts = sum_across_processes(accelerator, {name: result.counts[name] for name in terms})
+        if calibrate:
+            self.task.calibrate(examples, predictions)
+        return {**mean_losses(sums, counts), **self.task.score(examples, predictions)}
+
+    def finish(self, accelerator: Accelerator, progress: Progress) -> dict[str, float]:
+        """Go back to the best weights. Score them on all validation examples, and on the test."""
+        best = progress.dev[self.best.index]
+        if best["step"]:
+            say(f"Kept the weights of step {best['step']:,}.")
+        else:
+            warn(
+                f"training only lowered the dev {self.metric}, so the run keeps the starting "
+                "weights."
+            )
+        self.model.load_state_dict(self.best.weights)
+        self.best.weights = {}
+
+        def report(title: str, examples: list[Any], scores: dict[str, float]) -> dict[str, float]:
+            say(f"{title}: {describe({name: scores[name] for name in best if name in scores})}")
+            return scores | self.task.report_baseline(self.train, examples, scores)
+
+        facts = {"best_step": best["step"]} | {
+            k: count for k, count in self.copies.items() if count
+        }
+        with accelerator.autocast():
+            if self.starting_weights and self.best.index:
+                facts["trained_share"] = self._stay_near_the_start(accelerator)
+            self.task.finish()
+            kind = "Training" if self.dev_is_training_data else "Validation"
+            scores = self.measure(self.dev, accelerator)
+            scores = report(f"{kind} score, on all dev examples", self.dev, scores)
+            if self.test:
+                tested = self.measure(self.test, accelerator, calibrate=False)
+                tested = report("Test score", self.test, tested)
+                scores |= {f"test_{name}": value for name, value in tested.items()}
+        return scores | facts
+
+    def _stay_near_the_start(self, accelerator: Accelerator) -> float:
+        """Keep only as much of the training as the validation score needs, and return that share.
+
+        Further steps in the same direction would mostly erase what the new examples never show.
+        """
+        trained, best = copy_of(self.model), self.measure(self.dev_sample, accelerator)
+        by_label = [name for name in best if name == "macro_f1" or name.startswith("f1_")]
+        needed = {name: best[name] - LABEL_SLACK for name in by_label}
+        needed[self.metric] = best[self.metric] - SLACK
+        for tenths in range(11):
+            share = tenths / 10
+            move_between(self.model, self.starting_weights, trained, share)
+            scores = self.measure(self.dev_sample, accelerator)
+            if all(scores.get(name, 0) >= least for name, least in needed.items()):
+                break
+        warn(
+            f"the files have few or no examples of {self.unpractised[0]}, which the model knew. To "
+            f"forget less of it, the run keeps only what the dev score needs: {share:.0%} of the "
+            "change in the weights. To forget none, add earlier examples to both files."
+        )
+        return share
+
+    def save(self, folder: Path) -> None:
+        task, head = self.task, self.settings.head
+        task.save_model(folder)
+        task.hf_tokenizer.save_pretrained(folder)
+        write_manifest(
+            folder,
+            task=task.name,
+            heads=[head],
+            learned=task.learned,
+            settings=self.settings.stored(),
+            identity=self.identity,
+        )
+        summary = (
+            f"An encoder fine-tuned for `{task.name}` with spanbert-lite, with a {head} head. "
+            "Open it with `spanbert_lite.load`."
+        )
+        write_model_card(folder, summary, *self.origin)

@@ -1,15 +1,18 @@
 """Run a task's model over examples, in batches of similar length."""
 
+import inspect
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, is_dataclass
+from numbers import Real
 from typing import Any
 
 import torch
 from tqdm import tqdm
 
-from spanbert_lite.report import is_main_process, progress_stream
-from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.report import InputError, is_main_process, progress_stream
+from spanbert_lite.tasks.registry import task_spec
+from spanbert_lite.tasks.task import Feature, TrainableTask
 from spanbert_lite.training.devices import explaining_memory
 
 POOL = 2**19  # tokens sorted together: enough for little padding, few enough to hold
@@ -24,7 +27,9 @@ class Inference:
 
 @torch.no_grad()
 @explaining_memory("Lower --batch-size or, when training, --micro-batch-size.")
-def infer(task: Task, examples: Sequence[Any], batch_size: int, **decoding: Any) -> Inference:
+def infer(
+    task: TrainableTask, examples: Sequence[Any], batch_size: int, **decoding: Any
+) -> Inference:
     task.model.eval()
     device, result = next(task.model.parameters()).device, Inference()
     with tqdm(
@@ -71,7 +76,9 @@ def _batches(lengths: list[int], batch_size: int) -> Iterator[list[int]]:
             yield indices[first : first + batch_size]
 
 
-def _pools(task: Task, examples: Sequence[Any]) -> Iterator[list[tuple[Any, list[Feature]]]]:
+def _pools(
+    task: TrainableTask, examples: Sequence[Any]
+) -> Iterator[list[tuple[Any, list[Feature]]]]:
     pool, size = [], 0
     for example in examples:
         pool.append((example, task.features(example)))
@@ -81,3 +88,61 @@ def _pools(task: Task, examples: Sequence[Any]) -> Iterator[list[tuple[Any, list
             pool, size = [], 0
     if pool:
         yield pool
+
+
+class Predictor:
+    """What `sl.load` returns for a task. Call it on one input, or use `many` for several.
+
+    A subclass turns the arguments of a call into an `example`, and a prediction into a `result`.
+    """
+
+    def __init__(self, task: Any, batch_size: int):
+        self.task, self.batch_size = task, batch_size
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels that the model chooses from. It is empty for a task that has none."""
+        return self.task.learned.get("labels", [])
+
+    @property
+    def threshold(self) -> float | None:
+        """The model's threshold, if it has one. You may change it. The task's page explains it."""
+        return self.task.learned.get("threshold")
+
+    @threshold.setter
+    def threshold(self, value: float | None) -> None:
+        rule = task_spec(self.task.name).threshold
+        if rule is None or rule.head not in (None, self.task.settings.head):
+            only = f" Only the {rule.head} head has one." if rule else ""
+            raise InputError(f"This {self.task.name} model has no threshold.{only}")
+        if not (isinstance(value, Real) or (value is None and rule.head is None)):
+            raise InputError(f"The threshold must be a number, not {value!r}.")
+        self.task.learned["threshold"] = value
+
+    def example(self, place: str, *arguments: Any, **keywords: Any) -> Any:
+        """Check the arguments of one call, and make an example. `place` names it in messages."""
+        raise NotImplementedError
+
+    def result(self, example: Any, prediction: Any) -> Any:
+        return prediction
+
+    def many(self, calls: Iterable[Any]) -> list[Any]:
+        """Predict in batches. Each item is a tuple of the arguments of one call, or an example."""
+        examples = [self._example_of(call, f"Input {k}") for k, call in enumerate(calls)]
+        return list(map(self.result, examples, self.predictions(examples)))
+
+    def predictions(self, examples: Sequence[Any], **decoding: Any) -> list[Any]:
+        self.task.check_inputs(examples)
+        return infer(self.task, examples, self.batch_size, **decoding).predictions
+
+    def _example_of(self, call: Any, place: str) -> Any:
+        if is_dataclass(call):
+            return call
+        arguments = call if isinstance(call, tuple | list) else [call]
+        signature = inspect.signature(self.example)
+        try:
+            signature.bind(place, *arguments)
+        except TypeError:
+            names = ", ".join(list(signature.parameters)[1:])
+            raise InputError(f"{place} is not ({names}).") from None
+        return self.example(place, *arguments)

@@ -5,7 +5,6 @@ To add a task, write a module that ends with `TASK = TaskSpec(...)`, and name it
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import MISSING, fields
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
@@ -38,10 +37,6 @@ def task_spec(name: str) -> TaskSpec:
 
 def task_settings(name: str) -> Any:
     return task_spec(name).settings
-
-
-def default_options(name: str) -> dict[str, Any]:
-    return {f.name: f.default for f in fields(task_settings(name)) if f.default is not MISSING}
 
 
 def task_class(name: str, head: str | None = None) -> Any:

@@ -89,7 +89,8 @@ class FinetuneSettings(TrainingSettings):
         """
         names = {field.name for field in fields(cls)}
         known = {name: value for name, value in values.items() if name in names}
-        return cls(**known | dict.fromkeys(["model", "output_dir", "train_file", "dev_file"], ""))
+        known.update(model="", output_dir="", train_file="", dev_file="")
+        return cls(**known)
 
     def check(self) -> None:
         super().check()
@@ -98,8 +99,13 @@ class FinetuneSettings(TrainingSettings):
         preset = self.PRESETS.get(getattr(self, "preset", ""), {})
         for name, heads in self.ONLY_FOR_HEADS.items():
             usual = getattr(type(self), name)
-            if self.head not in heads and getattr(self, name) not in (usual, preset.get(name, usual)):
-                raise InputError(f"Only --head {' or '.join(heads)} uses {flag(name)}. Leave it out.")
+            if self.head not in heads and getattr(self, name) not in (
+                usual,
+                preset.get(name, usual),
+            ):
+                raise InputError(
+                    f"Only --head {' or '.join(heads)} uses {flag(name)}. Leave it out."
+                )
 
     def identity(self) -> dict[str, Any]:
         # These files are compared by content, so they may move.

@@ -4,20 +4,26 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from spanbert_lite.formats.labels import labels_of, with_one_spelling
-from spanbert_lite.models.encoders import max_positions
+from spanbert_lite.models.encoders import max_positions, require_embeddings
+from spanbert_lite.models.folder import read_manifest
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.tasks.registry import task_spec
 from spanbert_lite.text.spans import pair_windows
-from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids, warn_of_unknown
-from spanbert_lite.training.job import Batch, decay_groups, padded_batch
-from spanbert_lite.training.runs import read_manifest
+from spanbert_lite.text.tokenizer import (
+    Frame,
+    TextEncoder,
+    pad_inputs,
+    structural_ids,
+    warn_of_unknown,
+)
+from spanbert_lite.training.loop import Batch, decay_groups
 
 FEW_EXAMPLES = 5
 
@@ -39,14 +45,13 @@ class Baseline(NamedTuple):
     """A rule that needs no model, and its scores."""
 
     rule: str  # in words, such as "the most common label"
-    figures: dict[str, float]
+    scores: dict[str, float]
 
 
-class Task(ABC):
-    """A task, its model and its tokenizer.
+class TrainableTask(ABC):
+    """A task with its model, its tokenizer and what it has learned from the data.
 
-    `model(**batch.inputs)` returns the sum of each loss term, and under "outputs" a tuple of
-    tensors, or lists of tensors, with one row for each feature.
+    An example goes through `features`, `collate`, the model, `decode` and `score`, in that order.
     """
 
     name: ClassVar[str]
@@ -55,14 +60,37 @@ class Task(ABC):
     shown_metrics: ClassVar[tuple[str, ...]] = ()  # logged at each evaluation, with the main one
     per_token: ClassVar[tuple[str, ...]] = ("input_ids",)  # inputs with an entry for each token
     length_step: ClassVar[int] = 16
-    model: Any  # an nn.Module with an `encoder`, and a `save(folder)`
+    model: Any  # a TaskModel, once `start` has loaded it
+    settings: Any  # each task narrows this to its own frozen settings
 
-    def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
-        self.tokenizer = tokenizer
-        self.options = options  # the run's settings
-        self.learned = learned  # JSON from the data, saved with the model: labels, thresholds
-        self.earlier: dict[str, Any] = {}  # `learned`, of a run that this one trains further
-        self.encoder, self.frame = TextEncoder(tokenizer), Frame(tokenizer)
+    def __init__(
+        self,
+        hf_tokenizer: Any,
+        settings: Any,
+        learned: dict[str, Any],
+        earlier: dict[str, Any] | None = None,
+    ):
+        self.settings = settings
+        self.learned = learned  # JSON that is saved with the model, such as labels and thresholds
+        self.earlier = earlier or {}  # the `learned` of a run that this run trains further
+        self.hf_tokenizer, self.tokenizer = hf_tokenizer, TextEncoder(hf_tokenizer)
+        self.frame = Frame(hf_tokenizer)
+
+    def start(
+        self,
+        folder: Path,
+        train: Sequence[Any] = (),
+        dev: Sequence[Any] = (),
+        earlier_settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Learn the labels of any training examples, load the model, and choose the lengths."""
+        if train:
+            if not self.learned:  # a resumed run has learned them already
+                self.learn(train, dev)
+            self.note_training(train)
+        self.load_model(folder)
+        require_embeddings(self.model.encoder, self.hf_tokenizer, folder)
+        self.choose_lengths([*train, *self.respelled(dev)], earlier_settings or {})
 
     @property
     def labels(self) -> list[str]:
@@ -70,12 +98,12 @@ class Task(ABC):
         return self.learned["labels"]
 
     @classmethod
-    def main_metric(cls, train: Sequence[Any], options: Mapping[str, Any]) -> str:
+    def main_metric(cls, train: Sequence[Any], settings: Any) -> str:
         """The dev figure that picks the best checkpoint. Higher is better."""
-        return options.get("select_by") or cls.official_metric(train, options)
+        return settings.select_by or cls.official_metric(train, settings)
 
     @staticmethod
-    def official_metric(train: Sequence[Any], options: Mapping[str, Any]) -> str:
+    def official_metric(train: Sequence[Any], settings: Any) -> str:
         return "f1"
 
     @classmethod
@@ -95,8 +123,8 @@ class Task(ABC):
         """Note in `learned` what the model and the scorer need to know of the labels."""
 
     @abstractmethod
-    def load_model(self, folder: Path) -> bool:
-        """Set `model`, with a new head if the folder has none. Say whether it had one."""
+    def load_model(self, folder: Path) -> None:
+        """Set `model`. It gets a new head if the folder has none that fits."""
 
     def with_earlier_labels(self, labels: list[str]) -> list[str]:
         """A run that is trained further keeps its labels, unless the data shares none of them."""
@@ -126,11 +154,14 @@ class Task(ABC):
     def choose_lengths(self, examples: Sequence[Any], earlier: Mapping[str, Any]) -> None:
         """Fill in the lengths that no flag gave. None falls below that of an `earlier` run."""
         limit = max_positions(self.model.encoder)
+        lengths = {}
         for name, needed in self.needed_lengths(examples, limit).items():
-            if self.options[name] is None:
-                self.options[name] = min(limit, max(needed, earlier.get(name) or 0))
-                self.learned["reads_all"] = self.reads_all or name == "max_seq_length"
-        self.options["max_seq_length"] = min(self.options["max_seq_length"], limit)
+            if getattr(self.settings, name) is None:
+                lengths[name] = min(limit, max(needed, earlier.get(name) or 0))
+        if lengths:
+            self.learned["reads_all"] = self.reads_all or "max_seq_length" in lengths
+        lengths.setdefault("max_seq_length", min(self.settings.max_seq_length or limit, limit))
+        self.settings = replace(self.settings, **lengths)
 
     def needed_lengths(self, examples: Sequence[Any], limit: int) -> dict[str, int]:
         """A batch is padded only to its longest input, so allowing the limit costs nothing."""
@@ -160,18 +191,23 @@ class Task(ABC):
         """What one epoch sees of a feature."""
         return feature
 
-    def parameter_groups(self, rate: float, weight_decay: float) -> list[dict[str, Any]]:
-        """A task with a `head_learning_rate` gives it to all that is not the encoder."""
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """A task with a `head_learning_rate` uses it for everything but the encoder."""
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
         trained = [p for p in self.model.parameters() if p.requires_grad]
-        if not (head_rate := self.options.get("head_learning_rate")):
-            return decay_groups(trained, rate, weight_decay)
+        head_rate = getattr(self.settings, "head_learning_rate", None)
+        if head_rate is None:
+            return decay_groups(trained, decay, lr=rate)
         encoder = set(self.model.encoder.parameters())
         return [
-            *decay_groups((p for p in trained if p in encoder), rate, weight_decay),
-            *decay_groups((p for p in trained if p not in encoder), head_rate, weight_decay),
+            *decay_groups((p for p in trained if p in encoder), decay, lr=rate),
+            *decay_groups((p for p in trained if p not in encoder), decay, lr=head_rate),
         ]
 
-    def report(self, examples: Sequence[Any]) -> None:  # noqa: B027 (optional)
+    def adopt_descriptions(self, examples: Sequence[Any]) -> None:  # noqa: B027 (optional)
+        """A model that has no labels yet may look for those that the examples describe."""
+
+    def check_inputs(self, examples: Sequence[Any]) -> None:  # noqa: B027 (optional)
         """Warn of anything that `features` will have to cut from these examples."""
 
     def report_cut(self, places: Sequence[str], setting: str = "max_seq_length") -> None:
@@ -179,13 +215,13 @@ class Task(ABC):
         if not places:
             return
         is_query = setting == "max_query_length"
-        size = self._longest_query if is_query else self.options[setting]
+        size = self.longest_query if is_query else getattr(self.settings, setting)
         which = counted(len(places), "question" if is_query else "input")
-        if self.reads_all and not (is_query and self.options[setting]):
+        if self.reads_all and not (is_query and getattr(self.settings, setting)):
             raise InputError(
                 f"{places[0]} is too long for this model, which can read {size} tokens of it "
                 f"({which} in all). Shorten it, or allow cutting with --max-seq-length "
-                f"{self.options['max_seq_length']}."
+                f"{self.settings.max_seq_length}."
             )
         more = "--max-query-length or --max-seq-length" if is_query else "--max-seq-length"
         warn(
@@ -197,8 +233,8 @@ class Task(ABC):
         """Warn if the vocabulary cannot spell a sample of the examples."""
         sample = examples[:: 1 + len(examples) // 100]
         ids = np.concatenate([self.features(e)[0].inputs["input_ids"].ravel() for e in sample])
-        pieces = ids[~np.isin(ids, structural_ids(self.tokenizer))]
-        warn_of_unknown(int(np.sum(pieces == self.tokenizer.unk_token_id)), len(pieces))
+        pieces = ids[~np.isin(ids, structural_ids(self.hf_tokenizer))]
+        warn_of_unknown(int(np.sum(pieces == self.hf_tokenizer.unk_token_id)), len(pieces))
 
     @classmethod
     def input_of(cls, example: Any) -> tuple[Any, ...]:
@@ -221,10 +257,6 @@ class Task(ABC):
         """Tune thresholds on dev examples, and note them in `learned`."""
 
     @abstractmethod
-    def official(self, examples: Sequence[Any], predictions: Sequence[Any]) -> str:
-        """The text of a prediction file, in the benchmark's layout."""
-
-    @abstractmethod
     def score(self, examples: Sequence[Any], predictions: Sequence[Any]) -> dict[str, float]: ...
 
     @abstractmethod
@@ -232,43 +264,52 @@ class Task(ABC):
         """Score a trivial rule on `examples`. None if the rule needs `train`, and that is empty."""
 
     def report_baseline(
-        self, train: Sequence[Any], examples: Sequence[Any], figures: Mapping[str, float]
+        self, train: Sequence[Any], examples: Sequence[Any], scores: Mapping[str, float]
     ) -> dict[str, float]:
-        """Print the baseline beside the model's `figures`, and return it as `baseline_METRIC`."""
+        """Print the baseline beside the model's `scores`, and return it as `baseline_METRIC`."""
         baseline = self.baseline(train, examples)
         if baseline is None:
             say("To see a trivial baseline beside this score, add --train-file.")
             return {}
-        metric = self.main_metric(train or examples, self.options)
-        if metric not in baseline.figures:  # --select-by may name a figure that only a model has
+        metric = self.main_metric(train or examples, self.settings)
+        if metric not in baseline.scores:  # --select-by may name a figure that only a model has
             return {}
-        model, trivial = figures[metric], baseline.figures[metric]
+        model, trivial = scores[metric], baseline.scores[metric]
         line = f"The model's {metric} is {model:.1f}. The baseline, {baseline.rule}, gets"
         verdict = "" if model > trivial else " The model is no better than that."
         say(f"{line} {trivial:.1f}.{verdict}")
         return {f"baseline_{metric}": trivial}
 
-    @abstractmethod
-    def predictor(self, batch_size: int) -> Any:
-        """What `sl.load` returns."""
+    def room(self, segments: int) -> int:
+        """How many tokens of text fit in one input, beside the special tokens of its segments."""
+        return self.settings.max_seq_length - self.frame.size(segments)
 
     @property
-    def _room(self) -> int:
-        """The pieces that a query and its context have between them."""
-        return self.options["max_seq_length"] - self.frame.size(2)
-
-    @property
-    def _longest_query(self) -> int:
-        if self.options["max_query_length"] is None:
-            return 3 * self._room // 4 if self.reads_all else self._room // 2
-        return min(self.options["max_query_length"], self._room // 2)
+    def longest_query(self) -> int:
+        if self.settings.max_query_length is None:
+            return 3 * self.room(2) // 4 if self.reads_all else self.room(2) // 2
+        return min(self.settings.max_query_length, self.room(2) // 2)
 
     def padded_length(self, feature: Feature) -> int:
         """Each new shape makes the matrix libraries plan afresh, so lengths go in steps."""
         length, step = feature.inputs["input_ids"].shape[-1], self.length_step
-        return min(step * math.ceil(length / step), self.options["max_seq_length"])
+        return min(step * math.ceil(length / step), self.settings.max_seq_length)
 
     def collate(self, features: Sequence[Feature]) -> Batch:
         rows, counts = [f.inputs for f in features], [f.counts for f in features]
         length = max(map(self.padded_length, features))
-        return padded_batch(rows, counts, self.tokenizer.pad_token_id, length, self.per_token)
+        return Batch.of_rows(
+            pad_inputs(rows, self.hf_tokenizer.pad_token_id, length, self.per_token), counts
+        )
+
+
+class Task(TrainableTask):
+    """A task that can also be used after training. A `multi` run is used as one of its tasks."""
+
+    @abstractmethod
+    def official(self, examples: Sequence[Any], predictions: Sequence[Any]) -> str:
+        """The text of a prediction file, in the benchmark's layout."""
+
+    @abstractmethod
+    def predictor(self, batch_size: int) -> Any:
+        """What `sl.load` returns."""

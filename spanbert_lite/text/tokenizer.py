@@ -123,7 +123,6 @@ class TextEncoder:
             ]
         return self._safe[encoding.ids], offsets
 
-
     def context_tokens(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
         """Like `with_offsets`, but the first word gets a space too, which RoBERTa's tokens mark."""
         ids, offsets = self.with_offsets(f" {context}" if context else "")
@@ -187,6 +186,8 @@ def pad_inputs(
     inputs = {}
     for name in rows[0]:
         value = pad_id if name == "input_ids" else 0
-        inputs[name] = pad_rows([row[name] for row in rows], value, length if name in per_token else 0)
+        inputs[name] = pad_rows(
+            [row[name] for row in rows], value, length if name in per_token else 0
+        )
     inputs["attention_mask"] = (inputs["input_ids"] != pad_id).astype(np.int64)
     return inputs

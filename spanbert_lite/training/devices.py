@@ -16,7 +16,6 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.state import AcceleratorState, GradientState, PartialState
 from torch import distributed
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from spanbert_lite import __version__
 from spanbert_lite.report import InputError, say

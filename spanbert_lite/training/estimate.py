@@ -13,7 +13,6 @@ from torch.utils.flop_counter import FlopCounterMode
 from spanbert_lite.report import say
 from spanbert_lite.training.loop import Batch, Job, set_dropout
 from spanbert_lite.training.schedule import Schedule
-from spanbert_lite.training.settings import TrainingSettings
 
 EFFICIENCY = (0.6, 0.15)  # the share of a device's matrix-multiply rate that training may reach
 

@@ -115,7 +115,9 @@ class Trainer:
         self.job, self.settings, self.accelerator = job, job.settings, accelerator
         self.schedule = Schedule(job.settings, job.lengths)
         job.model.to(accelerator.device)
-        optimizer = torch.optim.AdamW(job.parameter_groups(), fused=accelerator.device.type != "mps")
+        optimizer = torch.optim.AdamW(
+            job.parameter_groups(), fused=accelerator.device.type != "mps"
+        )
         self.peak_rates = [group["lr"] for group in optimizer.param_groups]
         # Accelerate wraps both, to add mixed precision and data parallelism where they are used.
         self.model, self.optimizer = accelerator.prepare(job.model, optimizer)
@@ -144,7 +146,9 @@ class Trainer:
         #    resumed draws the same random numbers as a run that is never stopped.
         is_repeat = settings.dropout == "after-first-epoch" and update.epoch > 0
         set_dropout(self.model, settings.dropout == "always" or is_repeat)
-        seeds = np.random.SeedSequence([settings.seed, progress.step, self.accelerator.process_index])
+        seeds = np.random.SeedSequence(
+            [settings.seed, progress.step, self.accelerator.process_index]
+        )
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
         # 3. Count the targets of the whole update. Micro-batches and processes have unequal numbers
@@ -216,7 +220,9 @@ class Trainer:
 
     def read_losses(self) -> dict[str, float]:
         """The mean training losses since the last call. The CPU must wait for the GPU here."""
-        losses = mean_losses(sum_across_processes(self.accelerator, self.loss_sums), self.loss_counts)
+        losses = mean_losses(
+            sum_across_processes(self.accelerator, self.loss_sums), self.loss_counts
+        )
         self.loss_sums.clear()
         self.loss_counts.clear()
         return losses
@@ -310,7 +316,9 @@ def set_dropout(model: nn.Module, on: bool) -> None:
     model.train(on)
     for module in model.modules():
         if isinstance(module, GradientCheckpointingLayer):
-            module.training = True  # gradient checkpointing needs this; its children keep their mode
+            module.training = (
+                True  # gradient checkpointing needs this; its children keep their mode
+            )
 
 
 def crossed(before: float, after: float, parts: int) -> bool:

@@ -1,4 +1,4 @@
-"""`--resume`: decide whether a stored run is the same as the requested one, and where it goes on."""
+"""`--resume`: decide whether a stored run is the requested one, and find where it goes on."""
 
 import json
 from pathlib import Path
@@ -117,7 +117,9 @@ def _same_run(folder: Path, job: Job) -> Path | None:
     if stored is None:
         return None
     identity = read_manifest(stored).get("identity")
-    changes = changes_between(identity, job.identity) if identity else ["it was saved by other code"]
+    changes = (
+        changes_between(identity, job.identity) if identity else ["it was saved by other code"]
+    )
     if not changes:
         return stored
     if not job.settings.overwrite:

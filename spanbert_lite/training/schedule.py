@@ -1,4 +1,4 @@
-"""The plan of a run and its position: which examples each update sees, and at what learning rate."""
+"""The plan of a run and its position: the examples and the learning rate of each update."""
 
 import math
 from dataclasses import dataclass, field
@@ -105,7 +105,7 @@ class Schedule:
         return min(1.0, max(step / self.steps, seconds / self.seconds))
 
     def rate_factor(self, progress: Progress, delay: float, warm_up: bool) -> float:
-        """The learning rate is 0 for the first share `delay` of the run. Then the schedule starts."""
+        """The factor is 0 for the first share `delay` of the run. Then the schedule starts."""
         # Look at the middle of the update. At its ends, the first or last update would get rate 0.
         spent = self._spent(progress.step + 0.5, progress.seconds + min(0.05, self.seconds / 2))
         if spent < delay:

@@ -19,7 +19,7 @@ from spanbert_lite.formats.wikitext import (
 from spanbert_lite.pmr.anchors import Anchors
 from spanbert_lite.pmr.index import linked_sentences
 from spanbert_lite.pmr.queries import anonymise, definition
-from spanbert_lite.pmr.settings import AnchorSettings
+from spanbert_lite.pretraining.settings import AnchorSettings
 from tests.helpers import SAMPLES, command, written
 
 DUMP = SAMPLES / "linked.xml"

@@ -6,19 +6,18 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import save_file
+from spanbert_lite.training.job import padded_batch
 
 import spanbert_lite as sl
 from spanbert_lite.heads.span_matrix import SpanMatrixHead
 from spanbert_lite.pmr import anchors as anchors_module
 from spanbert_lite.pmr.anchors import Anchors
-from spanbert_lite.pmr.data import load_readings
+from spanbert_lite.pmr.examples import load_readings
 from spanbert_lite.pmr.model import PmrModel, target_counts
 from spanbert_lite.pmr.queries import NUMBER, Context, Mentions, Rarity, hide_words, hinted_query
-from spanbert_lite.pmr.settings import AnchorSettings
-from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.pretraining.settings import AnchorSettings, PretrainSettings
 from spanbert_lite.text.words import places_of
 from spanbert_lite.training.best import BestWeights
-from spanbert_lite.training.job import padded_batch
 from tests.helpers import (
     FAMILIES,
     QUESTIONS,

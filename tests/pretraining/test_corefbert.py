@@ -7,7 +7,7 @@ import torch
 
 import spanbert_lite as sl
 from spanbert_lite.heads.copy import CopyHead
-from spanbert_lite.pretraining.copying import frequent_noun_hits, head_hits
+from spanbert_lite.pretraining.measures import frequent_noun_hits, head_hits
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.text import tags
 from tests.helpers import LINES, tag_the_samples, tagged_row, weights, written

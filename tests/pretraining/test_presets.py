@@ -5,7 +5,7 @@ import torch
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from spanbert_lite.pretraining.job import PretrainingJob
+from spanbert_lite.pretraining.pretrain import PretrainingJob
 from spanbert_lite.pretraining.settings import PretrainSettings
 from tests.helpers import as_flags
 

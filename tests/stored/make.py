@@ -21,7 +21,7 @@ from spanbert_lite.loading import load_task
 from spanbert_lite.tasks.inference import infer
 from spanbert_lite.text.vocabulary import train_vocabulary
 from spanbert_lite.training import loop
-from spanbert_lite.training.interrupts import Stopped
+from spanbert_lite.training.checkpoints import Stopped
 from tests.helpers import ARTICLES, SAMPLES, byte_level, tag_the_samples
 
 HEADS = {

@@ -17,7 +17,7 @@ from spanbert_lite.tasks.qa.data import QuestionReader
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.sentences import letters
 from spanbert_lite.training import loop
-from spanbert_lite.training.interrupts import Stopped
+from spanbert_lite.training.checkpoints import Stopped
 from tests.helpers import ARTICLES, QUESTIONS, SAMPLES, command, weights
 
 SMALL = {"max_seq_length": 64, "evaluations": 1, "device": "cpu", "precision": "fp32"}

@@ -281,7 +281,8 @@ def test_few_shot_runs_resumes_and_keeps_no_models(bert, tmp_path, capsys, monke
 
 
 def test_few_shot_splits_are_disjoint_and_have_every_type(bert, tmp_path):
-    from spanbert_lite.studies.few_shot import FewShot, FewShotSettings
+    from spanbert_lite.studies.few_shot import FewShot
+    from spanbert_lite.studies.settings import FewShotSettings
 
     given = {"model": bert, "test_file": [FLAT], "output_dir": tmp_path, "sizes": [2], "splits": 1}
     study = FewShot(FewShotSettings(task="ner", train_file=FLAT, **given))

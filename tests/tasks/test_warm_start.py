@@ -3,7 +3,7 @@
 import pytest
 
 import spanbert_lite as sl
-from spanbert_lite.training.runs import read_manifest
+from spanbert_lite.models.folder import read_manifest
 from tests.helpers import ARTICLES, SAMPLES, written
 
 ENTITIES, LABELS = SAMPLES / "entities.conll", SAMPLES / "entities.labels.txt"

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from spanbert_lite.pretraining.job import PretrainingJob
+from spanbert_lite.pretraining.pretrain import PretrainingJob
 from tests.helpers import tiny_stock
 
 

@@ -9,8 +9,8 @@ import torch
 
 import spanbert_lite as sl
 from spanbert_lite.course import lesson as lesson_module
+from spanbert_lite.models.folder import list_checkpoints
 from spanbert_lite.training import backups, loop
-from spanbert_lite.training.checkpoints import list_checkpoints
 from tests.helpers import QUESTIONS, weights
 
 

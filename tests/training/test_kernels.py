@@ -15,7 +15,7 @@ import spanbert_lite as sl
 from spanbert_lite.heads import vocabulary_loss
 from spanbert_lite.models.encoders import bert_config
 from spanbert_lite.pretraining import model as model_module
-from spanbert_lite.pretraining.job import PretrainingJob
+from spanbert_lite.pretraining.pretrain import PretrainingJob
 from spanbert_lite.training import feeding, kernels, loop
 from spanbert_lite.training.estimate import training_flops
 from tests.helpers import FAMILIES, LINES, QUESTIONS, gradients, tiny_stock, weights

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import spanbert_lite as sl
-from spanbert_lite.pretraining.job import PretrainingJob
+from spanbert_lite.pretraining.pretrain import PretrainingJob
 from spanbert_lite.text import corpus as cache
 from spanbert_lite.training import checkpoints, runs
 from tests.helpers import ARTICLES, weights

@@ -7,11 +7,11 @@ import torch
 from accelerate import Accelerator
 
 import spanbert_lite as sl
-from spanbert_lite.pretraining.job import PretrainingJob
+from spanbert_lite.models.folder import list_checkpoints
+from spanbert_lite.pretraining.pretrain import PretrainingJob
 from spanbert_lite.storage import read_json
 from spanbert_lite.training import checkpoints, loop
 from spanbert_lite.training import devices as hardware
-from spanbert_lite.training.checkpoints import list_checkpoints
 from tests.helpers import LINES, tiny_stock, weights
 
 

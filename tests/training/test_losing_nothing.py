@@ -21,7 +21,7 @@ from accelerate.state import AcceleratorState
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
 from spanbert_lite.training import loop, runs
-from spanbert_lite.training.job import Batch
+from spanbert_lite.training.loop import Batch
 from tests.helpers import (
     QUESTIONS,
     SAMPLES,

@@ -5,8 +5,8 @@ import torch
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
+from spanbert_lite.models.folder import write_manifest
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
-from spanbert_lite.training.runs import write_manifest
 from tests.helpers import QUESTIONS, as_flags
 
 

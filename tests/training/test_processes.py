@@ -12,8 +12,8 @@ import pytest
 import torch
 
 import spanbert_lite as sl
-from spanbert_lite.pretraining.job import PretrainingJob
-from spanbert_lite.training.settings import flag
+from spanbert_lite.pretraining.pretrain import PretrainingJob
+from spanbert_lite.settings import flag
 from tests.helpers import QUESTIONS, SAMPLES, as_flags
 
 pytestmark = [

@@ -11,8 +11,8 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from spanbert_lite.cli.main import main
-from spanbert_lite.pretraining.job import PretrainingJob
-from spanbert_lite.tasks.job import FinetuningJob
+from spanbert_lite.pretraining.pretrain import PretrainingJob
+from spanbert_lite.tasks.finetune import FinetuningJob
 
 RANK, seen = int(os.environ["RANK"]), {"batches": [], "counts": [], "gradients": []}
 IS_LAST = int(os.environ["WORLD_SIZE"]) == RANK + 1

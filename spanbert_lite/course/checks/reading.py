@@ -21,8 +21,7 @@ from spanbert_lite.course.checks.modules import (
 from spanbert_lite.course.checks.pretraining import LOOP_HINTS, expect_weight, trained_by_schedule
 from spanbert_lite.course.checks.primer import squared_error, toy_batches
 from spanbert_lite.course.exercises import compare, expect, expect_whole_numbers, read_only
-from spanbert_lite.masking.spans import Span
-from spanbert_lite.text.spans import Window, cut_windows
+from spanbert_lite.text.spans import TokenSpan, Window, cut_windows
 
 
 def Reader(answer: Any) -> None:
@@ -110,7 +109,7 @@ def finetune(answer: Any) -> None:
     expect(order == first_order, "The same `rng` gave two orders. Draw only from it.")
 
 
-def _best_span(start: Tensor, end: Tensor, max_length: int, shortest: int = 1) -> Span:
+def _best_span(start: Tensor, end: Tensor, max_length: int, shortest: int = 1) -> TokenSpan:
     n = len(start)
     spans = [(s, e) for s in range(n) for e in range(s + shortest - 1, min(n, s + max_length))]
     return max(spans, key=lambda span: float(start[span[0]] + end[span[1]]), default=(0, 0))
@@ -168,7 +167,7 @@ def make_windows(answer: Any) -> None:
         expect_whole_numbers(end for window in got for end in window)
 
 
-def _window_label(window: Window, answer: Span, before: int) -> Span:
+def _window_label(window: Window, answer: TokenSpan, before: int) -> TokenSpan:
     (start, stop), (s, e) = window, answer
     return (s - start + before, e - start + before) if start <= s and e < stop else (0, 0)
 

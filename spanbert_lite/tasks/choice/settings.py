@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
-from spanbert_lite.tasks.settings import QuerySettings, pmr_preset
+from spanbert_lite.tasks.settings import FinetuneSettings, QuerySettings, pmr_preset
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,12 @@
 """Multiple choice as a task. Its ordinary head scores each option from [CLS]."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spanbert_lite.pmr.model import context_pieces
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.arguments import one_string, strings
 from spanbert_lite.tasks.choice.data import (
@@ -17,9 +16,10 @@ from spanbert_lite.tasks.choice.data import (
     score_predictions,
 )
 from spanbert_lite.tasks.choice.model import ChoiceModel
+from spanbert_lite.tasks.choice.settings import ChoiceSettings
 from spanbert_lite.tasks.cls import Label, ranked
 from spanbert_lite.tasks.examples import folded
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.inference import Predictor
 from spanbert_lite.tasks.matrix.task import Rationale
 from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.text.tokenizer import pad_rows
@@ -35,6 +35,7 @@ class Option(Label):
 
 class ChoiceTask(Task):
     name = "choice"
+    settings: ChoiceSettings
     input_fields = ("question", "context", "options")
     per_token = ("input_ids", "token_type_ids")
     model: Any
@@ -44,18 +45,17 @@ class ChoiceTask(Task):
         return example.question, example.context, sorted(example.options, key=folded)
 
     @staticmethod
-    def official_metric(train: Sequence[ChoiceExample], options: Mapping[str, Any]) -> str:
+    def official_metric(train: Sequence[ChoiceExample], settings: Any) -> str:
         return "accuracy"
 
     def learn(self, train: Sequence[ChoiceExample], dev: Sequence[ChoiceExample]) -> None:
         """The options are the labels, and each question brings its own."""
 
-    def load_model(self, folder: Path) -> bool:
+    def load_model(self, folder: Path) -> None:
         self.model = ChoiceModel(folder)
-        return self.model.had_head
 
     def _queries(self, example: ChoiceExample) -> tuple[np.ndarray, list[np.ndarray]]:
-        question, *options = self.encoder.ids(
+        question, *options = self.tokenizer.ids(
             [example.question, *(f" A: {o}" for o in example.options)]
         )
         return question, options
@@ -63,15 +63,15 @@ class ChoiceTask(Task):
     def queries(self, example: ChoiceExample) -> tuple[list[np.ndarray], int]:
         """`question A: option` for each option, and the pieces that are left for the passage."""
         question, options = self._queries(example)
-        longest = self._longest_query
+        longest = self.longest_query
         options = [ids[: max(longest // 2, longest - len(question))] for ids in options]
         queries = [np.r_[question[: longest - len(ids)], ids] for ids in options]
-        return queries, self._room - max(map(len, queries))
+        return queries, self.room(2) - max(map(len, queries))
 
     def features(self, example: ChoiceExample) -> list[Feature]:
         queries, room = self.queries(example)
-        passage, features = context_pieces(self.encoder, example.context)[0], []
-        fills = {"input_ids": self.tokenizer.pad_token_id, "token_type_ids": 0}
+        passage, features = self.tokenizer.context_tokens(example.context)[0], []
+        fills = {"input_ids": self.hf_tokenizer.pad_token_id, "token_type_ids": 0}
         for window, _ in self.windows(len(passage), 0, room):
             rows = [self.frame.pair(query, passage[window]) for query in queries]
             inputs = {
@@ -81,15 +81,15 @@ class ChoiceTask(Task):
             features.append(Feature(inputs, {"choice": int(example.label is not None)}))
         return features
 
-    def report(self, examples: Sequence[ChoiceExample]) -> None:
+    def check_inputs(self, examples: Sequence[ChoiceExample]) -> None:
         long_queries, long_passages = [], []
         for example in examples:
             question, options = self._queries(example)
             query = len(question) + max(map(len, options))
-            passage = len(context_pieces(self.encoder, example.context)[0])
-            if query > self._longest_query:
+            passage = len(self.tokenizer.context_tokens(example.context)[0])
+            if query > self.longest_query:
                 long_queries.append(example.place)
-            elif query + passage > self._room and not self.reads_all:
+            elif query + passage > self.room(2) and not self.reads_all:
                 long_passages.append(example.place)
         self.report_cut(long_queries, "max_query_length")
         self.report_cut(long_passages)
@@ -116,15 +116,13 @@ class ChoiceTask(Task):
         return Chooser(self, batch_size)
 
 
-class Chooser:
-    def __init__(self, task: ChoiceTask, batch_size: int):
-        self.task, self.batch_size = task, batch_size
-
+class Chooser(Predictor):
     def __call__(self, question: str, context: str, options: Sequence[str]) -> Option:
+        return self.many([(question, context, options)])[0]
+
+    def example(self, place: str, question: str, context: str, options: Any) -> ChoiceExample:
         given = one_string("question", question), one_string("context", context)
         listed = tuple(strings("option", options))
         if len(listed) < 2 or not all(map(str.strip, (*given, *listed))):
             raise InputError("Give a question, a context and two or more options, none empty.")
-        example = ChoiceExample("0", *given, listed, place="the input")
-        self.task.report([example])
-        return infer(self.task, [example], self.batch_size).predictions[0]
+        return ChoiceExample(place, *given, listed, place=place)

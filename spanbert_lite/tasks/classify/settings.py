@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
-from spanbert_lite.tasks.settings import CLS_PRESETS, DescriptionSettings, pmr_preset
+from spanbert_lite.tasks.settings import (
+    CLS_PRESETS,
+    DescriptionSettings,
+    FinetuneSettings,
+    QuerySettings,
+    pmr_preset,
+)
 
 
 @dataclass(frozen=True, kw_only=True)

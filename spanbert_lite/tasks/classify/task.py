@@ -1,6 +1,6 @@
 """Classifying texts and pairs of texts as a task. It covers GLUE."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from spanbert_lite.formats.labels import majority_label, majority_rule
 from spanbert_lite.metrics.labels import GLUE_METRICS
 from spanbert_lite.report import InputError, counted, say, warn
-from spanbert_lite.tasks.arguments import strings, with_labels
+from spanbert_lite.tasks.arguments import one_string, strings, with_labels
 from spanbert_lite.tasks.classify.data import (
     TextExample,
     are_numbers,
@@ -18,23 +18,25 @@ from spanbert_lite.tasks.classify.data import (
     require_numbers,
     score_predictions,
 )
+from spanbert_lite.tasks.classify.settings import ClassifySettings
 from spanbert_lite.tasks.cls import ClsTask
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.inference import Predictor
 from spanbert_lite.tasks.task import Baseline, Feature
 
 
-def _is_regression(train: Sequence[TextExample], options: Mapping[str, Any]) -> bool:
-    target = options.get("target", "auto")
+def _is_regression(train: Sequence[TextExample], settings: Any) -> bool:
+    target = settings.target
     return target == "number" or (target == "auto" and are_numbers(train))
 
 
 class ClassifyTask(ClsTask):
     name = "classify"
+    settings: ClassifySettings
     input_fields = ("text", "pair")
 
     @staticmethod
-    def official_metric(train: Sequence[TextExample], options: Mapping[str, Any]) -> str:
-        if _is_regression(train, options):
+    def official_metric(train: Sequence[TextExample], settings: Any) -> str:
+        if _is_regression(train, settings):
             return "pearson_and_spearman"
         return GLUE_METRICS.get(train[0].benchmark, "accuracy")
 
@@ -45,10 +47,10 @@ class ClassifyTask(ClsTask):
                 f"read. Add --pair-column {unread[0]} to read it, or --text-column to name the "
                 "only column to read."
             )
-        if self.options.get("target", "auto") == "auto":
+        if self.settings.target == "auto":
             require_clear_target(train)
         self.learned["pairs"] = train[0].pair is not None
-        if _is_regression(train, self.options):
+        if _is_regression(train, self.settings):
             require_numbers(train)
             numbers = [float(str(example.label)) for example in train]
             self.learned["labels"] = ["number"]
@@ -62,8 +64,8 @@ class ClassifyTask(ClsTask):
 
     def features(self, example: TextExample) -> list[Feature]:
         is_single = example.pair is None
-        room = self.options["max_seq_length"] - self.frame.size(1 if is_single else 2)
-        a, b = self.encoder.ids([example.text, example.pair or ""])
+        room = self.room(1 if is_single else 2)
+        a, b = self.tokenizer.ids([example.text, example.pair or ""])
         cut = len(a) + len(b) > room and not self.reads_all
         features = []
         for first, second in self.windows(len(a), len(b), room):
@@ -78,12 +80,12 @@ class ClassifyTask(ClsTask):
         text = f"{example.text} {example.pair or ''}"
         if text.isascii():
             return False
-        ids, offsets = self.encoder.with_offsets(text)
-        is_known = ids != self.tokenizer.unk_token_id
+        ids, offsets = self.tokenizer.with_offsets(text)
+        is_known = ids != self.hf_tokenizer.unk_token_id
         known = "".join(text[a:b] for a, b in compress(offsets, is_known))
         return not is_known.all() and not any(map(str.isalnum, known))
 
-    def report(self, examples: Sequence[TextExample]) -> None:
+    def check_inputs(self, examples: Sequence[TextExample]) -> None:
         if places := [example.place for example in examples if self._is_unreadable(example)]:
             problem = f"{places[0]} has no word that this model's vocabulary can spell"
             problem += f" ({len(places):,} of {counted(len(examples), 'text')})."
@@ -97,7 +99,7 @@ class ClassifyTask(ClsTask):
             if (example.pair is not None) != pairs:
                 given, wanted = ("one text", "pairs") if pairs else ("a pair", "single texts")
                 raise InputError(f"{example.place} is {given}, but the model is for {wanted}.")
-        super().report(examples)
+        super().check_inputs(examples)
 
     def decode(self, example: TextExample, features: list[Feature], outputs: list[Any]) -> Any:
         if len(self.labels) > 1 and self._is_unreadable(example):
@@ -128,10 +130,7 @@ class ClassifyTask(ClsTask):
         return Classifier(self, batch_size)
 
 
-class Classifier:
-    def __init__(self, task: ClassifyTask, batch_size: int):
-        self.task, self.batch_size, self.labels = task, batch_size, task.learned.get("labels", [])
-
+class Classifier(Predictor):
     def __call__(
         self, text: str | Sequence[str], pair: str | Sequence[str] | None = None, labels: Any = None
     ) -> Any:
@@ -139,14 +138,14 @@ class Classifier:
 
         A matrix head also takes `labels`, from each to its description, and gives a `rationale`.
         """
-        texts, task = strings("text", text), with_labels(self.task, labels)
+        texts = strings("text", text)
         pairs = [None] * len(texts) if pair is None else strings("pair", pair)
         if len(texts) != len(pairs):
             raise InputError(f"There are {counted(len(texts), 'text')}, and {len(pairs)} to pair.")
-        examples = [
-            TextExample(str(k), first, second, place=f"Input {k}")
-            for k, (first, second) in enumerate(zip(texts, pairs, strict=True))
-        ]
-        task.report(examples)
-        found = infer(task, examples, self.batch_size).predictions
+        classifier = Classifier(with_labels(self.task, labels), self.batch_size)
+        found = classifier.many(zip(texts, pairs, strict=True))
         return found[0] if isinstance(text, str) else found
+
+    def example(self, place: str, text: str, pair: str | None = None) -> TextExample:
+        second = None if pair is None else one_string("pair", pair)
+        return TextExample(place, one_string("text", text), second, place=place)

@@ -10,25 +10,25 @@ from torch.nn.utils.rnn import pad_sequence
 
 from spanbert_lite.heads.span_ranking import Ranking, SpanRanker, antecedent_loss
 from spanbert_lite.models.encoders import load_encoder
-from spanbert_lite.models.folder import load_head, read_heads, save_encoder_and_head
-from spanbert_lite.tasks.coref.settings import SPAN_WIDTH
+from spanbert_lite.models.folder import TaskModel, read_heads
+from spanbert_lite.tasks.coref.settings import SPAN_WIDTH, CorefSettings
 
 SEGMENTS_AT_ONCE = 8
 PREFIX = "span_ranking."
 
 
-class CorefModel(nn.Module):
-    def __init__(self, folder: Path, options: dict[str, Any]):
+class CorefModel(TaskModel):
+    def __init__(self, folder: Path, settings: CorefSettings):
         super().__init__()
-        self.encoder, self.options = load_encoder(folder), options
+        self.encoder, self.settings = load_encoder(folder), settings
         H = self.encoder.config.hidden_size
         stored = read_heads(folder)
-        size = options["ffnn_size"] or len(stored.get(f"{PREFIX}from_i.bias", range(H)))
+        size = settings.ffnn_size or len(stored.get(f"{PREFIX}from_i.bias", range(H)))
         # Spans that are wider than the table of widths share its last embedding.
-        widths = options["max_span_width"] or SPAN_WIDTH
+        widths = settings.max_span_width or SPAN_WIDTH
         widths = len(stored.get(f"{PREFIX}width.weight", range(widths)))
         self.span_ranking = SpanRanker(H, size, widths)
-        self.had_head = load_head(self.span_ranking, PREFIX, folder)
+        self.had_head = self.load_own_head(folder)
 
     def encode(self, input_ids: Tensor, segment: Tensor) -> Tensor:
         """(T,) -> (T, H). No token attends outside its own segment."""
@@ -40,7 +40,10 @@ class CorefModel(nn.Module):
             states.append(self.encoder(ids, attention_mask=mask)[0][mask.bool()])
         return torch.cat(states)
 
-    def forward(
+    def own_head(self) -> tuple[str, nn.Module]:
+        return PREFIX, self.span_ranking
+
+    def loss_sums(
         self,
         input_ids: Tensor,  # (B, T): each row is a document, its segments one after another
         attention_mask: Tensor,
@@ -56,7 +59,7 @@ class CorefModel(nn.Module):
         for b, (T, N, K) in enumerate(sizes.tolist()):
             x = self.encode(input_ids[b, :T], segment[b, :T])
             spans, gold = torch.stack([starts[b, :N], ends[b, :N]], dim=1), cluster[b, :N]
-            C = self.options["antecedents"]
+            C = self.settings.antecedents
             ranking = self.span_ranking(x, spans, speaker[b], segment[b], genre[b], K, C)
             rankings.append(ranking)
             link_losses.append(
@@ -65,7 +68,7 @@ class CorefModel(nn.Module):
             mention_losses.append(self.mention_loss(x, spans, gold > 0, ranking))
         return {
             "antecedent": torch.stack(link_losses).sum(),
-            "mention": torch.stack(mention_losses).sum() * self.options["mention_weight"],
+            "mention": torch.stack(mention_losses).sum() * self.settings.mention_weight,
             "outputs": tuple(map(list, zip(*rankings, strict=True))),
         }
 
@@ -78,6 +81,3 @@ class CorefModel(nn.Module):
         m = torch.cat([ranking.mention_scores, head.mention_scores(head.represent(x, lost), lost)])
         wanted = functional.pad(gold[ranking.kept].float(), (0, len(lost)), value=1)
         return functional.binary_cross_entropy_with_logits(m, wanted, reduction="sum")
-
-    def save(self, folder: Path) -> None:
-        save_encoder_and_head(self.encoder, self.span_ranking, PREFIX, folder)

@@ -10,10 +10,9 @@ import numpy as np
 import regex
 
 from spanbert_lite.display.html import coloured_clusters
-from spanbert_lite.tasks.arguments import strings
+from spanbert_lite.tasks.arguments import one_string, strings
 from spanbert_lite.tasks.coref.data import Document
-from spanbert_lite.tasks.inference import infer
-from spanbert_lite.tasks.task import Task
+from spanbert_lite.tasks.inference import Predictor, infer
 from spanbert_lite.text.sentences import split_sentences
 from spanbert_lite.text.words import LETTER, WORD
 
@@ -66,27 +65,27 @@ def as_document(text: str) -> tuple[Document, list[Span]]:
     return Document("text", words, starts, ("",) * len(words)), [word.span() for word in found]
 
 
-class Resolver:
-    def __init__(self, task: Task, batch_size: int):
-        self.task, self.batch_size = task, batch_size
-
+class Resolver(Predictor):
     def __call__(self, text: str | Sequence[str]) -> Any:
         """`Clusters` of two or more mentions. A list of texts gives one for each."""
-        texts = strings("text", text)
-        found = [
-            Clusters(one, own.clusters)
-            for one, own in zip(texts, self._resolved(texts), strict=True)
-        ]
+        found = self.many(strings("text", text))
         return found[0] if isinstance(text, str) else found
+
+    def example(self, place: str, text: str) -> str:
+        return one_string("text", text)
+
+    def result(self, example: str, prediction: Resolution) -> Clusters:
+        return Clusters(example, prediction.clusters)
 
     def explain(self, text: str | Document) -> Resolution:
         """The kept spans and their scores too: in characters, or in a `Document`'s own words."""
         if isinstance(text, Document):
             return infer(self.task, [text], batch_size=1).predictions[0]
-        return self._resolved(strings("text", [text]))[0]
+        return self.predictions([one_string("text", text)])[0]
 
-    def _resolved(self, texts: list[str]) -> list[Resolution]:
-        documents = list(map(as_document, texts))
+    def predictions(self, examples: Sequence[str], **decoding: Any) -> list[Resolution]:
+        """The examples are plain texts, so each result is turned from words into characters."""
+        documents = list(map(as_document, examples))
         filled = [document for document, offsets in documents if offsets]
         found = iter(infer(self.task, filled, self.batch_size).predictions)
         nothing = Resolution([], np.zeros(0), np.zeros((0, 0), int), np.zeros((0, 1)), [])

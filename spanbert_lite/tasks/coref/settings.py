@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
-from spanbert_lite.tasks.settings import FinetuneSettings
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from spanbert_lite.tasks.settings import FinetuneSettings, Length
 from spanbert_lite.training.settings import Dropout
 
 _PAPER = {"epochs": 20, "ffnn_size": 3000, "mention_weight": 0, "word_embeddings": "trained"}

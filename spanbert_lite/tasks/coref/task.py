@@ -20,15 +20,16 @@ from spanbert_lite.tasks.coref.data import (
 from spanbert_lite.tasks.coref.model import CorefModel
 from spanbert_lite.tasks.coref.resolver import Resolution, Resolver
 from spanbert_lite.tasks.coref.segments import Segmented, by_character, candidate_spans, segmented
-from spanbert_lite.tasks.coref.settings import SPAN_WIDTH
+from spanbert_lite.tasks.coref.settings import SPAN_WIDTH, CorefSettings
 from spanbert_lite.tasks.task import Baseline, Feature, Task
-from spanbert_lite.training.job import decay_groups
+from spanbert_lite.training.loop import decay_groups
 
 _PER_TOKEN, _PER_SPAN = ("input_ids", "segment", "speaker"), ("starts", "ends", "cluster")
 
 
 class CorefTask(Task):
     name = "coref"
+    settings: CorefSettings
     input_fields = ("words",)
     target_fields = ("sentence_starts", "speakers", "clusters")
     model: CorefModel
@@ -44,20 +45,22 @@ class CorefTask(Task):
         self.learned["by_character"] = True
         say(f"Mentions: {sum(sizes):,} in training, of which {sizes.count(1):,} are singletons.")
 
-    def load_model(self, folder: Path) -> bool:
-        self.model = CorefModel(folder, self.options)
-        return self.model.had_head
+    def load_model(self, folder: Path) -> None:
+        self.model = CorefModel(folder, self.settings)
 
-    def parameter_groups(self, rate: float, weight_decay: float) -> list[dict[str, Any]]:
+    def parameter_groups(self) -> list[dict[str, Any]]:
         encoder = (p for p in self.model.encoder.parameters() if p.requires_grad)
         head = {
             "params": list(self.model.span_ranking.parameters()),
-            "lr": self.options["head_learning_rate"],
+            "lr": self.settings.head_learning_rate,
             "weight_decay": 0.0,
             "warm_up": False,
             "clip_with": "head",
         }
-        return [*decay_groups(encoder, rate, weight_decay), head]
+        return [
+            *decay_groups(encoder, self.settings.weight_decay, lr=self.settings.learning_rate),
+            head,
+        ]
 
     def needed_lengths(self, examples: Sequence[Document], limit: int) -> dict[str, int]:
         widest = SPAN_WIDTH
@@ -73,15 +76,17 @@ class CorefTask(Task):
         if self.learned.get("by_character"):
             example, word_of = by_character(example)
         # A word has a space before it, as byte-level vocabularies expect, and at least one piece.
-        unknown = np.array([self.tokenizer.unk_token_id])
-        pieces = self.encoder.ids([f" {word}" for word in example.words])
+        unknown = np.array([self.hf_tokenizer.unk_token_id])
+        pieces = self.tokenizer.ids([f" {word}" for word in example.words])
         pieces = [ids if len(ids) else unknown for ids in pieces]
-        text = segmented(example, pieces, self.frame, self.options["max_seq_length"])
+        text = segmented(example, pieces, self.frame, self.settings.max_seq_length)
         return example, word_of, text
 
     def features(self, example: Document) -> list[Feature]:
         example, word_of, text = self._tokenised(example)
-        mentions = candidate_spans(example, text.word_spans, self.options["max_span_width"])
+        mentions = candidate_spans(
+            example, text.word_spans, self.settings.max_span_width or SPAN_WIDTH
+        )
         number = {m: k for k, c in enumerate(example.clusters or (), start=1) for m in c}
         genre = example.id[:2] if example.id[:2] in GENRES and example.id[2:3] == "/" else "nw"
         inputs = {
@@ -96,19 +101,19 @@ class CorefTask(Task):
         labelled = int(example.clusters is not None)
         counts = {
             "antecedent": labelled,
-            "mention": labelled * bool(self.options["mention_weight"]),
+            "mention": labelled * bool(self.settings.mention_weight),
         }
         return [Feature(self._sized(inputs), counts, notes=word_of[mentions])]
 
     def _sized(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """K is the paper's share of the pieces, but a very short text keeps up to 16 spans."""
         T, N = len(inputs["input_ids"]), len(inputs["starts"])
-        K = max(16, int(self.options["spans_per_piece"] * T))
+        K = max(16, int(self.settings.spans_per_piece * T))
         return inputs | {"sizes": np.array([T, N, K])}
 
     def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
         """A few consecutive segments, and the candidates that lie wholly in them."""
-        inputs, wanted = feature.inputs, self.options["train_segments"]
+        inputs, wanted = feature.inputs, self.settings.train_segments
         first = rng.integers(max(1, inputs["segment"][-1] + 2 - wanted))
         start, end = np.searchsorted(inputs["segment"], [first, first + wanted])
         inside = (inputs["starts"] >= start) & (inputs["ends"] < end)
@@ -123,7 +128,7 @@ class CorefTask(Task):
     def padded_length(self, feature: Feature) -> int:
         return len(feature.inputs["input_ids"])
 
-    def report(self, examples: Sequence[Document]) -> None:
+    def check_inputs(self, examples: Sequence[Document]) -> None:
         lost = [
             document.place
             for document in examples
@@ -156,11 +161,11 @@ class CorefTask(Task):
     ) -> dict[str, float]:
         """The model predicts no singletons, so `f1` is against a key that has none."""
         clusters = [prediction.clusters for prediction in predictions]
-        figures = score_predictions(examples, clusters, drop_singletons=True)
+        scores = score_predictions(examples, clusters, drop_singletons=True)
         if has_singletons(document.clusters for document in examples):
             with_singletons = score_predictions(examples, clusters, drop_singletons=False)
-            figures["f1_with_singletons"] = with_singletons["f1"]
-        return figures
+            scores["f1_with_singletons"] = with_singletons["f1"]
+        return scores
 
     def baseline(self, train: Sequence[Document], examples: Sequence[Document]) -> Baseline:
         linked = [link_equal_text(d.words, capitalised_runs(d.words)) for d in examples]

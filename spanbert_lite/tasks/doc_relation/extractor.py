@@ -8,7 +8,7 @@ from spanbert_lite.display.html import table
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.arguments import character_span, is_span, one_string
 from spanbert_lite.tasks.doc_relation.data import DocRelationExample, DocumentEntity
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.inference import Predictor
 from spanbert_lite.text.words import places_of
 
 
@@ -29,37 +29,31 @@ class Facts(list[Fact]):
         return table([["head", "relation", "tail", "score"], *rows], note)
 
 
-class FactExtractor:
+class FactExtractor(Predictor):
     """`threshold` is the score above which it gives a fact."""
-
-    def __init__(self, task: Any):
-        self.task, self.labels, self.threshold = task, task.labels, task.learned["threshold"]
 
     def __call__(self, text: str | DocRelationExample, entities: Sequence[Any] = ()) -> Facts:
         """The facts, best first. An entity is a name, a (start, end), or a list of its mentions.
 
         A name stands for every place where it occurs.
         """
-        article = (
-            text
-            if isinstance(text, DocRelationExample)
-            else _article(one_string("text", text), entities)
-        )
-        [found] = infer(self.task, [article], 1).predictions
-        return Facts(self.task.facts(article, found, self.threshold))
+        return self.many([text if isinstance(text, DocRelationExample) else (text, entities)])[0]
 
+    def result(self, example: DocRelationExample, prediction: Any) -> Facts:
+        return Facts(self.task.facts(example, prediction, self.threshold))
 
-def _article(text: str, entities: Any) -> DocRelationExample:
-    if not isinstance(entities, list | tuple) or len(entities) < 2:
-        raise InputError("Give a list of two or more entities, such as ['Oda', 'the Guild'].")
-    found = []
-    for k, entity in enumerate(entities):
-        is_list = isinstance(entity, list | tuple) and len(entity) > 0 and not is_span(entity)
-        spans: list[tuple[int, int]] = []
-        for mention in entity if is_list else [entity]:
-            places = places_of(text, mention) if isinstance(mention, str) else []
-            for a, b in places or [character_span(text, mention, "entity", f"Entity {k}")]:
-                if not any(c <= a and b <= d for c, d in spans):  # "Oda" inside "Oda Marsh"
-                    spans.append((a, b))
-        found.append(DocumentEntity(tuple(spans), tuple(text[a:b] for a, b in spans)))
-    return DocRelationExample("0", text, tuple(found), place="the text")
+    def example(self, place: str, text: str, entities: Any) -> DocRelationExample:
+        text = one_string("text", text)
+        if not isinstance(entities, list | tuple) or len(entities) < 2:
+            raise InputError("Give a list of two or more entities, such as ['Oda', 'the Guild'].")
+        found = []
+        for k, entity in enumerate(entities):
+            is_list = isinstance(entity, list | tuple) and len(entity) > 0 and not is_span(entity)
+            spans: list[tuple[int, int]] = []
+            for mention in entity if is_list else [entity]:
+                places = places_of(text, mention) if isinstance(mention, str) else []
+                for a, b in places or [character_span(text, mention, "entity", f"Entity {k}")]:
+                    if not any(c <= a and b <= d for c, d in spans):  # "Oda" inside "Oda Marsh"
+                        spans.append((a, b))
+            found.append(DocumentEntity(tuple(spans), tuple(text[a:b] for a, b in spans)))
+        return DocRelationExample(place, text, tuple(found), place=place)

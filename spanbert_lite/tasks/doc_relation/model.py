@@ -9,21 +9,24 @@ from torch.nn import functional
 
 from spanbert_lite.heads.bilinear import BilinearHead, entity_states
 from spanbert_lite.models.encoders import encode_rows, load_encoder
-from spanbert_lite.models.folder import load_head, save_encoder_and_head
+from spanbert_lite.models.folder import TaskModel
 
 PAIRS_AT_ONCE = 1800  # also the most that training draws from one document
 
 
-class DocRelationModel(nn.Module):
+class DocRelationModel(TaskModel):
     """Class 0 is Na, which is on for a pair with no relation."""
 
     def __init__(self, folder: Path, classes: int, keep_head: bool):
         super().__init__()
         self.encoder = load_encoder(folder)
         self.bilinear = BilinearHead(self.encoder.config.hidden_size, classes)
-        self.had_head = keep_head and load_head(self.bilinear, "bilinear.", folder, may_grow=True)
+        self.had_head = keep_head and self.load_own_head(folder, may_grow=True)
 
-    def forward(
+    def own_head(self) -> tuple[str, nn.Module]:
+        return "bilinear.", self.bilinear
+
+    def loss_sums(
         self,
         input_ids: Tensor,  # (B, N, T): each document's windows
         attention_mask: Tensor,
@@ -50,6 +53,3 @@ class DocRelationModel(nn.Module):
             total = total + labelled * loss / logits.shape[1]
             scores.append(logits[:, 1:].sigmoid())
         return {"relation": total, "outputs": (scores,)}
-
-    def save(self, folder: Path) -> None:
-        save_encoder_and_head(self.encoder, self.bilinear, "bilinear.", folder)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
-from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
+from pydantic import PositiveFloat, PositiveInt
+
+from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings, Length
 
 
 @dataclass(frozen=True, kw_only=True)

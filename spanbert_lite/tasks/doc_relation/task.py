@@ -20,6 +20,7 @@ from spanbert_lite.tasks.doc_relation.data import (
 )
 from spanbert_lite.tasks.doc_relation.extractor import Fact, FactExtractor
 from spanbert_lite.tasks.doc_relation.model import PAIRS_AT_ONCE, DocRelationModel
+from spanbert_lite.tasks.doc_relation.settings import DocRelationSettings
 from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.text.spans import covering_pieces, cut_windows
 from spanbert_lite.text.tokenizer import pad_rows
@@ -34,6 +35,7 @@ def _digest(named: NamedFact) -> str:
 
 class DocRelationTask(Task):
     name = "doc-relation"
+    settings: DocRelationSettings
     shown_metrics = ("ign_f1",)
     target_fields = ("entities", "label")
     model: DocRelationModel
@@ -57,15 +59,14 @@ class DocRelationTask(Task):
             _digest(named) for a in train for fact in a.label or () for named in a.named(fact)
         )
 
-    def load_model(self, folder: Path) -> bool:
+    def load_model(self, folder: Path) -> None:
         keep_head = self.extends_labels_of(folder)
         self.model = DocRelationModel(folder, 1 + len(self.labels), keep_head)
-        return self.model.had_head
 
     def features(self, example: DocRelationExample) -> list[Feature]:
         """Windows overlap by a quarter, and a mention is read where it has the most context."""
-        ids, offsets = self.encoder.with_offsets(example.text)
-        size = self.options["max_seq_length"] - self.frame.size(1)
+        ids, offsets = self.tokenizer.with_offsets(example.text)
+        size = self.room(1)
         windows = cut_windows(len(ids), size, 3 * size // 4)
         mentions, first = [], dict[int, int]()
         for k, entity in enumerate(example.entities):
@@ -79,7 +80,7 @@ class DocRelationTask(Task):
         facts = [(h, t, classes[r]) for h, t, r in example.label or () if r in classes]
         rows = [self.frame.single(ids[start:stop])["input_ids"] for start, stop in windows]
         inputs = {
-            "input_ids": pad_rows(rows, self.tokenizer.pad_token_id),
+            "input_ids": pad_rows(rows, self.hf_tokenizer.pad_token_id),
             "mentions": np.array(mentions, int).reshape(-1, 4),
             "first": np.array([first.get(k, 0) for k in range(len(example.entities))], int),
             "pairs": np.array(list(permutations(first, 2)), int).reshape(-1, 2),
@@ -95,11 +96,11 @@ class DocRelationTask(Task):
         """Every related pair, and a new draw of unrelated ones."""
         pairs, facts = rng.permutation(feature.inputs["pairs"]), feature.inputs["facts"]
         related = (pairs[:, None] == facts[:, :2]).all(-1).any(1)
-        others = pairs[~related][: self.options["negatives"] * max(1, related.sum())]
+        others = pairs[~related][: self.settings.negatives * max(1, related.sum())]
         chosen = np.concatenate([pairs[related], others])[:PAIRS_AT_ONCE]
         return self._sized(feature.inputs | {"pairs": chosen}, labelled=True)
 
-    def report(self, examples: Sequence[DocRelationExample]) -> None:
+    def check_inputs(self, examples: Sequence[DocRelationExample]) -> None:
         lost = [
             f"entity {k} of {article.place}"
             for article in examples
@@ -170,8 +171,8 @@ class DocRelationTask(Task):
     ) -> dict[str, float]:
         seen = self.training_facts or set(self.learned.get("training_facts", "").split())
         is_seen = (lambda named: _digest(named) in seen) if seen else None
-        figures = score_predictions(examples, self._triples(examples, predictions), is_seen)
-        return figures | {"total": len(examples), "threshold": self.learned["threshold"]}
+        scores = score_predictions(examples, self._triples(examples, predictions), is_seen)
+        return scores | {"total": len(examples), "threshold": self.learned["threshold"]}
 
     def baseline(
         self, train: Sequence[DocRelationExample], examples: Sequence[DocRelationExample]
@@ -185,4 +186,4 @@ class DocRelationTask(Task):
         return Baseline("a guess from the entity types", self.score(examples, guesses))
 
     def predictor(self, batch_size: int) -> FactExtractor:
-        return FactExtractor(self)
+        return FactExtractor(self, batch_size=1)  # a document's pairs fill a pass

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spanbert_lite.pmr.model import context_pieces, reading
+from spanbert_lite.pmr.model import reading
 from spanbert_lite.tasks.choice.data import ChoiceExample
 from spanbert_lite.tasks.choice.task import ChoiceTask, Option
 from spanbert_lite.tasks.cls import ranked
@@ -13,7 +13,7 @@ from spanbert_lite.tasks.task import Feature
 class MatrixChoiceTask(MatrixTask, ChoiceTask):
     def features(self, example: ChoiceExample) -> list[Feature]:
         queries, room = self.queries(example)
-        ids, offsets = context_pieces(self.encoder, example.context)
+        ids, offsets = self.tokenizer.context_tokens(example.context)
         rights = [
             None if example.label is None else example.is_right(k) for k in range(len(queries))
         ]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.display.html import paragraph
-from spanbert_lite.pmr.model import context_pieces, reading
+from spanbert_lite.pmr.model import reading
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.classify.data import TextExample
 from spanbert_lite.tasks.classify.task import ClassifyTask
@@ -37,19 +37,19 @@ class MatrixClassifyTask(DescribedTask, ClassifyTask):
         if len(self.labels) < 2:
             raise InputError("A classifier needs two or more labels to choose between.")
 
-    def report(self, examples: Sequence[TextExample]) -> None:
+    def check_inputs(self, examples: Sequence[TextExample]) -> None:
         self.report_long_queries()
-        super().report(examples)
+        super().check_inputs(examples)
 
     def features(self, example: TextExample) -> list[Feature]:
         queries = self.queries()
-        room = self._room - max(map(len, queries))  # so that every label sees the same text
-        a, offsets = context_pieces(self.encoder, example.text)
-        b, pair_offsets = context_pieces(self.encoder, example.pair or "")
+        room = self.room(2) - max(map(len, queries))  # so that every label sees the same text
+        a, offsets = self.tokenizer.context_tokens(example.text)
+        b, pair_offsets = self.tokenizer.context_tokens(example.pair or "")
         opening = middle = a[:0]
         if example.pair is not None:  # hypothesis: PAIR premise: TEXT
             opening, middle = (
-                ids[: room // 4] for ids in self.encoder.ids([" hypothesis:", " premise:"])
+                ids[: room // 4] for ids in self.tokenizer.ids([" hypothesis:", " premise:"])
             )
         room -= len(opening) + len(middle)
         cut, features = len(a) + len(b) > room and not self.reads_all, []

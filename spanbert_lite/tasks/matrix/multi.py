@@ -4,18 +4,20 @@ A batch may mix them. Spans and cell (0, 0) are two loss terms, each divided by 
 an extraction's thousands of cells cannot drown a classification's one.
 """
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from spanbert_lite.formats.records import is_file
 from spanbert_lite.report import InputError
+from spanbert_lite.tasks.matrix.settings import MultiSettings
 from spanbert_lite.tasks.matrix.task import MatrixTask
-from spanbert_lite.tasks.registry import default_options, matrix_tasks, task_class, task_of
+from spanbert_lite.tasks.registry import matrix_tasks, task_class, task_of, task_settings
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
-from spanbert_lite.tasks.task import Baseline, Feature, Task
+from spanbert_lite.tasks.task import Baseline, Feature
 
 
 class Item(NamedTuple):
@@ -27,17 +29,24 @@ class MultiTask(MatrixTask):
     """`learned` has each task's own under its name. A saved run opens as one of them."""
 
     name = "multi"
+    settings: MultiSettings
 
-    def __init__(self, tokenizer: Any, options: dict[str, Any], learned: dict[str, Any]):
-        super().__init__(tokenizer, options, learned)
-        self.parts: dict[str, Task] = {}
+    @cached_property
+    def parts(self) -> dict[str, Any]:
+        """Each task by name. `_part` adds one when its examples first appear."""
+        return {}
 
-    def _part(self, name: str) -> Task:
+    def _part(self, name: str) -> Any:
         if name not in self.parts:
-            options = ChainMap({"select_by": None}, self.options, default_options(name))
-            part = task_class(name, "matrix")(self.tokenizer, options, self.learned.get(name, {}))
-            part.earlier, self.parts[name] = self.earlier.get(name, {}), part
+            learned, earlier = self.learned.get(name, {}), self.earlier.get(name, {})
+            part = task_class(name, "matrix")(
+                self.hf_tokenizer, self._settings_of(name), learned, earlier
+            )
+            part.is_part, self.parts[name] = True, part
         return self.parts[name]
+
+    def _settings_of(self, name: str) -> Any:
+        return task_settings(name).for_inference(vars(self.settings) | {"select_by": None})
 
     def respelled(self, examples: Sequence[Item]) -> list[Item]:
         return [
@@ -67,7 +76,7 @@ class MultiTask(MatrixTask):
         ]
 
     @staticmethod
-    def official_metric(train: Sequence[Item], options: Mapping[str, Any]) -> str:
+    def official_metric(train: Sequence[Item], settings: Any) -> str:
         return "mean"
 
     def learn(self, train: Sequence[Item], dev: Sequence[Item]) -> None:
@@ -89,7 +98,7 @@ class MultiTask(MatrixTask):
 
     def note_training(self, train: Sequence[Item]) -> None:
         self.metrics = {
-            name: part.main_metric(_own(name, train), part.options)
+            name: part.main_metric(_own(name, train), part.settings)
             for name, part in self.parts.items()
         }
 
@@ -101,13 +110,15 @@ class MultiTask(MatrixTask):
 
     def choose_lengths(self, examples: Sequence[Item], earlier: Mapping[str, Any]) -> None:
         super().choose_lengths(examples, earlier)
-        if self.learned.pop("reads_all", False):
-            for part in self.parts.values():
+        reads_all = self.learned.pop("reads_all", False)
+        for name, part in self.parts.items():
+            part.settings = self._settings_of(name)
+            if reads_all:
                 part.learned["reads_all"] = True
 
-    def report(self, examples: Sequence[Item]) -> None:
+    def check_inputs(self, examples: Sequence[Item]) -> None:
         for name, part in self.parts.items():
-            part.report(_own(name, examples))
+            part.check_inputs(_own(name, examples))
 
     @classmethod
     def input_of(cls, example: Item) -> tuple[Any, ...]:
@@ -130,29 +141,23 @@ class MultiTask(MatrixTask):
             part.calibrate(_own(name, examples), _own(name, predictions))
 
     def score(self, examples: Sequence[Item], predictions: Sequence[Item]) -> dict[str, float]:
-        figures = {}
+        scores = {}
         for name, metric in self.metrics.items():
             if own := _own(name, examples):
-                figures[f"{name}_{metric}"] = self.parts[name].score(own, _own(name, predictions))[
+                scores[f"{name}_{metric}"] = self.parts[name].score(own, _own(name, predictions))[
                     metric
                 ]
-        return figures | {"mean": float(np.mean(list(figures.values())))}
-
-    def official(self, examples: Sequence[Item], predictions: Sequence[Item]) -> str:
-        raise TypeError("A saved run predicts as one of its tasks.")
+        return scores | {"mean": float(np.mean(list(scores.values())))}
 
     def baseline(self, train: Sequence[Item], examples: Sequence[Item]) -> Baseline:
-        figures = {}
+        scores = {}
         for name, metric in self.metrics.items():
             if own := _own(name, examples):
                 baseline = self.parts[name].baseline(_own(name, train), own)
                 assert baseline is not None  # every part has training examples
-                figures[f"{name}_{metric}"] = baseline.figures[metric]
-        mean = float(np.mean(list(figures.values())))
-        return Baseline("a trivial rule for each task", figures | {"mean": mean})
-
-    def predictor(self, batch_size: int) -> Any:
-        raise TypeError("A saved run predicts as one of its tasks.")
+                scores[f"{name}_{metric}"] = baseline.scores[metric]
+        mean = float(np.mean(list(scores.values())))
+        return Baseline("a trivial rule for each task", scores | {"mean": mean})
 
 
 def _own(name: str, items: Sequence[Item]) -> list[Any]:

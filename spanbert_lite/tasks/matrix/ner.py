@@ -31,12 +31,14 @@ class MatrixNerTask(DescribedTask, NerTask):
         super().learn(train, dev)
         self.learn_descriptions({k: v for example in train for k, v in example.descriptions})
 
-    def report(self, examples: Sequence[NerExample]) -> None:
+    def adopt_descriptions(self, examples: Sequence[NerExample]) -> None:
         in_file = {k: v for example in examples for k, v in example.descriptions}
         if in_file and "descriptions" not in self.learned:
             self.describe(in_file)
+
+    def check_inputs(self, examples: Sequence[NerExample]) -> None:
         self.report_long_queries()
-        super().report(examples)
+        super().check_inputs(examples)
 
     def needed_lengths(self, examples: Sequence[NerExample], limit: int) -> dict[str, int]:
         """Windows overlap by the longest entity, which takes at most half of one."""
@@ -55,8 +57,8 @@ class MatrixNerTask(DescribedTask, NerTask):
         gold = sorted(self.gold_pieces(example, words))
         features = []
         for query, kind in zip(self.queries(), self.labels, strict=True):
-            size = self._room - len(query)
-            step = size - min(self._longest_answer, size // 2)
+            size = self.room(2) - len(query)
+            step = size - min(self.longest_answer, size // 2)
             for first, stop in cut_windows(len(ids), size, step):
                 near = gold[bisect_left(gold, (first,)) : bisect_left(gold, (stop,))]
                 own = [(s - first, e - first) for s, e, k in near if k == kind and e < stop]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spanbert_lite.pmr.model import UNKNOWN, context_pieces
+from spanbert_lite.pmr.model import UNKNOWN
 from spanbert_lite.tasks.matrix.task import MatrixTask
 from spanbert_lite.tasks.qa.data import Question
 from spanbert_lite.tasks.qa.decoding import Candidates, best_in_bands
@@ -16,7 +16,7 @@ from spanbert_lite.tasks.task import Feature
 
 class MatrixQaTask(MatrixTask, QaTask):
     def _encoded(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
-        return context_pieces(self.encoder, context)
+        return self.tokenizer.context_tokens(context)
 
     @property
     def _judges(self) -> bool:

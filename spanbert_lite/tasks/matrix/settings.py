@@ -1,20 +1,25 @@
 """The settings of `spanbert-lite finetune multi`."""
 
 from dataclasses import dataclass, field
-from spanbert_lite.settings import FileOrData
 from typing import Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
 from spanbert_lite.report import InputError
+from spanbert_lite.settings import FileOrData
 from spanbert_lite.tasks.classify.settings import ColumnSettings
-from spanbert_lite.tasks.settings import DescriptionSettings, SpanSettings
+from spanbert_lite.tasks.settings import (
+    DescriptionSettings,
+    FinetuneSettings,
+    QuerySettings,
+    SpanSettings,
+)
 
 Part = Literal["qa", "ner", "classify", "choice"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class MultiSettings(ColumnSettings, DescriptionSettings, SpanSettings, QuerySettings, FinetuneSettings):
+class MultiSettings(
+    ColumnSettings, DescriptionSettings, SpanSettings, QuerySettings, FinetuneSettings
+):
     """Fine-tune one span matrix on several tasks at once."""
 
     tasks: list[Part] = field(default_factory=list)
@@ -28,10 +33,11 @@ class MultiSettings(ColumnSettings, DescriptionSettings, SpanSettings, QuerySett
     head: Literal["matrix"] = "matrix"
     """The one head that serves every task."""
 
-
     def check(self) -> None:
         super().check()
         count = len(self.tasks or self.train_file)
         files = self.train_file, self.dev_file, self.test_file or self.dev_file
         if count == 0 or any(len(own) != count for own in files):
-            raise InputError("--train-file, --dev-file and any --tasks need one entry for each task.")
+            raise InputError(
+                "--train-file, --dev-file and any --tasks need one entry for each task."
+            )

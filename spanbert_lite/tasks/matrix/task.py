@@ -11,10 +11,11 @@ import numpy as np
 
 from spanbert_lite.formats.labels import read_descriptions
 from spanbert_lite.formats.records import is_file
-from spanbert_lite.pmr.model import PmrModel, Span, target_counts
+from spanbert_lite.pmr.model import PmrModel, target_counts
 from spanbert_lite.report import InputError, say, warn
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
-from spanbert_lite.tasks.task import Feature, Task
+from spanbert_lite.tasks.task import Feature, TrainableTask
+from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.words import WordStarts
 
 
@@ -36,40 +37,42 @@ def judged(outputs: Sequence[Any], queries: int) -> tuple[np.ndarray, int]:
     return logits, int(cells[:, winner].argmax()) * queries + winner
 
 
-class MatrixTask(Task):
+class MatrixTask(TrainableTask):
     model: Any
+    is_part = False  # of `multi`, whose tasks share one file of descriptions
 
     @property
     def _loss(self) -> Any:
-        return self.options.get("matrix_loss", "softmax")
+        return getattr(self.settings, "matrix_loss", "softmax")  # it is only for spans
 
-    def load_model(self, folder: Path) -> bool:
-        self.model = PmrModel(folder, self._loss, self._longest_answer)
-        return self.model.had_head
+    def load_model(self, folder: Path) -> None:
+        self.model = PmrModel(folder, self._loss, self.longest_answer)
 
     @property
-    def _longest_answer(self) -> int:
-        return self.options.get("max_answer_length") or ANSWER_LENGTH
+    def longest_answer(self) -> int:
+        """A task that predicts no spans has no such setting. This then limits its rationales."""
+        length = getattr(self.settings, "max_answer_length", self.learned.get("longest_rationale"))
+        return length or ANSWER_LENGTH
 
     def choose_lengths(self, examples: Sequence[Any], earlier: Mapping[str, Any]) -> None:
         super().choose_lengths(examples, earlier)
-        self.model.width = self._longest_answer
+        self.model.width = self.longest_answer
 
     def feature(self, row: dict[str, np.ndarray], notes: Any) -> Feature:
         return Feature(row, target_counts(row, self._loss), notes)
 
     @cached_property
     def _word_starts(self) -> WordStarts:
-        return WordStarts(self.tokenizer)
+        return WordStarts(self.hf_tokenizer)
 
-    def widened(self, ids: np.ndarray, offsets: Sequence[Span]) -> list[Span]:
+    def widened(self, ids: np.ndarray, offsets: Sequence[CharSpan]) -> list[CharSpan]:
         """For each piece, the characters of its whole word."""
         edges = np.flatnonzero([*self._word_starts(ids), True]).tolist()
         words = pairwise(edges)
         return [(offsets[a][0], offsets[b - 1][1]) for a, b in words for _ in range(a, b)]
 
     def rationale(
-        self, band: np.ndarray, parts: Sequence[tuple[int, np.ndarray, Sequence[Span], str]]
+        self, band: np.ndarray, parts: Sequence[tuple[int, np.ndarray, Sequence[CharSpan], str]]
     ) -> Rationale | None:
         """The best cell within one text. A part is its position, ids, offsets and text."""
         found = []
@@ -101,7 +104,7 @@ class DescribedTask(MatrixTask):
         self.report_long_queries()
 
     def learn_descriptions(self, in_the_data: Mapping[str, str]) -> None:
-        source, labels = self.options.get("labels"), self.learned["labels"]
+        source, labels = self.settings.labels, self.learned["labels"]
         earlier = {k: v for k, v in self.earlier.get("descriptions", {}).items() if k in labels}
         described = earlier | (dict(in_the_data) if source is None else read_descriptions(source))
         path = source if is_file(source) else None
@@ -110,7 +113,7 @@ class DescribedTask(MatrixTask):
             raise InputError(f"The label {bare[0]!r} has no description. These do: {known}.", path)
         if not any(described.values()):
             say("Each label's query is its bare name. To describe them, add --labels FILE.")
-        if (unused := described.keys() - {*labels}) and self.options.get("tasks") is None:
+        if (unused := described.keys() - {*labels}) and not self.is_part:
             names = ", ".join(map(repr, sorted(unused)))
             warn(f"labels that no training example has are left out: {names}.", path)
         self.learned["descriptions"] = {name: described.get(name, "") for name in labels}
@@ -122,16 +125,16 @@ class DescribedTask(MatrixTask):
                 'Python with labels={"name": "description"}.'
             )
         described = self.learned["descriptions"].items()
-        return self.encoder.ids(
+        return self.tokenizer.ids(
             [self.QUERY.format(label=n, description=d).strip() for n, d in described]
         )
 
     def queries(self) -> list[np.ndarray]:
-        return [ids[: self._longest_query] for ids in self._whole_queries()]
+        return [ids[: self.longest_query] for ids in self._whole_queries()]
 
     def report_long_queries(self) -> None:
         queries = zip(self._whole_queries(), self.learned["labels"], strict=True)
         long = [
-            f"the query for {label!r}" for ids, label in queries if len(ids) > self._longest_query
+            f"the query for {label!r}" for ids, label in queries if len(ids) > self.longest_query
         ]
         self.report_cut(long, "max_query_length")

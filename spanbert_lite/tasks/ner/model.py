@@ -9,48 +9,25 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoModelForTokenClassification
 
 from spanbert_lite.heads.crf import Crf
-from spanbert_lite.models.encoders import load_stock_model, read_config
-from spanbert_lite.models.families import stored_weights
-from spanbert_lite.models.folder import (
-    load_first_labels,
-    load_head,
-    save_stock_model,
-)
-from spanbert_lite.training.checkpoints import save_tensors
-from spanbert_lite.training.runs import HEADS_FILE
+from spanbert_lite.tasks.models import HfTaskModel
 
 
-class TagModel(nn.Module):
+class TagModel(HfTaskModel):
     """The tags head is transformers' own linear layer. The CRF takes its logits as emissions."""
 
     def __init__(self, folder: Path, tags: list[str], crf: bool, keep_head: bool):
         super().__init__()
-        config = read_config(folder)
-        has_new_tags = keep_head and len(tags) > config.num_labels
-        config.id2label, config.label2id = dict(enumerate(tags)), {t: k for k, t in enumerate(tags)}
-        self.stock, missing = load_stock_model(AutoModelForTokenClassification, folder, config)
-        self.had_head = keep_head and not any("classifier" in key for key in missing)
-        if has_new_tags and (stored := stored_weights(folder, "classifier.")):
-            load_first_labels(self.stock.classifier, stored)
-            self.had_head = True
-        elif not self.had_head:
-            nn.init.normal_(self.stock.classifier.weight, std=0.02)
-            nn.init.zeros_(self.stock.classifier.bias)
+        self.load_classifier(AutoModelForTokenClassification, folder, tags, keep_head)
         self.crf = Crf(types=len(tags) // 2) if crf else None
         if self.crf:
-            self.had_head = keep_head and load_head(
-                self._crf_head(), "tag_crf.", folder, may_grow=True
-            )
+            self.had_head = keep_head and self.load_own_head(folder, may_grow=True)
 
-    @property
-    def encoder(self) -> Any:
-        return self.stock.base_model
+    def own_head(self) -> tuple[str, nn.Module] | None:
+        if self.crf is None:
+            return None
+        return "tag_crf.", nn.ModuleDict({"emissions": self.hf_model.classifier, "chain": self.crf})
 
-    def _crf_head(self) -> nn.Module:
-        assert self.crf is not None
-        return nn.ModuleDict({"emissions": self.stock.classifier, "chain": self.crf})
-
-    def forward(
+    def loss_sums(
         self,
         input_ids: Tensor,  # (B, T)
         attention_mask: Tensor,  # (B, T)
@@ -58,7 +35,9 @@ class TagModel(nn.Module):
         tags: Tensor,  # (B, W): each word's tag; -1 if unlabelled
         later_tags: Tensor,  # (B, T): 1 + the tag of each piece that is not a word's first, else 0
     ) -> dict[str, Any]:
-        logits = self.stock(input_ids, attention_mask=attention_mask).logits.float()  # (B, T, tags)
+        logits = self.hf_model(
+            input_ids, attention_mask=attention_mask
+        ).logits.float()  # (B, T, tags)
         emissions = logits.gather(1, firsts[..., None].expand(-1, -1, logits.shape[2]))
         is_word, gold = firsts > 0, tags.clamp(min=0)
         if self.crf is None:
@@ -73,10 +52,3 @@ class TagModel(nn.Module):
             path = self.crf.viterbi(emissions, is_word) if self.crf else emissions.argmax(2)
             sums["outputs"] = path, emissions.softmax(2).gather(2, path[..., None])[..., 0]
         return sums
-
-    def save(self, folder: Path) -> None:
-        """With a CRF too, since some families have more layers than the classifier on top."""
-        save_stock_model(self.stock, folder)
-        if self.crf:
-            head = self._crf_head().state_dict(prefix="tag_crf.")
-            save_tensors(head, folder / HEADS_FILE)

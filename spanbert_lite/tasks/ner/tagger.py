@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 from spanbert_lite.display.html import labelled_spans
-from spanbert_lite.report import InputError
-from spanbert_lite.tasks.arguments import strings, with_labels
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.arguments import one_string, strings, with_labels
+from spanbert_lite.tasks.inference import Predictor
 from spanbert_lite.tasks.ner.data import NerExample
 from spanbert_lite.text.words import units_of
 
@@ -33,14 +31,7 @@ class Entities(list[Entity]):
         return labelled_spans(self.text, [(e.start, e.end, e.label) for e in self])
 
 
-class Tagger:
-    def __init__(self, task: Any, batch_size: int):
-        self.task, self.batch_size = task, batch_size
-
-    @property
-    def labels(self) -> list[str]:
-        return self.task.learned.get("labels", [])
-
+class Tagger(Predictor):
     def __call__(
         self, text: str | Sequence[str], labels: Any = None, threshold: float | None = None
     ) -> Any:
@@ -49,15 +40,15 @@ class Tagger:
         A matrix head also takes `labels`, from each type to its description, and a `threshold`
         for the logits: a lower one finds more.
         """
-        texts, task = strings("text", text), with_labels(self.task, labels)
+        tagger = Tagger(with_labels(self.task, labels), self.batch_size)
         if threshold is not None:
-            if task.options["head"] != "matrix" or not isinstance(threshold, Real):
-                raise InputError("threshold is a number, and only for a model with a matrix head.")
-            task.learned["threshold"] = threshold
-        examples = [NerExample(str(k), each, units_of(each)) for k, each in enumerate(texts)]
-        found = infer(task, examples, self.batch_size).predictions
-        results = [
-            Entities(each, (Entity(each[f.start : f.end], *f) for f in task.kept(own)))
-            for each, own in zip(texts, found, strict=True)
-        ]
+            tagger.threshold = threshold
+        results = tagger.many(strings("text", text))
         return results[0] if isinstance(text, str) else results
+
+    def example(self, place: str, text: str) -> NerExample:
+        return NerExample(place, one_string("text", text), units_of(text))
+
+    def result(self, example: NerExample, prediction: Any) -> Entities:
+        text, spans = example.text, self.task.kept(prediction)
+        return Entities(text, (Entity(text[span.start : span.end], *span) for span in spans))

@@ -27,16 +27,15 @@ class TaggingTask(NerTask):
         if self.learned["nested"]:
             warn("tags cannot nest, so only the outermost entities are learned. Try --head matrix.")
 
-    def load_model(self, folder: Path) -> bool:
+    def load_model(self, folder: Path) -> None:
         stored = [str(tag) for _, tag in sorted(read_config(folder).id2label.items())]
         are_tags = all(map(TAG.fullmatch, stored))
         kinds = list(dict.fromkeys(tag[2:] for tag in stored if tag != "O")) if are_tags else []
-        crf, ours = self.options["head"] == "crf", self.learned.get("labels")
+        crf, ours = self.settings.head == "crf", self.learned.get("labels")
         self.tags = ["O", *(f"{prefix}-{kind}" for kind in ours or () for prefix in "BI")]
         if kinds and (ours is None or (set(self.tags) <= set(stored) and not crf)):
             self.tags, self.learned["labels"] = stored, kinds
         self.model = TagModel(folder, self.tags, crf, keep_head=self.tags[: len(stored)] == stored)
-        return self.model.had_head
 
     def features(self, example: NerExample) -> list[Feature]:
         ids, words = self.word_pieces(example)
@@ -44,7 +43,7 @@ class TaggingTask(NerTask):
         gold = [entity for entity in self.gold_pieces(example, words) if entity[2] in self.labels]
         longest_first = sorted(((s, e + 1, kind) for s, e, kind in gold), key=lambda g: g[0] - g[1])
         outermost, features = sorted(without_overlaps(longest_first)), []
-        size = self.options["max_seq_length"] - self.frame.size(1)
+        size = self.room(1)
         for start, stop in cut_windows(len(ids), size, step=size * 3 // 4):
             own = firsts[slice(*np.searchsorted(firsts, [start, stop]))]
             first, last = covering_pieces(outermost, start, stop) or (0, -1)

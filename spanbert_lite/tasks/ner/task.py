@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanbert_lite.pmr.model import Span, context_pieces
 from spanbert_lite.report import InputError, say, warn
 from spanbert_lite.tasks.ner.columns import TypedSpan
 from spanbert_lite.tasks.ner.data import (
@@ -15,10 +14,11 @@ from spanbert_lite.tasks.ner.data import (
     known_entities,
     score_predictions,
 )
+from spanbert_lite.tasks.ner.settings import NerSettings
 from spanbert_lite.tasks.ner.tagger import Tagger
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Baseline, Task
-from spanbert_lite.text.spans import covering_pieces
+from spanbert_lite.text.spans import TokenSpan, covering_pieces
 from spanbert_lite.text.words import spaced, with_whole_korean_words
 
 WINDOW = 192
@@ -43,6 +43,7 @@ def without_overlaps(ranked: Iterable[Any]) -> list[Any]:
 
 class NerTask(Task):
     name = "ner"
+    settings: NerSettings
     target_fields = ("label", "descriptions")
     shown_metrics = ("precision", "recall")
 
@@ -58,7 +59,7 @@ class NerTask(Task):
     def needed_lengths(self, examples: Sequence[NerExample], limit: int) -> dict[str, int]:
         return {"max_seq_length": WINDOW, "max_answer_length": ANSWER_LENGTH}
 
-    def word_pieces(self, sentence: NerExample) -> tuple[np.ndarray, dict[int, Span]]:
+    def word_pieces(self, sentence: NerExample) -> tuple[np.ndarray, dict[int, TokenSpan]]:
         """The text's ids, and by its number each word's inclusive pieces. Some words have none.
 
         The words are set apart first, or a byte-level vocabulary would make one token of `.),`.
@@ -69,18 +70,18 @@ class NerTask(Task):
             text, words = spaced(text, words)
         else:
             words = with_whole_korean_words(text, words)
-        ids, offsets = context_pieces(self.encoder, text)
+        ids, offsets = self.tokenizer.context_tokens(text)
         spans = (covering_pieces(offsets, *word) for word in words)
         return ids, {k: span for k, span in enumerate(spans) if span}
 
     @staticmethod
-    def gold_pieces(sentence: NerExample, words: dict[int, Span]) -> list[TypedSpan]:
+    def gold_pieces(sentence: NerExample, words: dict[int, TokenSpan]) -> list[TypedSpan]:
         """Each entity's first and last piece, and its type."""
         spans = sentence.in_words(sentence.label or ())
         owns = (([words[k] for k in range(s, e) if k in words], kind) for s, e, kind in spans)
         return [(own[0][0], own[-1][1], kind) for own, kind in owns if own]
 
-    def report(self, examples: Sequence[NerExample]) -> None:
+    def check_inputs(self, examples: Sequence[NerExample]) -> None:
         gold = [(e, entity) for e in examples for entity in e.label or ()]
         if unknown := [(e, kind) for e, (*_, kind) in gold if kind not in self.labels]:
             warn(
@@ -115,8 +116,8 @@ class NerTask(Task):
         matches = known_entities(train, examples)
         if not self.learned.get("nested"):  # the longest match wins
             matches = [without_overlaps(sorted(own, key=lambda m: m[0] - m[1])) for own in matches]
-        figures = score_predictions(examples, matches)
-        return Baseline("a dictionary of the training entities", figures)
+        scores = score_predictions(examples, matches)
+        return Baseline("a dictionary of the training entities", scores)
 
     def predictor(self, batch_size: int) -> Tagger:
         return Tagger(self, batch_size)

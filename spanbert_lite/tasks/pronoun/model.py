@@ -1,17 +1,17 @@
 """Score each candidate in the pronoun's place with the MLM head (CorefBERT, §4.5)."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from spanbert_lite.models.encoders import encode_rows
+from spanbert_lite.models.folder import TaskModel
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
-from spanbert_lite.pretraining.saving import load_model
-from spanbert_lite.report import InputError
+from spanbert_lite.report import InputError, briefly
+from spanbert_lite.tasks.pronoun.settings import PronounSettings
 
 
 def pronoun_loss(s: Tensor, present: Tensor, label: Tensor, alpha: float, beta: float) -> Tensor:
@@ -21,11 +21,12 @@ def pronoun_loss(s: Tensor, present: Tensor, label: Tensor, alpha: float, beta: 
     return -right[:, 0] + alpha * (s - right + beta).relu().where(wrong, 0).sum(1)
 
 
-class PronounModel(nn.Module):
-    def __init__(self, folder: Path, options: Mapping[str, Any]):
+class PronounModel(TaskModel):
+    def __init__(self, folder: Path, settings: PronounSettings):
         super().__init__()
-        self.lm = load_model(SpanBertForPreTraining, folder, 0, nsp=False, announce=False)
-        self.options = options
+        with briefly():
+            self.lm = SpanBertForPreTraining.from_pretrained(folder, sbo_weight=0)
+        self.settings, self.had_head = settings, True
         if self.lm.new_heads:
             raise InputError(
                 "The model has no trained MLM head, so its choice of candidate would be random. "
@@ -34,10 +35,16 @@ class PronounModel(nn.Module):
             )
 
     @property
-    def encoder(self) -> Any:
+    def encoder(self) -> Any:  # type: ignore[override]
         return self.lm.encoder
 
-    def forward(
+    def save(self, folder: Path) -> None:
+        self.lm.save(folder)
+
+    def restore(self, folder: Path) -> None:
+        self.lm.restore(folder)
+
+    def loss_sums(
         self,
         input_ids: Tensor,  # (B, N, T): the text once for each candidate, with a [MASK] per piece
         attention_mask: Tensor,
@@ -49,8 +56,8 @@ class PronounModel(nn.Module):
         logits = functional.linear(y, self.lm.embeddings, self.lm.mlm.bias).float()  # (M, V)
         log_p = -functional.cross_entropy(logits, pieces[masked] - 1, reduction="none")
         s = log_p.new_zeros(masked.shape).masked_scatter(masked, log_p).sum(-1)  # (B, N)
-        if self.options["candidate_score"] == "mean":
+        if self.settings.candidate_score == "mean":
             s = s / masked.sum(-1).clamp(min=1)
-        hinge = self.options["hinge_weight"], self.options["hinge_margin"]
+        hinge = self.settings.hinge_weight, self.settings.hinge_margin
         losses = pronoun_loss(s, masked.any(-1), label[:, 0].clamp(min=0), *hinge)
         return {"pronoun": losses.where(label[:, 0] >= 0, 0).sum(), "outputs": (s,)}

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
+from pydantic import NonNegativeFloat
+
 from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
 
 

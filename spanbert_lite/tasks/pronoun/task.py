@@ -1,6 +1,6 @@
 """Pronoun resolution as a task: a text and its candidates in, the likeliest candidate out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,11 @@ import numpy as np
 from scipy.special import softmax
 
 from spanbert_lite.display.html import table
-from spanbert_lite.pretraining.saving import save_model
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import nearest_candidate
 from spanbert_lite.tasks.arguments import character_span, one_string, strings
 from spanbert_lite.tasks.examples import folded
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.inference import Predictor
 from spanbert_lite.tasks.pronoun.data import (
     NEITHER,
     PronounExample,
@@ -24,6 +23,7 @@ from spanbert_lite.tasks.pronoun.data import (
     score_predictions,
 )
 from spanbert_lite.tasks.pronoun.model import PronounModel
+from spanbert_lite.tasks.pronoun.settings import PronounSettings
 from spanbert_lite.tasks.pronoun.wording import in_place
 from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.text.tokenizer import pad_rows
@@ -33,6 +33,7 @@ class PronounTask(Task):
     """With a `learned["threshold"]`, a best score below it means that no candidate is right."""
 
     name = "pronoun"
+    settings: PronounSettings
     shown_metrics = ("accuracy",)
     per_token = ("input_ids", "pieces")
     length_step = 4  # most of these texts are one short sentence
@@ -47,14 +48,14 @@ class PronounTask(Task):
         return *cls.input_of(example)[:2], sorted(example.candidates, key=folded)
 
     @staticmethod
-    def official_metric(train: Sequence[PronounExample], options: Mapping[str, Any]) -> str:
+    def official_metric(train: Sequence[PronounExample], settings: Any) -> str:
         return "f1" if train[0].is_gap else "accuracy"
 
     def learn(self, train: Sequence[PronounExample], dev: Sequence[PronounExample]) -> None:
         self.learned["threshold"] = self.earlier.get("threshold")
         if neither := sum(example.label == NEITHER for example in train):
             say(f"Left out of training, as no candidate is right: {counted(neither, 'example')}.")
-        if train[0].is_gap and not dev[0].is_gap and not self.options["select_by"]:
+        if train[0].is_gap and not dev[0].is_gap and not self.settings.select_by:
             raise InputError("Only the training file is GAP's, so add --select-by accuracy.")
 
     def unpractised(
@@ -64,31 +65,27 @@ class PronounTask(Task):
         is_lost = self.earlier.get("threshold") is not None and all(e.label != NEITHER for e in dev)
         return ["the answer 'neither'"] if is_lost else []
 
-    def load_model(self, folder: Path) -> bool:
-        self.model = PronounModel(folder, self.options)
-        return True
-
-    def save_model(self, folder: Path) -> None:
-        save_model(self.model.lm, folder)
+    def load_model(self, folder: Path) -> None:
+        self.model = PronounModel(folder, self.settings)
 
     def features(self, example: PronounExample) -> list[Feature]:
-        room, rows, pieces = self.options["max_seq_length"] - self.frame.size(1), [], []
+        room, rows, pieces = self.room(1), [], []
         parts = [
-            self.encoder.ids(in_place(example.text, example.span, c)) for c in example.candidates
+            self.tokenizer.ids(in_place(example.text, example.span, c)) for c in example.candidates
         ]
         # Every candidate sees the same text. What precedes the pronoun gets most of the room.
         longest = max(len(name) for _, name, _ in parts)
         spare = room - min(longest, room // 2)
         left = min(len(parts[0][0]), max(3 * spare // 4, spare - len(parts[0][2])))
         for before, name, after in parts:
-            name = name[: room // 2] if len(name) else np.array([self.tokenizer.unk_token_id])
+            name = name[: room // 2] if len(name) else np.array([self.hf_tokenizer.unk_token_id])
             kept = [before[len(before) - left :], name, after[: spare - left]]
-            masks = np.full(len(name), self.tokenizer.mask_token_id)
+            masks = np.full(len(name), self.hf_tokenizer.mask_token_id)
             rows.append(self.frame.single(np.concatenate([kept[0], masks, kept[2]]))["input_ids"])
             pieces.append(self.frame.aligned(np.concatenate([0 * kept[0], name + 1, 0 * kept[2]])))
         label = NEITHER if example.label is None else example.label
         inputs = {
-            "input_ids": pad_rows(rows, self.tokenizer.pad_token_id),
+            "input_ids": pad_rows(rows, self.hf_tokenizer.pad_token_id),
             "pieces": pad_rows(pieces, 0),
             "label": np.array([label]),
         }
@@ -101,11 +98,11 @@ class PronounTask(Task):
 
     def _named(self, example: PronounExample, parts: list[np.ndarray]) -> set[str]:
         """The candidates that these parts of the text name. A window must keep them all."""
-        text = folded(self.tokenizer.decode(np.concatenate(parts)))
-        spelled = map(self.tokenizer.decode, self.encoder.ids(example.candidates))
+        text = folded(self.hf_tokenizer.decode(np.concatenate(parts)))
+        spelled = map(self.hf_tokenizer.decode, self.tokenizer.ids(example.candidates))
         return {name for name in map(folded, spelled) if name in text}
 
-    def report(self, examples: Sequence[PronounExample]) -> None:
+    def check_inputs(self, examples: Sequence[PronounExample]) -> None:
         if "threshold" not in self.learned and any(e.label == NEITHER for e in examples):
             warn("this model has no --threshold, so it never says that neither is right.")
         self.report_cut([e.place for e in examples if self.features(e)[0].notes])
@@ -128,7 +125,7 @@ class PronounTask(Task):
             return
         best = np.unique([scores.max() for scores in predictions])
         between = (best[1:] + best[:-1]) / 2
-        metric, tried = self.official_metric(examples, self.options), {}
+        metric, tried = self.official_metric(examples, self.settings), {}
         for threshold in [None, *between[:: 1 + len(between) // 200].tolist()]:
             self.learned["threshold"] = threshold
             tried[threshold] = self.score(examples, predictions)[metric]
@@ -173,20 +170,22 @@ class Referent:
         return table([["candidate", "log-probability"], *rows], "None fits." * (not self.candidate))
 
 
-class PronounResolver:
-    def __init__(self, task: PronounTask, batch_size: int):
-        self.task, self.batch_size = task, batch_size
-
+class PronounResolver(Predictor):
     def __call__(
         self, text: str, pronoun: str | tuple[int, int], candidates: Sequence[str]
     ) -> Referent:
         """`pronoun` is [start, end) in characters, or a word that occurs once in the text."""
+        return self.many([(text, pronoun, candidates)])[0]
+
+    def example(self, place: str, text: str, pronoun: Any, candidates: Any) -> PronounExample:
         span = character_span(one_string("text", text), pronoun, "pronoun")
         names = tuple(dict.fromkeys(name.strip() for name in strings("candidate", candidates)))
         if len(names) < 2 or not all(names):
             raise InputError("Give a list of two or more candidates, none of them empty.")
-        examples = [PronounExample("0", text, span, names, place="the text")]
-        self.task.report(examples)
-        [s] = infer(self.task, examples, self.batch_size).predictions
-        scores = {names[k]: float(s[k]) for k in np.argsort(-s, stable=True)}
-        return Referent((*names, None)[self.task.choice(s)], float(softmax(s).max()), scores)
+        return PronounExample(place, text, span, names, place=place)
+
+    def result(self, example: PronounExample, prediction: np.ndarray) -> Referent:
+        names, choice = example.candidates, self.task.choice(prediction)
+        scores = {names[k]: float(prediction[k]) for k in np.argsort(-prediction, stable=True)}
+        candidate = None if choice == NEITHER else names[choice]
+        return Referent(candidate, float(softmax(prediction).max()), scores)

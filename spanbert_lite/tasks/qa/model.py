@@ -10,8 +10,8 @@ from transformers import AutoModelForQuestionAnswering
 from spanbert_lite.heads.crf import B, I, OneAnswerCrf
 from spanbert_lite.heads.multi_span import MultiSpanHead, multi_span_loss
 from spanbert_lite.heads.start_end import start_end_loss, start_end_scores
-from spanbert_lite.models.encoders import load_stock_model, segment_inputs
-from spanbert_lite.models.folder import load_head, save_encoder_and_head, save_stock_model
+from spanbert_lite.models.encoders import load_hf_model, segment_inputs
+from spanbert_lite.tasks.models import HfTaskModel
 
 
 class CrfHead(nn.Module):
@@ -30,26 +30,30 @@ def bio_tags(spans: Tensor, positions: Tensor) -> Tensor:
     return torch.where((positions == s).any(1), B, inside * I)
 
 
-class QaModel(nn.Module):
+class QaModel(HfTaskModel):
     """The start/end head is transformers' own linear layer, so any hub reader loads as it is."""
 
     def __init__(self, folder: Path, head: str, several: bool = False, max_answers: int = 2):
         super().__init__()
-        self.stock, missing = load_stock_model(AutoModelForQuestionAnswering, folder)
+        self.hf_model, missing = load_hf_model(AutoModelForQuestionAnswering, folder)
         self.had_head = not any(key.startswith(("qa_outputs", "classifier")) for key in missing)
-        self.several, config = several, self.stock.config
+        self.several, config = several, self.hf_model.config
         self.crf = CrfHead(config.hidden_size) if head == "crf" else None
         sizes = config.hidden_size, config.num_attention_heads, max_answers
         self.multi_span = MultiSpanHead(*sizes) if head == "multi-span" else None
-        if own := self.crf or self.multi_span:
-            self.stock.qa_outputs, self.prefix = None, f"{head.replace('-', '_')}."
-            self.had_head = load_head(own, self.prefix, folder)
+        if self.own_head():
+            self.hf_model.qa_outputs = None
+            self.had_head = self.load_own_head(folder)
 
-    @property
-    def encoder(self) -> Any:
-        return self.stock.base_model
+    def own_head(self) -> tuple[str, nn.Module] | None:
+        if self.crf:
+            return "crf.", self.crf
+        return ("multi_span.", self.multi_span) if self.multi_span else None
 
-    def forward(
+    def transformers_part(self) -> Any:
+        return self.encoder if self.own_head() else self.hf_model
+
+    def loss_sums(
         self,
         input_ids: Tensor,  # (B, T): [CLS] question [SEP] window [SEP]
         attention_mask: Tensor,  # (B, T)
@@ -64,7 +68,7 @@ class QaModel(nn.Module):
             scores, counts = self.multi_span(self.encoder(input_ids, **inputs)[0], attention_mask)
             losses, more = multi_span_loss(scores, counts, attention_mask, spans), [counts]
         elif self.crf is None:
-            logits = self.stock(input_ids, **inputs)
+            logits = self.hf_model(input_ids, **inputs)
             scores = start_end_scores(logits.start_logits.float(), logits.end_logits.float())
             losses = start_end_loss(scores, attention_mask, spans[:, 0])
         else:
@@ -79,9 +83,3 @@ class QaModel(nn.Module):
             else:
                 losses = self.crf.chain.span_loss(scores, spans[:, 0])
         return {"qa": losses.where(span[:, 0] >= 0, 0).sum(), "outputs": (*scores, *more)}
-
-    def save(self, folder: Path) -> None:
-        if own := self.crf or self.multi_span:
-            save_encoder_and_head(self.encoder, own, self.prefix, folder)
-        else:
-            save_stock_model(self.stock, folder)

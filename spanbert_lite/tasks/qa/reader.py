@@ -9,11 +9,10 @@ import numpy as np
 
 from spanbert_lite.display.html import highlighted, paragraph
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.arguments import strings
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.arguments import one_string, strings
+from spanbert_lite.tasks.inference import Predictor
 from spanbert_lite.tasks.qa.data import Question
 from spanbert_lite.tasks.qa.decoding import Candidates
-from spanbert_lite.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -54,12 +53,8 @@ class Answer:
         return summary + highlighted(self.context, self.spans)
 
 
-class Reader:
+class Reader(Predictor):
     """`threshold` is the null margin above which it abstains; None means never."""
-
-    def __init__(self, task: Task, batch_size: int):
-        self.task, self.batch_size = task, batch_size
-        self.threshold: float | None = task.learned.get("threshold")
 
     def __call__(
         self, question: str | Sequence[str], context: str | Sequence[str], top_k: int | None = None
@@ -74,15 +69,22 @@ class Reader:
             contexts *= len(questions)
         if len(questions) != len(contexts):
             raise InputError(f"The lists differ in length: {len(questions)} and {len(contexts)}.")
-        if not all(map(str.strip, questions)):
-            raise InputError("A question is empty.")
-        pairs = enumerate(zip(questions, contexts, strict=True))
-        examples = [Question(str(index), *pair) for index, pair in pairs]
-        self.task.report(examples)
-        found = infer(self.task, examples, self.batch_size, top_k=top_k or 1).predictions
+        examples = [
+            self.example(str(k), *pair)
+            for k, pair in enumerate(zip(questions, contexts, strict=True))
+        ]
+        found = self.predictions(examples, top_k=top_k or 1)
         ranked = [self._ranked(text, best) for text, best in zip(contexts, found, strict=True)]
         results = [answers[:top_k] if top_k else answers[0] for answers in ranked]
         return results[0] if isinstance(question, str) and isinstance(context, str) else results
+
+    def example(self, place: str, question: str, context: str) -> Question:
+        if not one_string("question", question).strip():
+            raise InputError("A question is empty.")
+        return Question(place, question, one_string("context", context))
+
+    def result(self, example: Question, prediction: Candidates) -> Answer:
+        return self._ranked(example.context, prediction)[0]
 
     def _ranked(self, context: str, found: Candidates) -> list[Answer]:
         """No answer competes as one more span, whose score is lowered by the threshold."""

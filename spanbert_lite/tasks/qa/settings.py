@@ -3,10 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.settings import AS_PUBLISHED, SpanSettings, pmr_preset
+from spanbert_lite.tasks.settings import (
+    AS_PUBLISHED,
+    FinetuneSettings,
+    Length,
+    QuerySettings,
+    SpanSettings,
+    pmr_preset,
+)
 
 WINDOW = 384
 _PAPERS_LENGTHS = {"max_query_length": 64, "max_answer_length": 30}
@@ -71,7 +78,6 @@ class QaSettings(SpanSettings, QuerySettings, FinetuneSettings):
     """The number of tokens from the start of one window to the start of the next. Default: 128."""
     overlap: NonNegativeInt | None = None
     """The number of tokens that neighbouring windows share. Give this or --doc-stride."""
-
 
     def check(self) -> None:
         super().check()

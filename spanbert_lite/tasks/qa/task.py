@@ -20,7 +20,7 @@ from spanbert_lite.tasks.qa.data import (
 from spanbert_lite.tasks.qa.decoding import Candidates, best_spans
 from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.tasks.qa.reader import Reader
-from spanbert_lite.tasks.qa.settings import WINDOW
+from spanbert_lite.tasks.qa.settings import WINDOW, QaSettings
 from spanbert_lite.tasks.qa.several import answer_count, distinct_spans, tagged_spans
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.task import Baseline, Feature, Task
@@ -34,6 +34,7 @@ CANDIDATES = 20  # the best spans, among which an answer's parts are found
 
 class QaTask(Task):
     name = "qa"
+    settings: QaSettings
     input_fields = ("question", "context")
     target_fields = ("answers", "spans", "joint")
     shown_metrics = ("exact_match", "f1")
@@ -47,7 +48,7 @@ class QaTask(Task):
         return last[1]
 
     def _encoded(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
-        return self.encoder.with_offsets(context)
+        return self.tokenizer.with_offsets(context)
 
     def learn(self, train: Sequence[Question], dev: Sequence[Question]) -> None:
         self._learn_whether_all_are_required([*train, *dev])
@@ -56,7 +57,7 @@ class QaTask(Task):
             self.learned["threshold"] = self.earlier["threshold"]
         if in_train or in_dev:
             say(f"Unanswerable questions: {in_train:,} in training, {in_dev:,} in dev.")
-            self.learned.setdefault("threshold", DEFAULT_THRESHOLDS[self.options["head"]])
+            self.learned.setdefault("threshold", DEFAULT_THRESHOLDS[self.settings.head])
         if "threshold" in self.earlier:
             return
         if in_dev and not in_train:
@@ -71,10 +72,10 @@ class QaTask(Task):
         )
 
     def _learn_whether_all_are_required(self, examples: Sequence[Question]) -> None:
-        counts, most = self.options["head"] == "multi-span", self.options["max_answers"]
+        counts, most = self.settings.head == "multi-span", self.settings.max_answers
         self.learned["several"] = counts and not look_like_alternatives(examples)
         self.learned["several"] = self._all_required(examples)
-        is_guessed = self.options["answers"] == "auto"
+        is_guessed = self.settings.answers == "auto"
         if is_guessed and self.several:
             say("Answers: all of a question's are required. If any one will do, add --answers any.")
         elif is_guessed and (counts or any(len(e.answers or ()) > 1 for e in examples)):
@@ -85,8 +86,8 @@ class QaTask(Task):
             say(f"More than --max-answers, which is {most}: {number} (the first is id {more[0]}).")
 
     def _all_required(self, examples: Sequence[Question]) -> bool:
-        if self.options["answers"] != "auto":
-            return self.options["answers"] == "all"
+        if self.settings.answers != "auto":
+            return self.settings.answers == "all"
         return self.several or any(example.joint for example in examples)
 
     @property
@@ -94,11 +95,12 @@ class QaTask(Task):
         """Whether the model learned from answers whose parts are all required."""
         return self.learned.get("several", False)
 
-    def load_model(self, folder: Path) -> bool:
-        self.model = QaModel(
-            folder, self.options["head"], self.several, self.options["max_answers"]
-        )
-        return self.model.had_head
+    @property
+    def longest_answer(self) -> int:
+        return self.settings.max_answer_length or ANSWER_LENGTH
+
+    def load_model(self, folder: Path) -> None:
+        self.model = QaModel(folder, self.settings.head, self.several, self.settings.max_answers)
 
     def save_model(self, folder: Path) -> None:
         """The config has the threshold too, so that it outlives transformers' `save_pretrained`."""
@@ -107,33 +109,33 @@ class QaTask(Task):
 
     def needed_lengths(self, examples: Sequence[Question], limit: int) -> dict[str, int]:
         """Any answer fits whole in some window, beside the longest question."""
-        question = max(map(len, self.encoder.ids([e.question for e in examples])), default=0)
+        question = max(map(len, self.tokenizer.ids([e.question for e in examples])), default=0)
         answer = ANSWER_LENGTH
         for example in examples:
             for start, end in example.spans or filter(None, [example.span]):
                 if end - start > answer // 4:  # a character is at most four byte-level tokens
                     s, e = covering_pieces(self.pieces_of(example.context)[1], start, end) or (0, 0)
                     answer = max(answer, e - s + 1)
-        stride = self.options.get("doc_stride") or DOC_STRIDE
+        stride = self.settings.doc_stride or DOC_STRIDE
         window = question + answer + stride + self.frame.size(2)
         return {"max_seq_length": max(WINDOW, window), "max_answer_length": answer}
 
     def features(self, example: Question) -> list[Feature]:
-        question = self.encoder.with_offsets(example.question.strip())[0][: self._longest_query]
+        question = self.tokenizer.with_offsets(example.question.strip())[0][: self.longest_query]
         ids, offsets = self.pieces_of(example.context)
-        takes_all = self.several and self.options["head"] != "start-end"
+        takes_all = self.several and self.settings.head != "start-end"
         wanted = example.spans if takes_all else [example.span] if example.span else []
-        if self.options["head"] == "matrix":  # it can mark every place where the answer stands
+        if self.settings.head == "matrix":  # it can mark every place where the answer stands
             wanted = example.spans or wanted
         answers = sorted({pieces for span in wanted if (pieces := covering_pieces(offsets, *span))})
         is_whole = not takes_all or len(example.spans) == len(example.answers or ())
         labelled = (bool(answers) and is_whole) or example.answers == ()
         before = len(self.frame.before) + len(question) + len(self.frame.between)
         features = []
-        size, shared = self._room - len(question), self.options.get("overlap")
-        step = (self.options["doc_stride"] or DOC_STRIDE) if shared is None else size - shared
+        size, shared = self.room(2) - len(question), self.settings.overlap
+        step = (self.settings.doc_stride or DOC_STRIDE) if shared is None else size - shared
         if self.reads_all and shared is None:  # the windows overlap by the longest answer
-            step = min(step, max(size - self.options["max_answer_length"] + 1, size // 8))
+            step = min(step, max(size - self.longest_answer + 1, size // 8))
         for start, end in cut_windows(len(ids), size, step):
             whole = [(s, e) for s, e in answers if start <= s and e < end]  # never a clipped one
             span = [i - start + before for ends in whole for i in ends] or NO_ANSWER
@@ -150,17 +152,17 @@ class QaTask(Task):
 
     def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
         """The multi-span head learns from as many of the answers as it can count."""
-        spans, most = feature.inputs["span"].reshape(-1, 2), self.options["max_answers"]
-        if self.options["head"] != "multi-span" or len(spans) <= most:
+        spans, most = feature.inputs["span"].reshape(-1, 2), self.settings.max_answers
+        if self.settings.head != "multi-span" or len(spans) <= most:
             return feature
         chosen = rng.choice(spans, most, replace=False).ravel()
         return replace(feature, inputs=feature.inputs | {"span": chosen})
 
-    def report(self, examples: Sequence[Question]) -> None:
+    def check_inputs(self, examples: Sequence[Question]) -> None:
         if self._all_required(examples) and look_like_alternatives(examples):
             warn("answers overlap, as alternatives do. If any one is right, add --answers any.")
-        limit = self._longest_query
-        questions = self.encoder.ids([example.question.strip() for example in examples])
+        limit = self.longest_query
+        questions = self.tokenizer.ids([example.question.strip() for example in examples])
         long = [e.id for e, ids in zip(examples, questions, strict=True) if len(ids) > limit]
         self.report_cut([f"id {key}" for key in long], "max_query_length")
         lost = [e.id for e in examples if e.span and not any(self.features(e)[0].counts.values())]
@@ -174,7 +176,7 @@ class QaTask(Task):
     def decode(
         self, example: Question, features: list[Feature], outputs: list[Any], top_k: int = 1
     ) -> Candidates:
-        head, parts = self.options["head"], [slice(*f.inputs["context"]) for f in features]
+        head, parts = self.settings.head, [slice(*f.inputs["context"]) for f in features]
         scores = [
             [start[part], end[part], single[part], null]
             for part, (start, end, single, null, *_) in zip(parts, outputs, strict=True)
@@ -182,8 +184,8 @@ class QaTask(Task):
         given = example.context, features[0].notes[1], [f.notes[0] for f in features], scores
         found = best_spans(
             *given,
-            max_length=self.options["max_answer_length"],
-            top_k=max(top_k, CANDIDATES * self.options["max_answers"] * self.several),
+            max_length=self.longest_answer,
+            top_k=max(top_k, CANDIDATES * self.settings.max_answers * self.several),
             one_window_per_start=head != "crf",
         )
         if not self.several or head == "start-end":
@@ -245,8 +247,8 @@ class QaTask(Task):
         if threshold is None and not all(example.answers for example in examples):
             warn("this model has no threshold, so it never abstains. Give it one with --threshold.")
         answers = self._answers(examples, predictions)
-        figures = score_predictions(examples, answers, self._all_required(examples))
-        return figures if threshold is None else {**figures, "threshold": threshold}
+        scores = score_predictions(examples, answers, self._all_required(examples))
+        return scores if threshold is None else {**scores, "threshold": threshold}
 
     def baseline(self, train: Sequence[Question], examples: Sequence[Question]) -> Baseline:
         """The better of two rules. The second wins when many questions have no answer."""
@@ -260,7 +262,7 @@ class QaTask(Task):
             if all_required:
                 answers = {key: [text] if text else [] for key, text in answers.items()}
             baselines.append(Baseline(rule, score_predictions(examples, answers, all_required)))
-        return max(baselines, key=lambda baseline: baseline.figures["f1"])
+        return max(baselines, key=lambda baseline: baseline.scores["f1"])
 
     def predictor(self, batch_size: int) -> Reader:
         return Reader(self, batch_size)

@@ -1,7 +1,7 @@
 """Relation classification as a task: a marked sentence in, a label out."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,11 @@ import numpy as np
 from spanbert_lite.formats.findings import UnreadableError
 from spanbert_lite.formats.labels import majority_label, majority_rule
 from spanbert_lite.metrics import relations
+from spanbert_lite.models.folder import read_manifest
 from spanbert_lite.report import InputError, counted, say, warn
-from spanbert_lite.tasks.arguments import character_span, strings
+from spanbert_lite.tasks.arguments import character_span, one_string
 from spanbert_lite.tasks.cls import ClsTask, Label
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.inference import Predictor
 from spanbert_lite.tasks.relation.data import (
     RelationExample,
     find_negative_label,
@@ -22,8 +23,8 @@ from spanbert_lite.tasks.relation.data import (
     score_predictions,
 )
 from spanbert_lite.tasks.relation.markers import assign_markers, mark, marker_ids, type_markers
+from spanbert_lite.tasks.relation.settings import RelationSettings
 from spanbert_lite.tasks.task import Baseline, Feature
-from spanbert_lite.training.runs import read_manifest
 
 
 def _lacks_a_type(example: RelationExample) -> bool:
@@ -32,6 +33,7 @@ def _lacks_a_type(example: RelationExample) -> bool:
 
 class RelationTask(ClsTask):
     name = "relation"
+    settings: RelationSettings
     target_fields = ("subject_type", "object_type", "label")
 
     @classmethod
@@ -40,14 +42,14 @@ class RelationTask(ClsTask):
         return example.text, *(example.text[:k] for k in (*example.subject, *example.object))
 
     @staticmethod
-    def official_metric(train: Sequence[RelationExample], options: Mapping[str, Any]) -> str:
+    def official_metric(train: Sequence[RelationExample], settings: Any) -> str:
         directed = any(relations.undirected(str(e.label)) != e.label for e in train)
         return "macro_f1" if directed else "f1"
 
     def learn(self, train: Sequence[RelationExample], dev: Sequence[RelationExample]) -> None:
         counts = Counter(str(example.label) for example in train)
         before = self.earlier.get("negative_label")
-        named = self.options["negative_label"]
+        named = self.settings.negative_label
         known = self.with_earlier_labels(list(counts))
         if named is None and "negative_label" in self.earlier and before in (None, *known):
             named = before or find_negative_label(counts) or ""
@@ -61,7 +63,7 @@ class RelationTask(ClsTask):
 
         typed = any(example.subject_type or example.object_type for example in train)
         before = self.earlier.get("feature_mode")
-        mode = self.options["feature_mode"] or ((before or "ner") if typed else "text")
+        mode = self.settings.feature_mode or ((before or "ner") if typed else "text")
         if before not in (None, mode):
             warn(f"the model was trained with --feature-mode {before}, and now has {mode}.")
         if mode == "ner" and not typed:
@@ -78,12 +80,11 @@ class RelationTask(ClsTask):
         which = f", the negative one being {negative}" if negative else ""
         say(f"Labels: {len(counts):,}{which}. Feature mode: {mode}.")
 
-    def load_model(self, folder: Path) -> bool:
-        had_head = super().load_model(folder)
+    def load_model(self, folder: Path) -> None:
+        super().load_model(folder)
         if known := read_manifest(folder).get("learned", {}).get("markers"):  # keep their meanings
             self.learned["markers"] = assign_markers(self.learned["markers"], known)
-        self.ids = marker_ids(self.learned["markers"], self.tokenizer, self.model.encoder)
-        return had_head
+        self.ids = marker_ids(self.learned["markers"], self.hf_tokenizer, self.model.encoder)
 
     def features(self, example: RelationExample) -> list[Feature]:
         mode = self.learned["feature_mode"]
@@ -99,9 +100,15 @@ class RelationTask(ClsTask):
                 raise InputError(
                     f"{example.place}: the model {problem}. It knows {', '.join(map(repr, known))}."
                 )
-        room = self.options["max_seq_length"] - self.frame.size(1)
+        room = self.room(1)
         ids, cut = mark(
-            example, mode, self.encoder, self.ids, self.tokenizer.sep_token_id, room, self.reads_all
+            example,
+            mode,
+            self.tokenizer,
+            self.ids,
+            self.hf_tokenizer.sep_token_id,
+            room,
+            self.reads_all,
         )
         return [self.labelled(self.frame.single(np.array(ids)), example.label, cut)]
 
@@ -126,10 +133,7 @@ class RelationTask(ClsTask):
         return RelationClassifier(self, batch_size)
 
 
-class RelationClassifier:
-    def __init__(self, task: RelationTask, batch_size: int):
-        self.task, self.batch_size, self.labels = task, batch_size, task.labels
-
+class RelationClassifier(Predictor):
     def __call__(
         self,
         text: str,
@@ -143,24 +147,19 @@ class RelationClassifier:
             raise InputError("Give one sentence as a string. For many, use `.many`.")
         return self.many([(text, subject, object, subject_type, object_type)])[0]
 
-    def many(self, calls: Sequence[Any]) -> list[Label]:
-        """In batches. Each item is a tuple of the arguments of one call."""
-        examples = []
-        for k, call in enumerate(calls):
-            place = f"Input {k}"
-            if isinstance(call, RelationExample):
-                examples.append(call)
-                continue
-            if not (isinstance(call, tuple | list) and len(call) in (3, 5)):
-                raise InputError(f"{place} is not (text, subject, object), with two types or none.")
-            text = strings("text", [call[0]])[0]
-            try:
-                spans = [character_span(text, entity, "entity", place) for entity in call[1:3]]
-                types = dict(zip(("subject_type", "object_type"), call[3:], strict=False))
-                examples.append(
-                    RelationExample(str(k), text, spans[0], spans[1], **types, place=place)
-                )
-            except UnreadableError as error:
-                raise InputError(f"{place}: {error}.") from None
-        self.task.report(examples)
-        return infer(self.task, examples, self.batch_size).predictions
+    def example(
+        self,
+        place: str,
+        text: str,
+        subject: Any,
+        object: Any,
+        subject_type: str = "",
+        object_type: str = "",
+    ) -> RelationExample:
+        text = one_string("text", text)
+        try:
+            first, second = (character_span(text, e, "entity", place) for e in (subject, object))
+            types = {"subject_type": subject_type, "object_type": object_type}
+            return RelationExample(place, text, first, second, **types, place=place)
+        except UnreadableError as error:
+            raise InputError(f"{place}: {error}.") from None

@@ -8,19 +8,22 @@ from torch import Tensor, nn
 
 from spanbert_lite.heads.kgat import Kgat
 from spanbert_lite.models.encoders import encode_rows, load_encoder
-from spanbert_lite.models.folder import load_head, save_encoder_and_head
+from spanbert_lite.models.folder import TaskModel
 
 CLAIM, EVIDENCE = 1, 2
 
 
-class KgatModel(nn.Module):
+class KgatModel(TaskModel):
     def __init__(self, folder: Path, labels: int, keep_head: bool):
         super().__init__()
         self.encoder = load_encoder(folder)
         self.kgat = Kgat(self.encoder.config.hidden_size, labels)
-        self.had_head = keep_head and load_head(self.kgat, "kgat.", folder, may_grow=True)
+        self.had_head = keep_head and self.load_own_head(folder, may_grow=True)
 
-    def forward(
+    def own_head(self) -> tuple[str, nn.Module]:
+        return "kgat.", self.kgat
+
+    def loss_sums(
         self,
         input_ids: Tensor,  # (B, N, T): [CLS] claim [SEP] title [SEP] sentence [SEP]
         attention_mask: Tensor,
@@ -38,6 +41,3 @@ class KgatModel(nn.Module):
         losses = -log_p.gather(1, target.nan_to_num().long())
         outputs = tuple(map(list, zip(*graphs, strict=True)))
         return {"label": losses.where(~target.isnan(), 0).sum(), "outputs": outputs}
-
-    def save(self, folder: Path) -> None:
-        save_encoder_and_head(self.encoder, self.kgat, "kgat.", folder)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from spanbert_lite.tasks.settings import FinetuneSettings, Length, QuerySettings
+from pydantic import PositiveInt
+
 from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
 
 

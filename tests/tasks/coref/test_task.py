@@ -11,7 +11,7 @@ import spanbert_lite as sl
 from spanbert_lite.loading import new_task
 from spanbert_lite.tasks.coref.data import CorefReader
 from spanbert_lite.tasks.coref.resolver import Clusters, as_document
-from spanbert_lite.tasks.job import FinetuningJob
+from spanbert_lite.tasks.finetune import FinetuningJob
 from tests.helpers import FAMILIES, LINES, SAMPLES, command, random_document, weights, written
 
 STORIES = SAMPLES / "stories.conll"
