@@ -17,7 +17,7 @@ from spanbert_lite.course.biomedical import sample, write_text_of_sets
 from spanbert_lite.course.catalogue import fetch
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.storage import read_json, write_json
-from spanbert_lite.studies.adapt_data import write_corpus
+from spanbert_lite.studies.adapt import write_corpus
 from spanbert_lite.studies.stages import stage
 from spanbert_lite.training.devices import choose_device, provenance
 

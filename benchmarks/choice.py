@@ -14,12 +14,12 @@ from typing import Any
 from pmr import read, some
 
 import spanbert_lite as sl
-from spanbert_lite.loading import load_task
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.storage import write_json
-from spanbert_lite.studies.intervals import bootstrap
+from spanbert_lite.studies.comparison import bootstrap
 from spanbert_lite.tasks.choice.data import most_shared_words
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.load import load_task
+from spanbert_lite.tasks.predict import infer
 from spanbert_lite.training.devices import provenance
 
 NLI = "cross-encoder/nli-MiniLM2-L6-H768"

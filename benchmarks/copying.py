@@ -19,7 +19,7 @@ from spanbert_lite.pretraining.measures import frequent_noun_hits, head_hits, hi
 from spanbert_lite.pretraining.pretrain import PretrainingJob
 from spanbert_lite.pretraining.settings import TINY_MODEL, PretrainSettings
 from spanbert_lite.storage import write_json
-from spanbert_lite.studies.intervals import bootstrap
+from spanbert_lite.studies.comparison import bootstrap
 from spanbert_lite.training.devices import choose_device, choose_precision, provenance
 
 

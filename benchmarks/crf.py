@@ -27,14 +27,14 @@ import spanbert_lite as sl
 from spanbert_lite.course.catalogue import fetch
 from spanbert_lite.course.lesson import READER
 from spanbert_lite.course.materials import teaching_entities
-from spanbert_lite.loading import load_task, new_task
 from spanbert_lite.metrics import entities as entity_metrics
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.report import briefly
 from spanbert_lite.storage import data_folder, write_json
-from spanbert_lite.studies.intervals import interval
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.studies.comparison import interval
+from spanbert_lite.tasks.load import load_task, new_task
+from spanbert_lite.tasks.predict import infer
 from spanbert_lite.tasks.qa.data import QuestionReader, split_by_article
 from spanbert_lite.training.devices import provenance
 

@@ -25,7 +25,7 @@ from transformers import get_linear_schedule_with_warmup
 import spanbert_lite as sl
 from spanbert_lite.storage import write_json
 from spanbert_lite.studies import linking_language as language
-from spanbert_lite.studies.intervals import interval
+from spanbert_lite.studies.comparison import interval
 from spanbert_lite.studies.shortcut import new_model
 from spanbert_lite.text.tags import BEGIN
 from spanbert_lite.training.devices import provenance

@@ -17,12 +17,11 @@ from typing import Any
 import numpy as np
 
 import spanbert_lite as sl
-from spanbert_lite.loading import load_task
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.storage import bundled, data_folder, write_json
-from spanbert_lite.studies.intervals import bootstrap, interval
-from spanbert_lite.tasks.arguments import with_labels
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.studies.comparison import bootstrap, interval
+from spanbert_lite.tasks.load import load_task
+from spanbert_lite.tasks.predict import infer, with_labels
 from spanbert_lite.tasks.qa.data import split_by_article
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.training.devices import provenance

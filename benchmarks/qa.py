@@ -24,8 +24,7 @@ import spanbert_lite as sl
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.storage import write_json
-from spanbert_lite.tasks.qa.data import Question, QuestionReader
-from spanbert_lite.tasks.qa.settings import QaSettings
+from spanbert_lite.tasks.qa.data import QaSettings, Question, QuestionReader
 from spanbert_lite.tasks.qa.task import QaTask
 from spanbert_lite.training.devices import provenance
 

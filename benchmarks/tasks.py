@@ -21,19 +21,19 @@ from process import measure_command
 import spanbert_lite as sl
 from spanbert_lite.course import materials
 from spanbert_lite.course.catalogue import fetch
-from spanbert_lite.loading import load_task
 from spanbert_lite.metrics import coreference
 from spanbert_lite.storage import data_folder, write_json
 from spanbert_lite.studies.baselines import commonest_name, facts_by_type, link_equal_text
-from spanbert_lite.studies.intervals import bootstrap
+from spanbert_lite.studies.comparison import bootstrap
+from spanbert_lite.tasks.classification import Label
 from spanbert_lite.tasks.classify.data import TextReader
-from spanbert_lite.tasks.cls import Label
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.load import load_task
+from spanbert_lite.tasks.predict import infer
 from spanbert_lite.tasks.pronoun.data import PronounReader, occurrences
 from spanbert_lite.tasks.qa.data import split_by_article
 from spanbert_lite.tasks.qa.decoding import Candidates
 from spanbert_lite.tasks.verify.data import ClaimReader
-from spanbert_lite.tasks.verify.verifier import Verdict
+from spanbert_lite.tasks.verify.task import Verdict
 from spanbert_lite.training.devices import choose_device, provenance
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

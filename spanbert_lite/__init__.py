@@ -23,7 +23,7 @@ _EXPORTS = {
     "compare": "studies.compare",
     "few_shot": "studies.few_shot",
     "finetune": "tasks.finetune",
-    "load": "loading",
+    "load": "tasks.load",
     "load_tokenizer": "text.tokenizer",
     "pretrain": "pretraining.pretrain",
 }

@@ -10,7 +10,7 @@ import transformers
 
 import spanbert_lite as sl
 from spanbert_lite.text.tags import TAGGER
-from spanbert_lite.text.vocabulary import train_vocabulary
+from spanbert_lite.text.tokenizer import train_vocabulary
 from tests.helpers import ARTICLES, byte_level, tiny_stock, unavailable
 
 os.environ["SPANBERT_LITE_OFFLINE"] = "1"

@@ -13,7 +13,7 @@ from spanbert_lite.formats.files import as_csv, is_spreadsheet, list_files, read
 from spanbert_lite.formats.records import joined
 from spanbert_lite.report import InputError, counted, warn
 from spanbert_lite.settings import Device, ModelName, Precision, Settings, flag
-from spanbert_lite.tasks.classify.settings import ColumnSettings
+from spanbert_lite.tasks.classify.data import ColumnSettings
 from spanbert_lite.tasks.examples import to_score
 from spanbert_lite.tasks.registry import (
     DEFAULT_TASK,
@@ -81,9 +81,9 @@ class PredictSettings(ApplySettings):
 
 
 def _task(settings: ApplySettings) -> Any:
-    from spanbert_lite.loading import load_task, tasks_on_offer
     from spanbert_lite.models.encoders import require_length
-    from spanbert_lite.tasks.arguments import with_labels
+    from spanbert_lite.tasks.load import load_task, tasks_on_offer
+    from spanbert_lite.tasks.predict import with_labels
 
     is_file = settings.input.is_file() and getattr(settings, "question", None) is None
     wanted: str | None = settings.task
@@ -135,7 +135,7 @@ def _read(task: Any, settings: ApplySettings, labelled: bool) -> list[Any]:
 
 
 def _predictions(task: Any, examples: list[Any], settings: ApplySettings) -> list[Any]:
-    from spanbert_lite.tasks.inference import infer
+    from spanbert_lite.tasks.predict import infer
 
     task.check_inputs(examples)
     task.report_unknown(examples)

@@ -19,9 +19,12 @@ from spanbert_lite.formats.files import read_lines
 from spanbert_lite.report import InputError, is_main_process, say, shown, warn
 from spanbert_lite.storage import make_writable, write_text
 from spanbert_lite.tasks.classify.data import TextReader, are_numbers, glue_layout
-from spanbert_lite.tasks.relation.data import RelationReader
-from spanbert_lite.tasks.relation.markers import assign_markers, type_markers
-from spanbert_lite.tasks.relation.settings import FeatureMode
+from spanbert_lite.tasks.relation.data import (
+    FeatureMode,
+    RelationReader,
+    assign_markers,
+    type_markers,
+)
 
 GLUE_TASKS = ("cola", "sst-2", "mrpc", "qqp", "sts-b", "mnli", "qnli", "rte", "wnli")
 RETIRED = {  # each flag that no longer applies, and why
@@ -301,10 +304,10 @@ def _sweep(task: str, keywords: dict[str, Any]) -> dict[str, float]:
 def _evaluate(
     flags: AuthorsFlags, keywords: dict[str, Any], split: str, examples: list[Any]
 ) -> dict[str, float]:
-    from spanbert_lite.loading import new_task, with_weights
     from spanbert_lite.models.folder import read_manifest
     from spanbert_lite.models.hub import model_folder
-    from spanbert_lite.tasks.inference import infer
+    from spanbert_lite.tasks.load import new_task, with_weights
+    from spanbert_lite.tasks.predict import infer
 
     folder = model_folder(flags.output_dir)
     manifest = read_manifest(folder)

@@ -11,7 +11,7 @@ from spanbert_lite.formats.labels import with_one_spelling
 from spanbert_lite.formats.records import DatasetReader
 from spanbert_lite.report import InputError, counted, say, shown, warn
 from spanbert_lite.storage import is_stream, write_text
-from spanbert_lite.tasks.classify.settings import ColumnSettings
+from spanbert_lite.tasks.classify.data import ColumnSettings
 from spanbert_lite.tasks.registry import DEFAULT_TASK, one_of, task_of, task_spec, tasks_with_files
 
 

@@ -46,8 +46,7 @@ def prepare(settings: PrepareSettings) -> None:
 
     from spanbert_lite.text.corpus import load_corpus
     from spanbert_lite.text.tags import with_tags
-    from spanbert_lite.text.tokenizer import load_tokenizer
-    from spanbert_lite.text.vocabulary import train_vocabulary
+    from spanbert_lite.text.tokenizer import load_tokenizer, train_vocabulary
 
     if settings.vocab_size:
         tokenizer = train_vocabulary(files, settings.vocab_size, settings.text_field)

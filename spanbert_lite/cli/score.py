@@ -8,7 +8,7 @@ from typing import Literal
 
 from tyro.conf import Positional
 
-from spanbert_lite.tasks.classify.settings import ColumnSettings
+from spanbert_lite.tasks.classify.data import ColumnSettings
 from spanbert_lite.tasks.registry import one_of, scorers
 
 

@@ -34,8 +34,7 @@ from spanbert_lite.pretraining.new_words import add_frequent_words
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, briefly, say
 from spanbert_lite.storage import digest
-from spanbert_lite.text.tokenizer import load_tokenizer, structural_ids
-from spanbert_lite.text.vocabulary import train_vocabulary
+from spanbert_lite.text.tokenizer import load_tokenizer, structural_ids, train_vocabulary
 from spanbert_lite.training.best import BestWeights, average_with_start, copy_of
 from spanbert_lite.training.loop import Batch, decay_groups, dev_losses
 from spanbert_lite.training.resuming import settings_for

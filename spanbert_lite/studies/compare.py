@@ -17,11 +17,10 @@ from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.report import InputError, briefly, say, shown, warn
 from spanbert_lite.storage import digest, make_writable
 from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison
-from spanbert_lite.studies.finetuning import Finetuning
 from spanbert_lite.studies.measures import boundary_probe, recovery
 from spanbert_lite.studies.plan import START, Plan, checked, read_plan
 from spanbert_lite.studies.settings import CompareSettings
-from spanbert_lite.studies.stages import Figures, explained, recipe_of, stage
+from spanbert_lite.studies.stages import Figures, Finetuning, explained, recipe_of, stage
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.tags import PIPES
 from spanbert_lite.training.devices import choose_device, provenance

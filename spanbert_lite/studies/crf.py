@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.display.plots import curves_plot, histograms
-from spanbert_lite.loading import load
 from spanbert_lite.metrics import squad
 from spanbert_lite.models.encoders import quiet_transformers
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import say, warn
 from spanbert_lite.storage import make_writable, write_json
-from spanbert_lite.studies.intervals import described, interval
+from spanbert_lite.studies.comparison import described, interval
 from spanbert_lite.studies.settings import CrfStudySettings
 from spanbert_lite.tasks.finetune import finetune
+from spanbert_lite.tasks.load import load
 from spanbert_lite.tasks.qa.data import Question, QuestionReader, references, split_by_article
 from spanbert_lite.tasks.qa.model import QaModel
-from spanbert_lite.tasks.qa.reader import Reader
+from spanbert_lite.tasks.qa.predictor import Reader
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.devices import choose_device, provenance
 from spanbert_lite.training.run import Run

@@ -11,7 +11,6 @@ import torch
 
 from spanbert_lite.formats.labels import read_descriptions, with_one_spelling
 from spanbert_lite.formats.records import is_file
-from spanbert_lite.loading import load_task, new_task, placement
 from spanbert_lite.models.encoders import weights_digest
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, briefly, say
@@ -19,11 +18,12 @@ from spanbert_lite.storage import digest, make_writable, remove_folder, write_te
 from spanbert_lite.studies.settings import FewShotSettings
 from spanbert_lite.studies.stages import Figures, stage
 from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS
-from spanbert_lite.tasks.earlier import learned_before
 from spanbert_lite.tasks.examples import examples_digest, folded, to_score
 from spanbert_lite.tasks.finetune import finetune
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.load import load_task, new_task, placement
+from spanbert_lite.tasks.predict import infer
 from spanbert_lite.tasks.registry import task_class, task_settings
+from spanbert_lite.tasks.warm_start import learned_before
 
 FORMAT_VERSION = 1
 FIRST_SPLIT = 42

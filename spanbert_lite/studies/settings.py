@@ -17,7 +17,7 @@ from spanbert_lite.settings import (
     Precision,
     Settings,
 )
-from spanbert_lite.tasks.classify.settings import ColumnSettings
+from spanbert_lite.tasks.classify.data import ColumnSettings
 
 Seeds = Annotated[int, Field(ge=2)]  # a confidence interval needs at least two runs
 

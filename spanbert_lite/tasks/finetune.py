@@ -20,12 +20,12 @@ from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pmr.model import has_extractor
 from spanbert_lite.report import InputError, counted, say, shown, warn
 from spanbert_lite.storage import digest
-from spanbert_lite.tasks.earlier import learned_before, settings_before, warm_start_settings
+from spanbert_lite.tasks.base import TrainableTask
 from spanbert_lite.tasks.examples import examples_digest, to_score
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.predict import infer
 from spanbert_lite.tasks.registry import matrix_tasks, task_class
 from spanbert_lite.tasks.settings import FinetuneSettings
-from spanbert_lite.tasks.task import TrainableTask
+from spanbert_lite.tasks.warm_start import learned_before, settings_before, warm_start_settings
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.best import BestWeights, copy_of, move_between
 from spanbert_lite.training.loop import Batch, mean_losses, sum_across_processes

@@ -24,7 +24,7 @@ TASKS = {
     "verify": "spanbert_lite.tasks.verify.data",
     "ner": "spanbert_lite.tasks.ner.data",
     "choice": "spanbert_lite.tasks.choice.data",
-    "multi": "spanbert_lite.tasks.matrix.data",
+    "multi": "spanbert_lite.tasks.multi.data",
 }
 DEFAULT_TASK = "qa"  # for a file that no task recognises
 

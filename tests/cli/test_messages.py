@@ -7,7 +7,7 @@ import torch
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from spanbert_lite.studies.intervals import described, interval
+from spanbert_lite.studies.comparison import described, interval
 from tests.helpers import SAMPLES, command, written
 
 TABLE = "My Review,Stars,Score\n" + "".join(f"Trip {k}.,{k % 2},{k % 3}\n" for k in range(8))

@@ -12,7 +12,7 @@ from tests.helpers import unavailable
 
 HOSTILE = "<script>window.ran = 1</script> <img src=x onerror='window.ran = 1'> $x$ and $$y$$"
 PASSAGE_BOX = f"""\
-from spanbert_lite.tasks.qa.reader import Answer
+from spanbert_lite.tasks.qa.predictor import Answer
 def show(passage={HOSTILE!r}):
     return Answer(passage[:8], 0, 8, 1.0, 0.0, passage)
 display(show(), lesson.explore(show, passage=str))"""

@@ -8,7 +8,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 import spanbert_lite as sl
 from spanbert_lite.heads.sbo import SboHead
-from spanbert_lite.text.vocabulary import train_vocabulary
+from spanbert_lite.text.tokenizer import train_vocabulary
 from tests.helpers import ARTICLES, FAMILIES, LINES, weights
 
 

@@ -17,9 +17,9 @@ import torch
 import transformers
 
 import spanbert_lite as sl
-from spanbert_lite.loading import load_task
-from spanbert_lite.tasks.inference import infer
-from spanbert_lite.text.vocabulary import train_vocabulary
+from spanbert_lite.tasks.load import load_task
+from spanbert_lite.tasks.predict import infer
+from spanbert_lite.text.tokenizer import train_vocabulary
 from spanbert_lite.training import loop
 from spanbert_lite.training.checkpoints import Stopped
 from tests.helpers import ARTICLES, SAMPLES, byte_level, tag_the_samples

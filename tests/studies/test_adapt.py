@@ -7,9 +7,9 @@ from scipy import stats
 import spanbert_lite as sl
 from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.studies import adapt as module
-from spanbert_lite.studies import finetuning
-from spanbert_lite.studies.adapt_data import hold_out, read_examples
-from spanbert_lite.studies.intervals import interval
+from spanbert_lite.studies import stages as finetuning
+from spanbert_lite.studies.adapt import hold_out, read_examples
+from spanbert_lite.studies.comparison import interval
 from spanbert_lite.studies.settings import AdaptSettings
 from spanbert_lite.tasks.classify.data import TextExample
 from spanbert_lite.tasks.ner.data import NerReader

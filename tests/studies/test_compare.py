@@ -15,7 +15,7 @@ from spanbert_lite.masking.baselines import sample_words
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.studies import compare as module
 from spanbert_lite.studies import measures
-from spanbert_lite.studies.intervals import described, interval
+from spanbert_lite.studies.comparison import described, interval
 from spanbert_lite.studies.plan import read_plan
 from spanbert_lite.studies.settings import CompareSettings
 from spanbert_lite.training import loop

@@ -4,8 +4,8 @@ import pytest
 from transformers import BertForQuestionAnswering
 
 from spanbert_lite.cli.main import main
+from spanbert_lite.studies.comparison import interval
 from spanbert_lite.studies.crf import error_kind
-from spanbert_lite.studies.intervals import interval
 from spanbert_lite.tasks.qa.data import Question, QuestionReader, split_by_article
 from tests.helpers import QUESTIONS, as_flags, qa_row, tiny_stock
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import spanbert_lite as sl
-from spanbert_lite.loading import load_task
 from spanbert_lite.tasks import settings
+from spanbert_lite.tasks.load import load_task
 from spanbert_lite.tasks.ner.data import NerReader
 from tests.helpers import ARTICLES, SAMPLES, command, qa_row, stopped_then_resumed, written
 

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from spanbert_lite.loading import load_task
-from spanbert_lite.tasks.inference import infer
+from spanbert_lite.tasks.load import load_task
+from spanbert_lite.tasks.predict import infer
 from tests.helpers import SAMPLES, stopped_then_resumed, weights
 
 HEADS = {

@@ -8,9 +8,9 @@ import transformers
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from spanbert_lite.loading import new_task
 from spanbert_lite.tasks.choice.data import ChoiceExample
 from spanbert_lite.tasks.classify.data import TextExample
+from spanbert_lite.tasks.load import new_task
 from spanbert_lite.tasks.ner.data import NerReader
 from spanbert_lite.tasks.qa.data import QuestionReader
 from tests.helpers import (

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import spanbert_lite as sl
-from spanbert_lite.tasks.task import Task
+from spanbert_lite.tasks.base import Task
 from tests.helpers import SAMPLES, qa_row, stopped_then_resumed, weights, written
 
 STILL = {"learning_rate": 1e-9}

@@ -9,8 +9,7 @@ from transformers import AutoTokenizer
 
 import spanbert_lite as sl
 from spanbert_lite.text.sentences import split_sentences
-from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids
-from spanbert_lite.text.vocabulary import train_vocabulary
+from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids, train_vocabulary
 from spanbert_lite.text.words import WordStarts
 from tests.helpers import ARTICLES, LINES, without_network
 

@@ -9,7 +9,7 @@ from spanbert_lite.course.exercises import (
     compare,
     read_only,
 )
-from spanbert_lite.studies.intervals import interval
+from spanbert_lite.studies.comparison import interval
 
 
 def without_leaks(answer: Any) -> None:

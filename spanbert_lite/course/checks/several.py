@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from spanbert_lite.course.exercises import compare, expect, read_only, same
-from spanbert_lite.tasks.pronoun import model
-from spanbert_lite.tasks.qa.several import distinct_spans
+from spanbert_lite.tasks.pronoun import task as model
+from spanbert_lite.tasks.qa.decoding import distinct_spans
 
 Span = tuple[int, int]
 

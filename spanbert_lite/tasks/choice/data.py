@@ -1,4 +1,6 @@
-"""Multiple choice: its files, its predictions, its score and its baseline.
+"""The settings of `spanbert-lite finetune choice`.
+
+Multiple choice: its files, its predictions, its score and its baseline.
 
 The layouts are DREAM, RACE, MCTest, and tables or JSONL. docs/formats.md describes them.
 """
@@ -8,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 from spanbert_lite.formats.files import Line, list_files
 from spanbert_lite.formats.findings import Finding, UnreadableError
@@ -29,9 +31,24 @@ from spanbert_lite.formats.records import (
     required_text,
 )
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.choice.settings import ChoiceSettings
+from spanbert_lite.tasks.settings import FinetuneSettings, QuerySettings, pmr_preset
 from spanbert_lite.tasks.spec import Precedence, Scores, TaskSpec
 from spanbert_lite.text.words import words_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChoiceSettings(QuerySettings, FinetuneSettings):
+    """Fine-tune an encoder to choose among the options of a question about a passage."""
+
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
+        "pmr": pmr_preset(128, 512, batch_size=32, epochs=4)  # 8 questions of 4 options
+    }
+
+    preset: Literal["pmr"] | None = None
+    """Use the paper's settings for RACE as the defaults of the other flags."""
+    head: Literal["cls", "matrix"] = "cls"
+    """cls takes a softmax over the options. matrix judges each alone, and gives a rationale."""
+
 
 _PASSAGE_FIELDS = ("context", "article", "passage")
 _OPTIONS_FIELDS = ("options", "choices", "choice")
@@ -265,7 +282,7 @@ TASK = TaskSpec(
     settings=ChoiceSettings,
     heads={
         "cls": "spanbert_lite.tasks.choice.task:ChoiceTask",
-        "matrix": "spanbert_lite.tasks.matrix.choice:MatrixChoiceTask",
+        "matrix": "spanbert_lite.tasks.choice.task:MatrixChoiceTask",
     },
     reader=ChoiceReader,
     has_layout=_is_mctest,

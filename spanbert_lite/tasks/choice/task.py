@@ -1,4 +1,9 @@
-"""Multiple choice as a task. Its ordinary head scores each option from [CLS]."""
+"""An encoder that reads each option with the passage, and scores it from [CLS].
+
+Multiple choice as a task. Its ordinary head scores each option from [CLS].
+
+Multiple choice with the span matrix: a query for each option, and cell (0, 0) decides.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,23 +11,52 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from transformers import AutoModelForMultipleChoice
 
+from spanbert_lite.heads.start_end import IMPOSSIBLE
+from spanbert_lite.models.encoders import load_hf_model, read_config, segment_inputs
+from spanbert_lite.pmr.model import reading
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.arguments import one_string, strings
+from spanbert_lite.tasks.base import Baseline, Feature, Task
 from spanbert_lite.tasks.choice.data import (
     ChoiceExample,
+    ChoiceSettings,
     format_predictions,
     most_shared_words,
     score_predictions,
 )
-from spanbert_lite.tasks.choice.model import ChoiceModel
-from spanbert_lite.tasks.choice.settings import ChoiceSettings
-from spanbert_lite.tasks.cls import Label, ranked
+from spanbert_lite.tasks.classification import Label, ranked
 from spanbert_lite.tasks.examples import folded
-from spanbert_lite.tasks.inference import Predictor
-from spanbert_lite.tasks.matrix.task import Rationale
-from spanbert_lite.tasks.task import Baseline, Feature, Task
+from spanbert_lite.tasks.models import HfTaskModel
+from spanbert_lite.tasks.predict import Predictor, one_string, strings
+from spanbert_lite.tasks.span_matrix import MatrixTask, Rationale, judged
 from spanbert_lite.text.tokenizer import pad_rows
+
+
+class ChoiceModel(HfTaskModel):
+    def __init__(self, folder: Path):
+        super().__init__()
+        config = read_config(folder)
+        self.hf_model, missing = load_hf_model(AutoModelForMultipleChoice, folder, config)
+        self.had_head = not any("classifier" in key for key in missing)
+
+    def loss_sums(
+        self,
+        input_ids: Tensor,  # (B, N, T): a row for each option, and rows of padding
+        attention_mask: Tensor,  # (B, N, T)
+        token_type_ids: Tensor,  # (B, N, T)
+        target: Tensor,  # (B, 1): the right option, or -1
+    ) -> dict[str, Any]:
+        present = attention_mask.any(-1)  # (B, N). All of these go through as one long question
+        ids, mask, types = (x[present][None] for x in (input_ids, attention_mask, token_type_ids))
+        flat = self.hf_model(ids, attention_mask=mask, **segment_inputs(self.encoder, types)).logits
+        logits = torch.full_like(present, IMPOSSIBLE, dtype=torch.float32)
+        logits = logits.index_put((present,), flat[0].float())  # (B, N)
+        loss = cross_entropy(logits, target[:, 0], ignore_index=-1, reduction="sum")
+        return {"choice": loss, "outputs": (logits,)}
 
 
 @dataclass(frozen=True)
@@ -126,3 +160,26 @@ class Chooser(Predictor):
         if len(listed) < 2 or not all(map(str.strip, (*given, *listed))):
             raise InputError("Give a question, a context and two or more options, none empty.")
         return ChoiceExample(place, *given, listed, place=place)
+
+
+class MatrixChoiceTask(MatrixTask, ChoiceTask):
+    def features(self, example: ChoiceExample) -> list[Feature]:
+        queries, room = self.queries(example)
+        ids, offsets = self.tokenizer.context_tokens(example.context)
+        rights = [
+            None if example.label is None else example.is_right(k) for k in range(len(queries))
+        ]
+        return [
+            self.feature(
+                reading(self.frame, query, ids[window], relevant=right),
+                notes=(0, ids[window], offsets[window], example.context),
+            )
+            for window, _ in self.windows(len(ids), 0, room)
+            for query, right in zip(queries, rights, strict=True)
+        ]
+
+    def decode(self, example: ChoiceExample, features: list[Feature], outputs: list[Any]) -> Option:
+        logits, best = judged(outputs, len(example.options))
+        band = outputs[best][0][features[best].inputs["context"][0] :]
+        why = self.rationale(band, [features[best].notes])
+        return Option(*ranked(example.options, logits), int(logits.argmax()), why)

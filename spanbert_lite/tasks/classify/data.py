@@ -1,4 +1,6 @@
-"""Classifying a text or a pair of texts: its files, its predictions and its scores.
+"""The settings of `spanbert-lite finetune classify`.
+
+Classifying a text or a pair of texts: its files, its predictions and its scores.
 
 The layouts are GLUE's files, and a user's own table or JSONL. docs/formats.md describes them.
 """
@@ -10,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 from spanbert_lite.formats.files import Line
 from spanbert_lite.formats.findings import Finding, UnreadableError
@@ -25,8 +27,47 @@ from spanbert_lite.formats.records import DatasetReader, Record, as_string, firs
 from spanbert_lite.formats.tables import column_name, read_table
 from spanbert_lite.metrics.labels import score_classes, score_numbers
 from spanbert_lite.report import InputError, say, warn
-from spanbert_lite.tasks.classify.settings import ClassifySettings
+from spanbert_lite.tasks.settings import (
+    CLS_PRESETS,
+    DescriptionSettings,
+    FinetuneSettings,
+    QuerySettings,
+    pmr_preset,
+)
 from spanbert_lite.tasks.spec import Precedence, Scores, TaskSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnSettings:
+    text_column: str | None = None
+    """The column that holds the text. Default: one named text, sentence or similar."""
+    pair_column: str | None = None
+    """The column of the second text, if each example is a pair."""
+    label_column: str | None = None
+    """The column that holds the label. Default: one named label, score or similar."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifySettings(ColumnSettings, DescriptionSettings, QuerySettings, FinetuneSettings):
+    """Fine-tune an encoder to give a text, or a pair of texts, a class or a number."""
+
+    ONLY_FOR_HEADS: ClassVar = {
+        "labels": ("matrix",),
+        "max_query_length": ("matrix",),
+    }
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = CLS_PRESETS | {
+        "pmr": pmr_preset(64, 192, batch_size=32, epochs=2)  # 16 texts of 2 labels
+    }
+
+    preset: Literal["spanbert", "pmr"] | None = None
+    """Use a paper's settings as the defaults of the other flags."""
+    head: Literal["cls", "matrix"] = "cls"
+    """cls classifies the hidden state of [CLS]. matrix asks one query for each label, and also
+    returns the span that supports its choice."""
+    target: Literal["auto", "class", "number"] = "auto"
+    """Whether a label is a class or a quantity. auto takes the labels as quantities in STS-B, or
+    if any of them has a fraction."""
+
 
 COLUMN_SETTINGS = ("text_column", "pair_column", "label_column")
 # Each usual name for the text's column, with the name of the second text's column in a pair.
@@ -292,7 +333,7 @@ TASK = TaskSpec(
     settings=ClassifySettings,
     heads={
         "cls": "spanbert_lite.tasks.classify.task:ClassifyTask",
-        "matrix": "spanbert_lite.tasks.matrix.classify:MatrixClassifyTask",
+        "matrix": "spanbert_lite.tasks.classify.task:MatrixClassifyTask",
     },
     reader=TextReader,
     reader_settings=COLUMN_SETTINGS,

@@ -1,29 +1,134 @@
-"""Document-level relations as a task: a text and its entities in, facts out."""
+"""An encoder that reads a document in windows, and the bilinear head over its entities.
+
+What `sl.load` returns for a model of document-level relations.
+
+Document-level relations as a task: a text and its entities in, facts out.
+"""
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import permutations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
 
+from spanbert_lite.display.html import table
+from spanbert_lite.heads.bilinear import BilinearHead, entity_states
 from spanbert_lite.metrics import docred
+from spanbert_lite.models.encoders import encode_rows, load_encoder
+from spanbert_lite.models.folder import TaskModel
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import facts_by_type
+from spanbert_lite.tasks.base import Baseline, Feature, Task
 from spanbert_lite.tasks.doc_relation.data import (
     DocRelationExample,
+    DocRelationSettings,
+    DocumentEntity,
     NamedFact,
     Triple,
     format_predictions,
     score_predictions,
 )
-from spanbert_lite.tasks.doc_relation.extractor import Fact, FactExtractor
-from spanbert_lite.tasks.doc_relation.model import PAIRS_AT_ONCE, DocRelationModel
-from spanbert_lite.tasks.doc_relation.settings import DocRelationSettings
-from spanbert_lite.tasks.task import Baseline, Feature, Task
+from spanbert_lite.tasks.predict import Predictor, character_span, is_span, one_string
 from spanbert_lite.text.spans import covering_pieces, cut_windows
 from spanbert_lite.text.tokenizer import pad_rows
+from spanbert_lite.text.words import places_of
+
+PAIRS_AT_ONCE = 1800  # also the most that training draws from one document
+
+
+class DocRelationModel(TaskModel):
+    """Class 0 is Na, which is on for a pair with no relation."""
+
+    def __init__(self, folder: Path, classes: int, keep_head: bool):
+        super().__init__()
+        self.encoder = load_encoder(folder)
+        self.bilinear = BilinearHead(self.encoder.config.hidden_size, classes)
+        self.had_head = keep_head and self.load_own_head(folder, may_grow=True)
+
+    def own_head(self) -> tuple[str, nn.Module]:
+        return "bilinear.", self.bilinear
+
+    def loss_sums(
+        self,
+        input_ids: Tensor,  # (B, N, T): each document's windows
+        attention_mask: Tensor,
+        mentions: Tensor,  # (B, M, 4): entity, window, s, e
+        first: Tensor,  # (B, entities): each one's first mention, in pieces of the document
+        pairs: Tensor,  # (B, P, 2): head, tail
+        facts: Tensor,  # (B, F, 3): head, tail, class
+        sizes: Tensor,  # (B, 4): M, P and F without padding, and whether it is labelled
+    ) -> dict[str, Any]:
+        states, T = encode_rows(self.encoder, input_ids, attention_mask), input_ids.shape[-1]
+        total, scores = states.new_zeros((), dtype=torch.float32), []
+        for b, (M, P, F, labelled) in enumerate(sizes.tolist()):
+            entity, window, s, e = mentions[b, :M].unbind(1)
+            flat = torch.stack([entity, window * T + s, window * T + e], dim=1)
+            x = entity_states(states[b].flatten(0, 1), flat, first.shape[1])
+            parts = pairs[b, :P].split(PAIRS_AT_ONCE)
+            logits = torch.cat([self.bilinear(x, first[b], part) for part in parts])  # (P, classes)
+
+            pair, fact = (pairs[b, :P, None] == facts[b, :F, :2]).all(-1).nonzero(as_tuple=True)
+            wanted = torch.zeros_like(logits)
+            wanted[pair, facts[b, fact, 2]] = 1
+            wanted[:, 0] = wanted.sum(1) == 0
+            loss = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
+            total = total + labelled * loss / logits.shape[1]
+            scores.append(logits[:, 1:].sigmoid())
+        return {"relation": total, "outputs": (scores,)}
+
+
+@dataclass(frozen=True)
+class Fact:
+    head: str
+    relation: str
+    tail: str
+    score: float
+    head_index: int = field(repr=False)  # among the entities that were given
+    tail_index: int = field(repr=False)
+
+
+class Facts(list[Fact]):
+    def _repr_html_(self) -> str:
+        rows = [[f.head, f.relation, f.tail, f"{f.score:.2f}"] for f in self]
+        note = "" if self else "No fact scores above the threshold."
+        return table([["head", "relation", "tail", "score"], *rows], note)
+
+
+class FactExtractor(Predictor):
+    """`threshold` is the score above which it gives a fact."""
+
+    def __call__(self, text: str | DocRelationExample, entities: Sequence[Any] = ()) -> Facts:
+        """The facts, best first. An entity is a name, a (start, end), or a list of its mentions.
+
+        A name stands for every place where it occurs.
+        """
+        return self.many([text if isinstance(text, DocRelationExample) else (text, entities)])[0]
+
+    def result(self, example: DocRelationExample, prediction: Any) -> Facts:
+        return Facts(self.task.facts(example, prediction, self.threshold))
+
+    def example(self, place: str, text: str, entities: Any) -> DocRelationExample:
+        text = one_string("text", text)
+        if not isinstance(entities, list | tuple) or len(entities) < 2:
+            raise InputError("Give a list of two or more entities, such as ['Oda', 'the Guild'].")
+        found = []
+        for k, entity in enumerate(entities):
+            is_list = isinstance(entity, list | tuple) and len(entity) > 0 and not is_span(entity)
+            spans: list[tuple[int, int]] = []
+            for mention in entity if is_list else [entity]:
+                places = places_of(text, mention) if isinstance(mention, str) else []
+                for a, b in places or [character_span(text, mention, "entity", f"Entity {k}")]:
+                    if not any(c <= a and b <= d for c, d in spans):  # "Oda" inside "Oda Marsh"
+                        spans.append((a, b))
+            found.append(DocumentEntity(tuple(spans), tuple(text[a:b] for a, b in spans)))
+        return DocRelationExample(place, text, tuple(found), place=place)
+
 
 Scored = tuple[np.ndarray, np.ndarray]  # candidate facts (K, 3) as head, tail, label; scores (K,)
 

@@ -1,4 +1,6 @@
-"""Named entity recognition: its files, its predictions, its score and its baseline.
+"""The settings of `spanbert-lite finetune ner`.
+
+Named entity recognition: its files, its predictions, its score and its baseline.
 
 The layouts are columns of tags, MRC-NER, and JSONL of words or of text. docs/formats.md describes
 them.
@@ -12,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 from spanbert_lite.formats.files import Line, read_lines
 from spanbert_lite.formats.findings import UnreadableError
@@ -38,10 +40,42 @@ from spanbert_lite.tasks.ner.columns import (
     split_cells,
     tag_columns,
 )
-from spanbert_lite.tasks.ner.settings import NerSettings
+from spanbert_lite.tasks.settings import (
+    DescriptionSettings,
+    FinetuneSettings,
+    Length,
+    QuerySettings,
+    SpanSettings,
+    pmr_preset,
+)
 from spanbert_lite.tasks.spec import PlainText, Precedence, Scores, TaskSpec, Threshold
 from spanbert_lite.text.spans import covering_pieces, other_countings
 from spanbert_lite.text.words import units_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class NerSettings(DescriptionSettings, SpanSettings, QuerySettings, FinetuneSettings):
+    """Fine-tune an encoder to find named entities."""
+
+    ONLY_FOR_HEADS: ClassVar = {
+        "labels": ("matrix",),
+        "max_query_length": ("matrix",),
+        "max_answer_length": ("matrix",),
+        "matrix_loss": ("matrix",),
+    }
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
+        "pmr": pmr_preset(
+            32, 192, batch_size=32, epochs=10, matrix_loss="bce", max_answer_length=30
+        )
+    }
+
+    preset: Literal["pmr"] | None = None
+    """Use the paper's settings for CoNLL-2003 as the defaults of the other flags."""
+    head: Literal["tags", "crf", "matrix"] = "tags"
+    """tags and crf give each word a tag. matrix asks one query for each type, so it also finds
+    nested entities."""
+    max_seq_length: Length | None = None
+    """The number of tokens in a sliding window. Default: 192, or more if the data needs it."""
 
 
 @dataclass(frozen=True)
@@ -322,7 +356,7 @@ TASK = TaskSpec(
     heads={
         "tags": "spanbert_lite.tasks.ner.tagging:TaggingTask",
         "crf": "spanbert_lite.tasks.ner.tagging:TaggingTask",
-        "matrix": "spanbert_lite.tasks.matrix.ner:MatrixNerTask",
+        "matrix": "spanbert_lite.tasks.ner.matrix:MatrixNerTask",
     },
     reader=NerReader,
     has_layout=looks_tagged,

@@ -1,25 +1,74 @@
-"""Named entities as a task: what does not depend on the head."""
+"""What `sl.load` returns for a model of named entities.
+
+Named entities as a task: what does not depend on the head.
+"""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from spanbert_lite.display.html import labelled_spans
 from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.tasks.base import Baseline, Task
 from spanbert_lite.tasks.ner.columns import TypedSpan
 from spanbert_lite.tasks.ner.data import (
     NerExample,
+    NerSettings,
     format_predictions,
     is_nested,
     known_entities,
     score_predictions,
 )
-from spanbert_lite.tasks.ner.settings import NerSettings
-from spanbert_lite.tasks.ner.tagger import Tagger
+from spanbert_lite.tasks.predict import Predictor, one_string, strings, with_labels
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
-from spanbert_lite.tasks.task import Baseline, Task
 from spanbert_lite.text.spans import TokenSpan, covering_pieces
-from spanbert_lite.text.words import spaced, with_whole_korean_words
+from spanbert_lite.text.words import spaced, units_of, with_whole_korean_words
+
+
+@dataclass(frozen=True)
+class Entity:
+    text: str
+    start: int
+    end: int
+    label: str
+    score: float  # the matrix's sigmoid, or the least sure of its words' tags
+
+
+class Entities(list[Entity]):
+    """A list that a notebook shows as its text, with the entities marked."""
+
+    def __init__(self, text: str, entities: Iterable[Entity]):
+        super().__init__(entities)
+        self.text = text
+
+    def _repr_html_(self) -> str:
+        return labelled_spans(self.text, [(e.start, e.end, e.label) for e in self])
+
+
+class Tagger(Predictor):
+    def __call__(
+        self, text: str | Sequence[str], labels: Any = None, threshold: float | None = None
+    ) -> Any:
+        """A list of `Entity`, or one for each of several texts.
+
+        A matrix head also takes `labels`, from each type to its description, and a `threshold`
+        for the logits: a lower one finds more.
+        """
+        tagger = Tagger(with_labels(self.task, labels), self.batch_size)
+        if threshold is not None:
+            tagger.threshold = threshold
+        results = tagger.many(strings("text", text))
+        return results[0] if isinstance(text, str) else results
+
+    def example(self, place: str, text: str) -> NerExample:
+        return NerExample(place, one_string("text", text), units_of(text))
+
+    def result(self, example: NerExample, prediction: Any) -> Entities:
+        text, spans = example.text, self.task.kept(prediction)
+        return Entities(text, (Entity(text[span.start : span.end], *span) for span in spans))
+
 
 WINDOW = 192
 

@@ -1,4 +1,6 @@
-"""Pronoun resolution: its files, its predictions and its scores.
+"""The settings of `spanbert-lite finetune pronoun`.
+
+Pronoun resolution: its files, its predictions and its scores.
 
 The layouts are GAP, DPR, the XML of WSC and PDP, Winogender, and tables or JSONL. docs/formats.md
 describes them.
@@ -9,8 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Literal
 from xml.etree import ElementTree
+
+from pydantic import NonNegativeFloat
 
 from spanbert_lite.formats.files import Line
 from spanbert_lite.formats.findings import Finding, Findings, UnreadableError
@@ -34,10 +38,37 @@ from spanbert_lite.formats.records import (
 from spanbert_lite.formats.tables import parse_cell
 from spanbert_lite.metrics.pronouns import Decisions, score_gap, score_winograd
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.pronoun.settings import PronounSettings
+from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
 from spanbert_lite.tasks.spec import Scores, TaskSpec, Threshold
 from spanbert_lite.text.spans import other_countings
 from spanbert_lite.text.words import places_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class PronounSettings(FinetuneSettings):
+    """Fine-tune a masked language model to say which candidate a pronoun refers to."""
+
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
+        "corefbert": {
+            "max_seq_length": 128,
+            "epochs": 10,
+            "batch_size": 64,
+            "learning_rate": 3e-5,
+            **AS_PUBLISHED,
+        }
+    }
+
+    preset: Literal["corefbert"] | None = None
+    """Use the paper's settings as the defaults of the other flags."""
+    head: Literal["mlm"] = "mlm"
+    """mlm puts each candidate in the pronoun's place, and asks how likely it is there."""
+    candidate_score: Literal["mean", "sum"] = "mean"
+    """How to combine the log-probabilities of a name's tokens. sum favours short names."""
+    hinge_weight: NonNegativeFloat = 10
+    """The paper's alpha: the weight of a wrong candidate that comes too close to the right one."""
+    hinge_margin: NonNegativeFloat = 0.2
+    """The paper's beta: how far the right candidate should lead."""
+
 
 NEITHER = -1  # the label of a pronoun that refers to none of its candidates
 _PRONOUN = re.compile(

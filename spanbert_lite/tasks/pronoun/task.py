@@ -1,32 +1,113 @@
-"""Pronoun resolution as a task: a text and its candidates in, the likeliest candidate out."""
+"""Make a candidate read well in a pronoun's place, so that grammar does not decide the score.
 
+Score each candidate in the pronoun's place with the MLM head (CorefBERT, §4.5).
+
+Pronoun resolution as a task: a text and its candidates in, the likeliest candidate out.
+"""
+
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.special import softmax
+from torch import Tensor
+from torch.nn import functional
 
 from spanbert_lite.display.html import table
-from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.models.encoders import encode_rows
+from spanbert_lite.models.folder import TaskModel
+from spanbert_lite.pretraining.model import SpanBertForPreTraining
+from spanbert_lite.report import InputError, briefly, counted, say, warn
 from spanbert_lite.studies.baselines import nearest_candidate
-from spanbert_lite.tasks.arguments import character_span, one_string, strings
+from spanbert_lite.tasks.base import Baseline, Feature, Task
 from spanbert_lite.tasks.examples import folded
-from spanbert_lite.tasks.inference import Predictor
+from spanbert_lite.tasks.predict import Predictor, character_span, one_string, strings
 from spanbert_lite.tasks.pronoun.data import (
     NEITHER,
     PronounExample,
+    PronounSettings,
     format_predictions,
     gap_decisions,
     score_gap_decisions,
     score_predictions,
 )
-from spanbert_lite.tasks.pronoun.model import PronounModel
-from spanbert_lite.tasks.pronoun.settings import PronounSettings
-from spanbert_lite.tasks.pronoun.wording import in_place
-from spanbert_lite.tasks.task import Baseline, Feature, Task
 from spanbert_lite.text.tokenizer import pad_rows
+
+_POSSESSIVE = {"his", "hers", "its", "their", "theirs"}
+_DETERMINERS = re.compile(
+    r"(The|An?|His|Her|Its|Their|My|Our|Your|This|That|These|Those) (?=[a-z])"
+)
+# After the object "her" comes no noun: "gave her a book", "asked her to go".
+_AFTER_AN_OBJECT = re.compile(
+    r"\s*($|[^\w\s\"“`']|(a|an|the|this|that|to|of|in|into|on|at|by|for|from|with|as|about|after"
+    r"|before|and|or|but|because|when|while|if|so|up|out|off|away|again|not|what|how|why)\b)"
+)
+
+
+def in_place(text: str, span: tuple[int, int], candidate: str) -> tuple[str, str, str]:
+    """The text before the pronoun, the candidate as it would be written there, and the rest."""
+    before, pronoun, after = text[: span[0]], text[slice(*span)].lower(), text[span[1] :]
+    if re.search(r"(^|[.!?])[\s\"”“`']*$", before):
+        candidate = candidate[0].upper() + candidate[1:]
+    elif _DETERMINERS.match(candidate):
+        candidate = candidate[0].lower() + candidate[1:]
+    if pronoun in _POSSESSIVE or (pronoun == "her" and not _AFTER_AN_OBJECT.match(after)):
+        after = "'s" + after
+    kept = before.rstrip()  # a byte-level vocabulary spells the space as part of the next word
+    return kept, " " * (kept != before) + candidate, after
+
+
+def pronoun_loss(s: Tensor, present: Tensor, label: Tensor, alpha: float, beta: float) -> Tensor:
+    """(B,): -s(a) + alpha · Σ over wrong b of max(0, s(b) - s(a) + beta). `s` is (B, N)."""
+    right = s.gather(1, label[:, None])  # (B, 1)
+    wrong = present & (torch.arange(s.shape[1], device=s.device) != label[:, None])
+    return -right[:, 0] + alpha * (s - right + beta).relu().where(wrong, 0).sum(1)
+
+
+class PronounModel(TaskModel):
+    def __init__(self, folder: Path, settings: PronounSettings):
+        super().__init__()
+        with briefly():
+            self.lm = SpanBertForPreTraining.from_pretrained(folder, sbo_weight=0)
+        self.settings, self.had_head = settings, True
+        if self.lm.new_heads:
+            raise InputError(
+                "The model has no trained MLM head, so its choice of candidate would be random. "
+                "Use one that has, such as google-bert/bert-base-cased, or give it one with "
+                "`spanbert-lite pretrain --model …`."
+            )
+
+    @property
+    def encoder(self) -> Any:  # type: ignore[override]
+        return self.lm.encoder
+
+    def save(self, folder: Path) -> None:
+        self.lm.save(folder)
+
+    def restore(self, folder: Path) -> None:
+        self.lm.restore(folder)
+
+    def loss_sums(
+        self,
+        input_ids: Tensor,  # (B, N, T): the text once for each candidate, with a [MASK] per piece
+        attention_mask: Tensor,
+        pieces: Tensor,  # (B, N, T): 1 + the candidate's piece under each [MASK], and 0 elsewhere
+        label: Tensor,  # (B, 1): the right candidate; negative if there is none to learn
+    ) -> dict[str, Any]:
+        masked = pieces > 0
+        y = self.lm.mlm(encode_rows(self.encoder, input_ids, attention_mask)[masked])  # (M, E)
+        logits = functional.linear(y, self.lm.embeddings, self.lm.mlm.bias).float()  # (M, V)
+        log_p = -functional.cross_entropy(logits, pieces[masked] - 1, reduction="none")
+        s = log_p.new_zeros(masked.shape).masked_scatter(masked, log_p).sum(-1)  # (B, N)
+        if self.settings.candidate_score == "mean":
+            s = s / masked.sum(-1).clamp(min=1)
+        hinge = self.settings.hinge_weight, self.settings.hinge_margin
+        losses = pronoun_loss(s, masked.any(-1), label[:, 0].clamp(min=0), *hinge)
+        return {"pronoun": losses.where(label[:, 0] >= 0, 0).sum(), "outputs": (s,)}
 
 
 class PronounTask(Task):

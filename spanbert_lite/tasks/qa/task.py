@@ -1,4 +1,7 @@
-"""Extractive QA as a task: windows in, a slice of the context out."""
+"""Extractive QA as a task: windows in, a slice of the context out.
+
+Extractive QA with the span matrix: the answer is the highest cell of any window.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,22 +11,31 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.metrics import squad
+from spanbert_lite.pmr.model import UNKNOWN
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.studies.baselines import commonest_name
+from spanbert_lite.tasks.base import Baseline, Feature, Task
 from spanbert_lite.tasks.qa.data import (
+    WINDOW,
+    QaSettings,
     Question,
     format_predictions,
     look_like_alternatives,
     references,
     score_predictions,
 )
-from spanbert_lite.tasks.qa.decoding import Candidates, best_spans
+from spanbert_lite.tasks.qa.decoding import (
+    Candidates,
+    answer_count,
+    best_in_bands,
+    best_spans,
+    distinct_spans,
+    tagged_spans,
+)
 from spanbert_lite.tasks.qa.model import QaModel
-from spanbert_lite.tasks.qa.reader import Reader
-from spanbert_lite.tasks.qa.settings import WINDOW, QaSettings
-from spanbert_lite.tasks.qa.several import answer_count, distinct_spans, tagged_spans
+from spanbert_lite.tasks.qa.predictor import Reader
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
-from spanbert_lite.tasks.task import Baseline, Feature, Task
+from spanbert_lite.tasks.span_matrix import MatrixTask
 from spanbert_lite.text.spans import covering_pieces, cut_windows
 
 NO_ANSWER, UNLABELLED = (0, 0), (-1, -1)
@@ -266,3 +278,49 @@ class QaTask(Task):
 
     def predictor(self, batch_size: int) -> Reader:
         return Reader(self, batch_size)
+
+
+class MatrixQaTask(MatrixTask, QaTask):
+    def _encoded(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
+        return self.tokenizer.context_tokens(context)
+
+    @property
+    def _judges(self) -> bool:
+        """Cell (0, 0) is trained only on data with unanswerable questions."""
+        return self.learned.get("judges_relevance", False)
+
+    def learn(self, train: Any, dev: Any) -> None:
+        super().learn(train, dev)
+        has_unanswerable = any(example.answers == () for example in train)
+        self.learned["judges_relevance"] = (
+            self.earlier.get("judges_relevance", False) or has_unanswerable
+        )
+
+    def features(self, example: Question) -> list[Feature]:
+        features = []
+        for window in super().features(example):
+            answers = window.inputs.pop("span")
+            relevant = np.sign(answers[:1]) if self._judges else np.array([UNKNOWN])
+            row = window.inputs | {"answers": answers, "relevant": relevant}
+            features.append(self.feature(row, window.notes))
+        return features
+
+    def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
+        return feature
+
+    def decode(
+        self, example: Question, features: list[Feature], outputs: list[Any], top_k: int = 1
+    ) -> Candidates:
+        pairs = zip(features, outputs, strict=True)
+        found = best_in_bands(
+            example.context,
+            self.widened(*self.pieces_of(example.context)),
+            [feature.notes[0] for feature in features],
+            [band[slice(*feature.inputs["context"])] for feature, (band, _) in pairs],
+            null=-max(float(relevance) for _, relevance in outputs) if self._judges else 0.0,
+            top_k=max(top_k, CANDIDATES * self.several),
+        )
+        if not self.several:
+            return found
+        above_zero = [span for span in found.spans if span[2] > 0]
+        return replace(found, parts=distinct_spans(example.context, above_zero))

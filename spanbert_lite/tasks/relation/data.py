@@ -1,4 +1,6 @@
-"""Relation classification: its files, its predictions and its scores.
+"""The settings of `spanbert-lite finetune relation`.
+
+Relation classification: its files, its predictions and its scores.
 
 The layouts are TACRED, SemEval-2010 Task 8 and tables. docs/formats.md describes them.
 """
@@ -9,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 from spanbert_lite.formats.files import Line
 from spanbert_lite.formats.findings import Finding, UnreadableError
@@ -32,8 +34,30 @@ from spanbert_lite.formats.records import (
 )
 from spanbert_lite.metrics import relations
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.relation.settings import RelationSettings
+from spanbert_lite.tasks.settings import CLS_PRESETS, FinetuneSettings
 from spanbert_lite.tasks.spec import Precedence, Scores, TaskSpec
+
+FeatureMode = Literal["ner", "text", "text_ner", "ner_text"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RelationSettings(FinetuneSettings):
+    """Fine-tune an encoder to name the relation between two entities of a sentence."""
+
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = CLS_PRESETS
+
+    preset: Literal["spanbert"] | None = None
+    """Use the paper's settings as the defaults of the other flags."""
+    head: Literal["cls"] = "cls"
+    """cls classifies the hidden state of [CLS]."""
+    feature_mode: FeatureMode | None = None
+    """How the encoder sees each entity: as its type (ner), as its text, or as both. Default: ner if
+    the entities have types, and otherwise text."""
+    negative_label: str | None = None
+    """The label that means no relation. Default: no_relation, Other, NA or similar."""
+    word_embeddings: Literal["fixed", "trained"] = "trained"
+    """The markers are new words, so by default the embeddings are trained."""
+
 
 # The usual names for "no relation", in lower case and without punctuation, the likeliest first.
 NEGATIVE_LABELS = (
@@ -216,6 +240,21 @@ def score_files(
         raise InputError(f"Neither file has the --negative-label {negative!r}. Check its spelling.")
     warn_of_unknown_labels(examples, predicted, prediction_file)
     return score_predictions(examples, predicted, negative)
+
+
+BRACKETS = ("SUBJ_START", "SUBJ_END", "OBJ_START", "OBJ_END")
+
+
+def type_markers(example: RelationExample) -> dict[str, str]:
+    return {"SUBJ": f"SUBJ={example.subject_type}", "OBJ": f"OBJ={example.object_type}"}
+
+
+def assign_markers(names: Iterable[str], known: dict[str, str]) -> dict[str, str]:
+    """Give each name that is not yet `known` the next of BERT's spare tokens."""
+    markers = dict(known)
+    for name in (*BRACKETS, *names):
+        markers.setdefault(name, f"[unused{len(markers) + 1}]")
+    return markers
 
 
 TASK = TaskSpec(

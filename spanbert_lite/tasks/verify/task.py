@@ -1,24 +1,116 @@
-"""Checking claims as a task: a claim and its evidence in, a verdict out."""
+"""An encoder that reads a claim with each evidence sentence, and KGAT over those nodes.
+
+What `sl.load` returns for a model that checks claims.
+
+Checking claims as a task: a claim and its evidence in, a verdict out.
+"""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
+from spanbert_lite.display.html import table
 from spanbert_lite.formats.labels import majority_label, majority_rule
+from spanbert_lite.heads.kgat import Kgat
 from spanbert_lite.metrics import fever
-from spanbert_lite.report import counted, say, warn
-from spanbert_lite.tasks.cls import ClsTask
+from spanbert_lite.models.encoders import encode_rows, load_encoder
+from spanbert_lite.models.folder import TaskModel
+from spanbert_lite.report import InputError, counted, say, warn
+from spanbert_lite.tasks.base import Baseline, Feature
+from spanbert_lite.tasks.classification import ClsTask, Label
 from spanbert_lite.tasks.examples import folded
-from spanbert_lite.tasks.task import Baseline, Feature
-from spanbert_lite.tasks.verify.data import Claim, format_predictions, page_title, score_predictions
-from spanbert_lite.tasks.verify.model import CLAIM, EVIDENCE, KgatModel
-from spanbert_lite.tasks.verify.settings import VerifySettings
-from spanbert_lite.tasks.verify.verifier import Verdict, Verifier
+from spanbert_lite.tasks.predict import Predictor, one_string
+from spanbert_lite.tasks.verify.data import (
+    Claim,
+    Evidence,
+    VerifySettings,
+    format_predictions,
+    page_title,
+    score_predictions,
+)
 from spanbert_lite.text.spans import trimmed_lengths
 from spanbert_lite.text.tokenizer import pad_rows
+
+CLAIM, EVIDENCE = 1, 2
+
+
+class KgatModel(TaskModel):
+    def __init__(self, folder: Path, labels: int, keep_head: bool):
+        super().__init__()
+        self.encoder = load_encoder(folder)
+        self.kgat = Kgat(self.encoder.config.hidden_size, labels)
+        self.had_head = keep_head and self.load_own_head(folder, may_grow=True)
+
+    def own_head(self) -> tuple[str, nn.Module]:
+        return "kgat.", self.kgat
+
+    def loss_sums(
+        self,
+        input_ids: Tensor,  # (B, N, T): [CLS] claim [SEP] title [SEP] sentence [SEP]
+        attention_mask: Tensor,
+        side: Tensor,  # (B, N, T): CLAIM, EVIDENCE or 0. RoBERTa has no segment ids to tell by
+        target: Tensor,  # (B, 1): the label's index, or NaN
+    ) -> dict[str, Any]:
+        states = encode_rows(self.encoder, input_ids, attention_mask, (side == EVIDENCE).long())
+        graphs, kgat = [], self.kgat.float()
+        with torch.autocast(states.device.type, enabled=False):  # 16 bits would blur the kernels
+            for b, lengths in enumerate(attention_mask.sum(-1).tolist()):
+                own = b, slice(sum(map(bool, lengths))), slice(max(lengths))  # no absent node
+                sides = side[own] == CLAIM, side[own] == EVIDENCE
+                graphs.append(kgat(states[own].float(), *sides))
+        log_p = torch.stack([graph.log_p for graph in graphs])  # (B, labels)
+        losses = -log_p.gather(1, target.nan_to_num().long())
+        outputs = tuple(map(list, zip(*graphs, strict=True)))
+        return {"label": losses.where(~target.isnan(), 0).sum(), "outputs": outputs}
+
+
+@dataclass(frozen=True)
+class Verdict(Label):
+    """The last three are KGAT's, with an entry for each sentence of `evidence`."""
+
+    evidence: tuple[Evidence, ...] = field(default=(), repr=False)
+    weights: list[float] | None = field(default=None, repr=False)  # π
+    reads: list[list[float]] | None = field(default=None, repr=False)  # β
+    evidence_scores: list[dict[str, float]] | None = field(default=None, repr=False)
+
+    def ranked(self) -> list[tuple[str, int]]:
+        """Each sentence's page and line, the weightiest first."""
+        weights = self.weights or [0] * len(self.evidence)
+        return [
+            self.evidence[k][:2] for k in sorted(range(len(weights)), key=lambda k: -weights[k])
+        ]
+
+    def _repr_html_(self) -> str:
+        rows = [
+            [f"{w:.0%}", str(e.text)]
+            for w, e in zip(self.weights or [], self.evidence, strict=False)
+        ]
+        return super()._repr_html_() + (table([["weight", "evidence"], *rows]) if rows else "")
+
+
+class Verifier(Predictor):
+    def __call__(self, claim: str, evidence: str | Sequence[str | tuple[str, str]]) -> Verdict:
+        """Each piece of evidence is a sentence, or a page's title and a sentence."""
+        return self.many([(claim, evidence)])[0]
+
+    def example(self, place: str, claim: str, evidence: Any) -> Claim:
+        text = one_string("claim", claim).strip()
+        if not text:
+            raise InputError(f"{place}: the claim is empty.")
+        sentences = []
+        for k, item in enumerate(evidence if isinstance(evidence, tuple | list) else [evidence]):
+            has_title = isinstance(item, tuple | list) and len(item) == 2
+            title, sentence = item if has_title else ("", item)
+            if not one_string("evidence sentence", sentence).strip():
+                raise InputError(f"{place}: evidence sentence {k} is empty. Leave it out.")
+            sentences.append(Evidence(one_string("title", title), k, sentence))
+        return Claim(place, text, tuple(sentences), place=place)
 
 
 class VerifyTask(ClsTask):

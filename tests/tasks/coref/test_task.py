@@ -8,10 +8,10 @@ import torch
 import transformers
 
 import spanbert_lite as sl
-from spanbert_lite.loading import new_task
 from spanbert_lite.tasks.coref.data import CorefReader
-from spanbert_lite.tasks.coref.resolver import Clusters, as_document
+from spanbert_lite.tasks.coref.task import Clusters, as_document
 from spanbert_lite.tasks.finetune import FinetuningJob
+from spanbert_lite.tasks.load import new_task
 from tests.helpers import FAMILIES, LINES, SAMPLES, command, random_document, weights, written
 
 STORIES = SAMPLES / "stories.conll"

@@ -4,8 +4,7 @@ import transformers
 
 import spanbert_lite as sl
 from spanbert_lite.tasks.pronoun.data import PronounReader
-from spanbert_lite.tasks.pronoun.model import pronoun_loss
-from spanbert_lite.tasks.pronoun.wording import in_place
+from spanbert_lite.tasks.pronoun.task import in_place, pronoun_loss
 from tests.helpers import FAMILIES, SAMPLES, command, through_the_commands
 
 DPR, GAP = SAMPLES / "pronouns.txt", SAMPLES / "pronouns.gap.tsv"

@@ -5,9 +5,9 @@ import pytest
 import transformers
 
 import spanbert_lite as sl
-from spanbert_lite.loading import load_task
+from spanbert_lite.tasks.load import load_task
 from spanbert_lite.tasks.qa.data import QuestionReader
-from spanbert_lite.tasks.qa.several import answer_count, distinct_spans
+from spanbert_lite.tasks.qa.decoding import answer_count, distinct_spans
 from tests.helpers import SAMPLES, command, through_the_commands, written
 
 QUOREF = SAMPLES / "several-answers.quoref.json"

@@ -10,7 +10,7 @@ from transformers import AutoModel, AutoModelForQuestionAnswering, AutoTokenizer
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
 from spanbert_lite.tasks.finetune import FinetuningJob
-from spanbert_lite.tasks.qa.settings import QaSettings
+from spanbert_lite.tasks.qa.data import QaSettings
 from spanbert_lite.training.schedule import by_length
 from tests.helpers import FAMILIES, LINES, QUESTIONS, as_flags, qa_row, weights
 

@@ -6,8 +6,8 @@ import torch
 import transformers
 
 import spanbert_lite as sl
-from spanbert_lite.tasks.relation.data import RelationExample, RelationReader
-from spanbert_lite.tasks.relation.markers import BRACKETS, mark
+from spanbert_lite.tasks.relation.data import BRACKETS, RelationExample, RelationReader
+from spanbert_lite.tasks.relation.task import mark
 from spanbert_lite.text.tokenizer import TextEncoder
 from tests.helpers import FAMILIES, SAMPLES, command, written
 

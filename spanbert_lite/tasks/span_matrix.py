@@ -13,8 +13,8 @@ from spanbert_lite.formats.labels import read_descriptions
 from spanbert_lite.formats.records import is_file
 from spanbert_lite.pmr.model import PmrModel, target_counts
 from spanbert_lite.report import InputError, say, warn
+from spanbert_lite.tasks.base import Feature, TrainableTask
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
-from spanbert_lite.tasks.task import Feature, TrainableTask
 from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.words import WordStarts
 

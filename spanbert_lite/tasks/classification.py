@@ -16,8 +16,8 @@ from spanbert_lite.display.html import table
 from spanbert_lite.models.encoders import read_config, segment_inputs
 from spanbert_lite.models.folder import read_manifest
 from spanbert_lite.report import InputError, counted, warn
+from spanbert_lite.tasks.base import Feature, Task
 from spanbert_lite.tasks.models import HfTaskModel, is_named
-from spanbert_lite.tasks.task import Feature, Task
 
 
 @dataclass(frozen=True)

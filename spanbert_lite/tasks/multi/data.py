@@ -1,17 +1,21 @@
-"""The settings of `spanbert-lite finetune multi`."""
+"""The settings of `spanbert-lite finetune multi`.
+
+Declare the task `multi`. It has no reader or scorer, because it uses those of its tasks.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from spanbert_lite.report import InputError
 from spanbert_lite.settings import FileOrData
-from spanbert_lite.tasks.classify.settings import ColumnSettings
+from spanbert_lite.tasks.classify.data import ColumnSettings
 from spanbert_lite.tasks.settings import (
     DescriptionSettings,
     FinetuneSettings,
     QuerySettings,
     SpanSettings,
 )
+from spanbert_lite.tasks.spec import TaskSpec
 
 Part = Literal["qa", "ner", "classify", "choice"]
 
@@ -41,3 +45,8 @@ class MultiSettings(
             raise InputError(
                 "--train-file, --dev-file and any --tasks need one entry for each task."
             )
+
+
+TASK = TaskSpec(
+    settings=MultiSettings, heads={"matrix": "spanbert_lite.tasks.multi.task:MultiTask"}
+)

@@ -9,8 +9,7 @@ import numpy as np
 
 from spanbert_lite.display.html import highlighted, paragraph
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.arguments import one_string, strings
-from spanbert_lite.tasks.inference import Predictor
+from spanbert_lite.tasks.predict import Predictor, one_string, strings
 from spanbert_lite.tasks.qa.data import Question
 from spanbert_lite.tasks.qa.decoding import Candidates
 

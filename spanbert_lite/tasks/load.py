@@ -15,9 +15,9 @@ from spanbert_lite.pretraining.fill import SpanFiller
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.report import InputError, briefly
 from spanbert_lite.storage import read_json
-from spanbert_lite.tasks.arguments import with_labels
+from spanbert_lite.tasks.base import Task
+from spanbert_lite.tasks.predict import with_labels
 from spanbert_lite.tasks.registry import matrix_tasks, task_class, task_settings
-from spanbert_lite.tasks.task import Task
 from spanbert_lite.text.tokenizer import load_tokenizer
 from spanbert_lite.training.devices import choose_device, choose_precision
 from spanbert_lite.training.run import Run

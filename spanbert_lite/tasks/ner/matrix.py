@@ -9,11 +9,11 @@ from scipy.special import expit, logit
 
 from spanbert_lite.metrics.docred import best_threshold
 from spanbert_lite.pmr.model import reading
-from spanbert_lite.tasks.matrix.task import DescribedTask
+from spanbert_lite.tasks.base import Feature
 from spanbert_lite.tasks.ner.data import NerExample
 from spanbert_lite.tasks.ner.task import WINDOW, Found, NerTask, without_overlaps
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
-from spanbert_lite.tasks.task import Feature
+from spanbert_lite.tasks.span_matrix import DescribedTask
 from spanbert_lite.text.spans import cut_windows
 
 LOWEST = -10.0  # the lowest threshold that dev may choose

@@ -13,11 +13,11 @@ import numpy as np
 
 from spanbert_lite.formats.records import is_file
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.matrix.settings import MultiSettings
-from spanbert_lite.tasks.matrix.task import MatrixTask
+from spanbert_lite.tasks.base import Baseline, Feature
+from spanbert_lite.tasks.multi.data import MultiSettings
 from spanbert_lite.tasks.registry import matrix_tasks, task_class, task_of, task_settings
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
-from spanbert_lite.tasks.task import Baseline, Feature
+from spanbert_lite.tasks.span_matrix import MatrixTask
 
 
 class Item(NamedTuple):

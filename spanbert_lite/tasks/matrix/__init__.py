@@ -1,1 +1,0 @@
-"""Every task as reading: a query, a context, and PMR's span matrix."""

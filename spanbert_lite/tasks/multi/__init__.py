@@ -1,0 +1,1 @@
+"""Several tasks that train one span matrix together."""
