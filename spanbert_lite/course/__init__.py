@@ -1,1 +1,1 @@
-"""What the lessons stand on: their materials, figures, widgets and exercise checks."""
+"""What the lessons use: their data, figures and widgets, and the checks of their exercises."""

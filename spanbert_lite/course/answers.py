@@ -1,4 +1,4 @@
-"""Figures of a reader at work: its spans, its windows, its threshold and its lattice."""
+"""Figures of how answers are found: span scores, windows, the null threshold and a CRF lattice."""
 
 from collections.abc import Sequence
 from itertools import pairwise, product
@@ -8,45 +8,36 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.patches import Patch
 
-from spanbert_lite.display.plots import (
-    GREY,
-    MASKED,
-    NEUTRAL,
-    PALE,
-    Picture,
-    drawable,
-    new_figure,
-)
-from spanbert_lite.masking.spans import Span
-from spanbert_lite.text.spans import Window
+from spanbert_lite.course.matrices import label_cells, write_cells
+from spanbert_lite.display.plots import GREY, MASKED, NEUTRAL, PALE, Picture, drawable, new_figure
 
-_FORBIDDEN = -1000  # a move with a lower score is not drawn
+TokenSpan = tuple[int, int]  # (s, e), where e is inclusive
+Window = tuple[int, int]  # [start, stop) in tokens
+_FORBIDDEN = -1000  # a transition with a lower score is not allowed
 _WINDOW = "#c5d9d5"
 _SHADES = colormaps["BuGn"].with_extremes(bad=PALE)
 
 
 def draw_span_scores(pieces: Sequence[str], scores: Any, label: str) -> Picture:
-    """`scores[s, e]` for each span, and -inf where there is none. The best one is framed."""
+    """Draw `scores[s, e]` for each span, and frame the best. A cell that is no span has -inf."""
     grid, n = np.ma.masked_invalid(np.asarray(scores, float)), len(pieces)
     s, e = divmod(int(grid.argmax()), n)
     figure, ax = new_figure(2.2 + 0.55 * n, 1.3 + 0.45 * n)
     image = ax.imshow(grid, cmap=_SHADES, aspect="auto")
-    for row, column in np.argwhere(~np.ma.getmaskarray(grid)):
-        colour = "white" if image.norm(grid[row, column]) > 0.6 else "black"
-        ax.text(column, row, f"{grid[row, column]:.1f}", ha="center", va="center", color=colour)
+    write_cells(image, grid, ".1f")
     ax.bar(e, 1, 1, s - 0.5, fill=False, ec=MASKED, lw=3, clip_on=False, zorder=3)
-    names = [drawable(piece) for piece in pieces]
-    ax.set_xticks(range(n), names, parse_math=False, size=9)
-    ax.set_yticks(range(n), names, parse_math=False, size=9)
+    label_cells(ax, pieces, pieces, size=9)
     ax.set(xlabel="last token, e", ylabel="first token, s")
     ax.set(xlim=(-0.5, n - 0.5), ylim=(n - 0.5, -0.5))
-    title = f"The best {label} is at ({s}, {e}): {' '.join(names[s : e + 1])}"
+    title = f"The best {label} is at ({s}, {e}): {drawable(' '.join(pieces[s : e + 1]))}"
     figure.suptitle(title, size=11, parse_math=False)
     return Picture(figure, f"A grid of spans, by first and last token. {title}.")
 
 
-def draw_windows(windows: Sequence[Window], answer: Span, labels: Sequence[Span]) -> Picture:
-    """One bar for each window over a passage, with its training label."""
+def draw_windows(
+    windows: Sequence[Window], answer: TokenSpan, labels: Sequence[TokenSpan]
+) -> Picture:
+    """Draw one bar for each window over a passage, with the window's training label."""
     windows = [(int(start), int(stop)) for start, stop in windows]
     labels = [(int(s), int(e)) for s, e in labels]
     n = windows[-1][1]
@@ -63,15 +54,16 @@ def draw_windows(windows: Sequence[Window], answer: Span, labels: Sequence[Span]
     key = {"the answer": MASKED, "a window": _WINDOW}
     handles = [Patch(color=colour, label=name) for name, colour in key.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
-    whole = sum(label != (0, 0) for label in labels)
-    work = sum(stop - start for start, stop in windows) / n
-    title = f"{whole} of {len(windows)} windows hold the answer. The text is read {work:.1f} times"
+    with_answer = sum(label != (0, 0) for label in labels)
+    times_read = sum(stop - start for start, stop in windows) / n
+    title = f"{with_answer} of {len(windows)} windows hold the answer."
+    title += f" The text is read {times_read:.1f} times"
     figure.suptitle(title, size=11)
     return Picture(figure, f"Windows over a passage of {n} tokens. {title}.")
 
 
 def draw_threshold(margins: Any, if_answered: Any, if_abstained: Any, threshold: float) -> Picture:
-    """The null margins of both kinds of question, and F1 against the threshold."""
+    """Draw the null margins of answerable and unanswerable questions, and F1 by threshold."""
     margins, unanswerable = np.asarray(margins), np.asarray(if_abstained) == 1
     low, high = margins.min() - 2, max(margins.max(), 0) + 2
     line = np.clip(threshold, low, high)  # the axes stay still while the threshold moves
@@ -102,7 +94,7 @@ def draw_threshold(margins: Any, if_answered: Any, if_abstained: Any, threshold:
 def draw_lattice(
     pieces: Sequence[str], emissions: Any, transitions: Any, path: Sequence[int], title: str
 ) -> Picture:
-    """A node for each piece and tag, showing its emission, and an edge for each allowed move."""
+    """Draw a node with the emission of each token and tag, and an edge for each allowed move."""
     figure, ax = new_figure(1.0 + 1.1 * len(pieces), 3.0)
     for t, a, b in product(range(len(pieces) - 1), range(3), range(3)):
         if float(transitions[a][b]) > _FORBIDDEN:

@@ -1,10 +1,14 @@
-"""The lessons' charts. A title states the takeaway, and the alt text repeats the numbers."""
+"""The general charts and diagrams of the lessons.
+
+A figure's title states what to conclude from it, and its alt text repeats the numbers.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
 import numpy as np
+from matplotlib.patches import FancyBboxPatch
 from matplotlib.ticker import MaxNLocator
 
 from spanbert_lite.display.plots import (
@@ -12,6 +16,7 @@ from spanbert_lite.display.plots import (
     MASKED,
     MLM,
     NEUTRAL,
+    PALE,
     SBO,
     Picture,
     drawable,
@@ -20,11 +25,12 @@ from spanbert_lite.display.plots import (
 
 
 def _colours(names: Sequence[str]) -> list[str]:
-    """MLM is always blue and SBO orange, and a baseline is grey."""
-    fixed, others = {"MLM": MLM, "SBO": SBO, "frequencies": GREY}, cycle(NEUTRAL)
-    return [
-        next((c for word, c in fixed.items() if word in n), None) or next(others) for n in names
-    ]
+    """Choose a colour for each series. MLM is always blue, SBO orange, and a baseline grey."""
+    fixed, others, colours = {"MLM": MLM, "SBO": SBO, "frequencies": GREY}, cycle(NEUTRAL), []
+    for name in names:
+        matches = [colour for word, colour in fixed.items() if word in name]
+        colours.append(matches[0] if matches else next(others))
+    return colours
 
 
 def _finish(figure: Any, ax: Any, title: str, described: str, **labels: str) -> Picture:
@@ -34,7 +40,7 @@ def _finish(figure: Any, ax: Any, title: str, described: str, **labels: str) -> 
 
 
 def bar_chart(values: Mapping[str, float], xlabel: str, title: str, digits: int = 2) -> Picture:
-    """One labelled bar for each value."""
+    """Draw one labelled horizontal bar for each value."""
     figure, ax = new_figure(6.6, 1.15 + 0.34 * len(values))
     bars = ax.barh(range(len(values)), list(values.values()), color=NEUTRAL[0], height=0.65)
     ax.set_yticks(range(len(values)), [drawable(name) for name in values], parse_math=False)
@@ -48,14 +54,15 @@ def bar_chart(values: Mapping[str, float], xlabel: str, title: str, digits: int 
 def column_chart(
     x: Sequence[Any], series: Mapping[str, Any], xlabel: str, ylabel: str, title: str
 ) -> Picture:
-    """For each x, one column from each series. The second series is hatched."""
+    """For each x, draw one column from each series. The second series is hatched."""
     figure, ax = new_figure(7.2, 3.2)
     width = 0.8 / len(series)
     highest = max(map(max, series.values()))
     digits = "%.0f" if highest > 100 else "%.1f" if highest > 2 else "%.2f"
     for k, ((name, y), colour) in enumerate(zip(series.items(), _colours([*series]), strict=True)):
         places = np.arange(len(x)) + (k + 0.5) * width - 0.4
-        bars = ax.bar(places, y, width, label=name, fc=colour, hatch="///" * (k == 1), ec="white")
+        hatch = "///" if k == 1 else ""
+        bars = ax.bar(places, y, width, label=name, fc=colour, hatch=hatch, ec="white")
         if len(x) <= 7:
             ax.bar_label(bars, fmt=digits, padding=2, size=9)
             ax.margins(y=0.12)
@@ -77,6 +84,7 @@ def column_chart(
 def line_chart(
     x: Sequence[float], series: Mapping[str, Any], xlabel: str, ylabel: str, title: str
 ) -> Picture:
+    """Draw one line for each series. A baseline is dashed."""
     figure, ax = new_figure(6.6, 3.2)
     styles = zip(series.items(), _colours([*series]), cycle("os^"), strict=False)
     for (name, y), colour, marker in styles:
@@ -96,7 +104,7 @@ def line_chart(
 
 
 def draw_padding(panels: Mapping[str, Sequence[Sequence[int]]]) -> Picture:
-    """Each panel is some batches, and each batch the lengths of its rows."""
+    """Draw the padding in some batches. A panel has batches, and a batch has its rows' lengths."""
     figure, axes = new_figure(7.2, 3.3, columns=len(panels))
     titles = []
     for ax, (name, batches) in zip(np.atleast_1d(axes), panels.items(), strict=True):
@@ -118,17 +126,45 @@ def draw_padding(panels: Mapping[str, Sequence[Sequence[int]]]) -> Picture:
 
 
 def draw_experiments(intervals: Sequence[Sequence[float]], truth: float) -> Picture:
-    """One upright line for each experiment's interval. One that includes zero has a hollow dot."""
+    """Draw each experiment's confidence interval. One that includes zero has a hollow dot."""
     figure, ax = new_figure(7.2, 3.2)
-    seen = [not low <= 0 <= high for low, high in intervals]
-    for x, ((low, high), found) in enumerate(zip(intervals, seen, strict=True), start=1):
-        colour = NEUTRAL[0] if found else NEUTRAL[1]
-        ax.plot([x, x], [low, high], c=colour, lw=2 if found else 1)
-        ax.plot(x, (low + high) / 2, "o", c=colour, mfc=colour if found else "white", ms=5)
+    significant = [not low <= 0 <= high for low, high in intervals]
+    for x, (low, high) in enumerate(intervals, start=1):
+        is_significant = significant[x - 1]
+        colour = NEUTRAL[0] if is_significant else NEUTRAL[1]
+        ax.plot([x, x], [low, high], c=colour, lw=2 if is_significant else 1)
+        ax.plot(x, (low + high) / 2, "o", c=colour, mfc=colour if is_significant else "white", ms=5)
     ax.axhline(0, c="black", lw=1, label="no difference", zorder=1)
     ax.axhline(truth, c=GREY, ls="--", lw=1, label="the true gain", zorder=1)
     ax.set_ylim(truth - 9, truth + 9)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    title = f"{sum(seen)} of {len(seen)} experiments see a difference (filled dots)"
+    title = f"{sum(significant)} of {len(intervals)} experiments see a difference (filled dots)"
     described = f"The true gain is {truth:g}"
     return _finish(figure, ax, title, described, xlabel="experiment", ylabel="measured gain")
+
+
+def draw_flow(
+    steps: Mapping[str, str], title: str, skips: Sequence[tuple[int, int]] = (), loop: bool = False
+) -> Picture:
+    """Draw boxes from left to right, with a note under each. `skips` are residual connections."""
+    n = len(steps)
+    figure, ax = new_figure(min(9.0, 1.6 * n), 2.3)
+    ax.set(xlim=(-0.5, n - 0.5), ylim=(-0.95, 1.0))
+    ax.axis("off")
+    arrow = {"arrowstyle": "-|>", "color": NEUTRAL[2], "lw": 1.3, "shrinkA": 0}
+    for x, (name, note) in enumerate(steps.items()):
+        fill = MASKED if x in (0, n - 1) and not loop else PALE
+        style = "round,pad=0,rounding_size=0.05"
+        ax.add_patch(FancyBboxPatch((x - 0.4, -0.3), 0.8, 0.6, style, fc=fill, ec=GREY))
+        ax.text(x, 0, name.strip(), ha="center", va="center", size=9.5, parse_math=False)
+        ax.text(x, -0.42, note, ha="center", va="top", size=8.5, color=GREY, parse_math=False)
+        if x > 0:
+            ax.annotate("", (x - 0.4, 0), (x - 0.6, 0), arrowprops=arrow | {"shrinkB": 0})
+    arcs = [*skips, (n - 1, 0)] if loop else skips
+    for start, end in arcs:
+        left = start if loop else start + 0.1
+        ax.plot([left, left, end - 0.1], [0.3, 0.7, 0.7], color=NEUTRAL[2], lw=1.3)
+        ax.annotate("", (end - 0.1, 0.3), (end - 0.1, 0.7), arrowprops=arrow)
+    figure.suptitle(title, size=11)
+    names = ", then ".join(" ".join(name.split()) for name in steps)
+    return Picture(figure, f"{title}: {names}.")

@@ -1,69 +1,54 @@
-"""Figures for relations and coreference: a confusion matrix, and spans drawn under their words."""
+"""Figures for relations and coreference: a confusion matrix, mention scores and clusters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from matplotlib.patches import Rectangle
 
+from spanbert_lite.course.matrices import frame_cell, label_cells, write_cells
 from spanbert_lite.display.html import Html, coloured_clusters, table
-from spanbert_lite.display.plots import GREY, NEUTRAL, SBO, Picture, drawable, new_figure
-from spanbert_lite.tasks.relation.data import Relation
+from spanbert_lite.display.plots import GREY, NEUTRAL, Picture, drawable, new_figure
 
 Span = tuple[int, int]
 
 
-def draw_confusion(counts: np.ndarray, names: Sequence[str], cell: Span | None = None) -> Picture:
-    """Rows are gold labels, and are shaded by their own shares. `cell` gets a frame."""
+def draw_confusion(
+    counts: np.ndarray, names: Sequence[str], cell: tuple[int, int] | None = None
+) -> Picture:
+    """Draw a row for each gold label, shaded by shares of that row. `cell` gets a frame."""
     counts = np.asarray(counts)
     figure, ax = new_figure(6.4, 5.0)
     shares = counts / counts.sum(1, keepdims=True).clip(min=1)
-    ax.imshow(shares, cmap="Greens", vmin=0, vmax=1, aspect="auto")
-    for (row, column), count in np.ndenumerate(counts):
-        colour = "white" if shares[row, column] > 0.6 else "black"
-        ax.text(column, row, f"{count:g}" * bool(count), ha="center", va="center", color=colour)
+    image = ax.imshow(shares, cmap="Greens", vmin=0, vmax=1, aspect="auto")
+    write_cells(image, np.ma.masked_equal(counts, 0), "g")
     if cell:
-        ax.add_patch(Rectangle((cell[1] - 0.5, cell[0] - 0.5), 1, 1, fill=False, ec=SBO, lw=3))
-    labels = [drawable(name) for name in names]
-    ax.set_yticks(range(len(names)), labels, parse_math=False)
-    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(len(names)), labels, parse_math=False, **slanted)
+        frame_cell(ax, *cell, line_width=3)
+    label_cells(ax, names, names, turn={"rotation": 40, "ha": "right", "rotation_mode": "anchor"})
     ax.set(xlabel="predicted", ylabel="gold")
-    row, column = np.unravel_index((counts * (1 - np.eye(len(names)))).argmax(), counts.shape)
-    title = f"Most confused: {labels[row]}, taken for {labels[column]}"
+    errors = counts - np.diag(counts.diagonal())
+    row, column = np.unravel_index(errors.argmax(), counts.shape)
+    title = drawable(f"Most confused: {names[row]}, taken for {names[column]}")
     figure.suptitle(title, size=11, parse_math=False)
     return Picture(figure, f"A confusion matrix. {title}, {counts[row, column]:g} times.")
 
 
-@dataclass
-class Opened:
-    """A picture, with a table of examples under it."""
-
-    picture: Picture
-    rows: list[list[str]]
-    note: str
-
-    def _repr_html_(self) -> str:
-        return self.picture.html() + table(self.rows, self.note)
-
-
-def open_cell(picture: Picture, found: Sequence[tuple[Relation, str]], most: int = 6) -> Opened:
-    """`found` has the examples in one cell of the matrix, each with its predicted label."""
+def open_cell(picture: Picture, found: Sequence[tuple[Any, str]], most: int = 6) -> Html:
+    """Display the matrix above the examples `found` in one cell, each with its predicted label."""
     rows = [["sentence", "gold", "predicted"]]
     for example, predicted in found[:most]:
         text = example.text
         marked = sorted([(example.subject, "[]"), (example.object, "{}")], reverse=True)
-        for (start, end), pair in marked:
-            text = f"{text[:start]}{pair[0]}{text[start:end]}{pair[1]}{text[end:]}"
+        for (start, end), brackets in marked:
+            text = f"{text[:start]}{brackets[0]}{text[start:end]}{brackets[1]}{text[end:]}"
         rows.append([text, str(example.label), predicted])
-    shown = f"{len(rows) - 1} of the {len(found)} in the framed cell."
-    return Opened(picture, rows, shown if found else "The framed cell is empty.")
+    note = f"{len(rows) - 1} of the {len(found)} in the framed cell."
+    return Html(picture.html() + table(rows, note if found else "The framed cell is empty."))
 
 
 def draw_spans(
     text: str, scores: Mapping[Span, float], kept: Sequence[Span], title: str, most: int = 14
 ) -> Picture:
-    """The best spans of a short text, [start, end) in characters, each as a bar under its words."""
+    """Draw a short text's best spans as bars under it. A span is [start, end) in characters."""
     best = sorted(scores, key=lambda span: -scores[span])[:most]
     width = max(len(text), 40)
     figure, ax = new_figure(min(9.5, 1.2 + 0.115 * width), 1.1 + 0.28 * len(best))
@@ -91,6 +76,6 @@ def draw_spans(
 
 
 def show_clusters(text: str, places: Sequence[Span], clusters: Sequence[Sequence[Span]]) -> Html:
-    """`places` has each word's [start, end) in the text, and a mention is (s, e) in words."""
+    """Colour the clusters. `places` has each word's offsets, and a mention is (s, e) in words."""
     in_characters = [[(places[s][0], places[e][1]) for s, e in cluster] for cluster in clusters]
     return Html(coloured_clusters(text, in_characters))

@@ -1,18 +1,21 @@
-"""Text and models for the lessons and the demo, with stand-ins when there is no network.
+"""The public data that the lessons use. With no network, bundled samples take its place.
 
-Only these fall back. A file or model that a user names is never swapped.
+A function that returns three lists returns the training, validation and test sets. Only the
+lessons fall back on samples: a file or a model that a user names is never replaced.
 """
 
 import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from spanbert_lite.course import biomedical
 from spanbert_lite.course.catalogue import catalogue, fetch
 from spanbert_lite.formats.labels import read_descriptions
-from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import bundled, read_json, workspace
 from spanbert_lite.tasks.coref.data import Document, checked_documents
@@ -26,163 +29,65 @@ from spanbert_lite.tasks.qa.data import (
     split_by_article,
 )
 from spanbert_lite.tasks.relation.data import Relation, checked_relations
+from spanbert_lite.text.sentences import split_sentences
+from spanbert_lite.text.tokenizer import structural_ids
+from spanbert_lite.text.words import WordStarts
+
+_TOO_FEW = "which are far too few to learn from"
 
 
-def teaching_corpus(names: list[str], download: bool = True) -> list[Path]:
+def _fetch_or_warn(
+    names: Sequence[str],
+    title: str,
+    noun: str,
+    *,
+    read: Callable[[Path], Any] = Path,
+    credit: str = "{credit}; {licence}",
+    missing: str = "",
+    instead: str = f"the samples, {_TOO_FEW}",
+) -> list[Any]:
+    """Fetch and `read` some files of the catalogue, and print their source and licence.
+
+    If that fails, say what is `missing` and what the lesson uses `instead`, and return [].
+    """
     try:
-        files = [fetch(name, download) for name in names]
+        found = [read(fetch(name)) for name in names]
     except InputError as error:
-        say(f"No Wikipedia text: {error}")
-        say("Text: the sample articles and Python's language reference, which are far smaller.")
-        return [bundled("data", "samples", "articles.txt"), _python_reference()]
-    entry = catalogue()[names[0]]
-    say(f"Text: English Wikipedia ({entry['credit']}, {entry['licence']}).")
-    return files
+        say(f"No {missing or f'{title} {noun}'}: {error}")
+        say(f"{noun.capitalize()}: {instead}.")
+        return []
+    say(f"{noun.capitalize()}: {title} ({credit.format_map(catalogue()[names[0]])}).")
+    return found
 
 
-def teaching_questions(download: bool = True) -> tuple[list[Question], list[Question]]:
-    """Answerable training and dev questions, on different articles."""
-    try:
-        train, dev = (fetch(name, download) for name in ("squad-train", "squad-dev"))
-    except InputError as error:
-        say(f"No SQuAD questions: {error}")
-        say("Questions: the 31 answerable samples, which are far too few to learn from.")
-        samples = [question for question in sample_questions() if question.answers]
-        parts = split_by_article(samples, {"train": 0.75, "dev": 0.25})
-        return parts["train"], parts["dev"]
-    entry = catalogue()["squad-dev"]
-    say(f"Questions: SQuAD 1.1 ({entry['credit']}; {entry['licence']}).")
-    return checked_questions(train), checked_questions(dev)
+def _file_or_sample(name: str, title: str, noun: str, sample: str, **wording: Any) -> Path:
+    files = _fetch_or_warn([name], title, noun, **wording)
+    return files[0] if files else sample_file(sample)
 
 
-def teaching_unanswerable() -> list[list[Question]]:
-    """Questions to train on, to tune on and to report on, about half with no answer."""
-    try:
-        file = fetch("squad2-half")
-    except InputError as error:
-        say(f"No SQuAD questions: {error}")
-        say("Questions: the 41 samples, which are far too few to learn from.")
-        questions = sample_questions()
-    else:
-        entry = catalogue()["squad2-half"]
-        say(f"Questions: SQuAD 2.0 ({entry['credit']}; {entry['licence']}).")
-        questions = checked_questions(file)
-    return list(split_by_article(questions, {"train": 0.5, "tune": 0.25, "report": 0.25}).values())
+def _wikipedia(names: Sequence[str], **wording: Any) -> list[Path]:
+    credit = "{credit}, {licence}"
+    return _fetch_or_warn(names, "English Wikipedia", "text", credit=credit, **wording)
 
 
-def teaching_relations() -> list[list[Relation]]:
-    """Sentences to train on, to tune on and to report on."""
-    try:
-        train, test = (checked_relations(fetch(name)) for name in ("semeval-train", "semeval-test"))
-    except InputError as error:
-        say(f"No SemEval sentences: {error}")
-        say("Sentences: the 24 samples, which are far too few to learn from.")
-        samples = checked_relations(bundled("data", "samples", "relations.semeval.txt"))
-        return [samples[0::4] + samples[1::4], samples[2::4], samples[3::4]]
-    entry = catalogue()["semeval-test"]
-    say(f"Sentences: SemEval-2010 Task 8 ({entry['credit']}; {entry['licence']}).")
-    return [[e for k, e in enumerate(train) if k % 13], train[::13], test]
+def sample_file(name: str) -> Path:
+    return bundled("data", "samples", name)
 
 
-def teaching_documents() -> list[list[Document]]:
-    """Documents to train on, to tune on and to report on: six, one and one of every eight."""
-    documents = checked_documents(_or_sample("litbank", "LitBank", "documents", "stories.conll"))
-    return [[d for k, d in enumerate(documents) if k % 4 != 3], documents[3::8], documents[7::8]]
+def answerable_samples() -> list[Question]:
+    return [q for q in checked_questions(sample_file("questions.jsonl")) if q.answers]
 
 
-def _or_sample(name: str, title: str, noun: str, sample: str) -> Path:
-    """A catalogue's file or, with a word of warning, its stand-in."""
-    try:
-        file = fetch(name)
-    except InputError as error:
-        say(f"No {title} {noun}: {error}")
-        say(f"{noun.capitalize()}: the samples, which are far too few to learn from.")
-        return bundled("data", "samples", sample)
-    entry = catalogue()[name]
-    say(f"{noun.capitalize()}: {title} ({entry['credit']}; {entry['licence']}).")
-    return file
-
-
-def teaching_quoref() -> list[list[Question]]:
-    """Questions to train on, to tune on and to report on: Quoref's dev set, split by article."""
-    file = _or_sample("quoref-dev", "Quoref", "questions", "several-answers.quoref.json")
-    questions = read_questions(file).examples  # its 50 wrong offsets are repaired
-    return list(split_by_article(questions, {"train": 0.7, "tune": 0.1, "report": 0.2}).values())
-
-
-def teaching_pronouns() -> list[list[Pronoun]]:
-    """GAP's two smaller files, pooled and split again. "Neither" is left out."""
-    examples = checked_pronouns(_or_sample("gap-test", "GAP", "pronouns", "pronouns.gap.tsv"))
-    with suppress(InputError):
-        examples += checked_pronouns(fetch("gap-validation"))
-    usable = [example for example in examples if example.label != NEITHER]
-    order = np.random.default_rng(0).permutation(len(usable))  # feminine ones fill a file's end
-    usable = [usable[k] for k in order]
-    first, second = len(usable) * 6 // 10, len(usable) * 7 // 10
-    return [usable[:first], usable[first:second], usable[second:]]
-
-
-def teaching_facts() -> list[list[Article]]:
-    """Documents to train on and to tune on, from Re-DocRED's dev set; and test documents."""
-    file = _or_sample("redocred-dev", "Re-DocRED", "facts", "facts.docred.json")
-    articles = read_articles(file).examples  # a few names differ from their words, harmlessly
-    try:
-        test, names = (
-            read_articles(fetch("redocred-test")).examples,
-            read_json(fetch("redocred-names")),
-        )
-    except InputError:
-        articles, test, names = articles[:-2], articles[-2:], {}
-    return [
-        [
-            replace(a, label=tuple((h, t, names.get(r, r)) for h, t, r in a.label or ()))
-            for a in part
-        ]
-        for part in ([a for k, a in enumerate(articles) if k % 10], articles[::10], test)
-    ]
-
-
-def teaching_links(small: bool) -> list[Path]:
-    """Wikipedia pages with their links."""
-    try:
-        corpus = [fetch(name) for name in ["links-history"] + ([] if small else ["links-dump"])]
-    except InputError as error:
-        say(f"No Wikipedia text with links: {error}")
-        say("Text: the sample articles, which are far too few to learn from.")
-        return [bundled("data", "samples", "linked.xml")]
-    entry = catalogue()["links-history"]
-    say(f"Text: English Wikipedia ({entry['credit']}, {entry['licence']}).")
-    return corpus
-
-
-def teaching_entities() -> tuple[list[Sentence], list[Sentence], dict[str, str]]:
-    """The first four fifths of the sentences, the rest, and their types in words."""
-    sentences = checked_sentences(_or_sample("wikigold", "WikiGold", "sentences", "entities.conll"))
-    short = {"organisation": "ORG", "person": "PER", "place": "LOC"}  # the samples spell them out
-    sentences = [
-        replace(s, label=tuple((a, b, short.get(kind, kind)) for a, b, kind in s.label or ()))
-        for s in sentences
-    ]
-    kinds, cut = {kind for s in sentences for *_, kind in s.label or ()}, len(sentences) * 4 // 5
-    described = read_descriptions(bundled("data", "labels", "conll.txt"))
-    return sentences[:cut], sentences[cut:], {kind: described[kind] for kind in sorted(kinds)}
-
-
-def sample_questions() -> list[Question]:
-    return checked_questions(bundled("data", "samples", "questions.jsonl"))
-
-
-def is_available(model: str, weights: bool = True) -> bool:
-    try:
-        model_folder(model, weights)
-    except InputError:
-        say(f"{model} is not cached, and the model hub cannot be reached.")
-        return False
-    return True
+def teaching_corpus(parts: int) -> list[Path]:
+    """Return Wikipedia text, in files of about 1.6 million words."""
+    names = [f"wikipedia-{part + 1}" for part in range(parts)]
+    instead = "the sample articles and Python's language reference, which are far smaller"
+    files = _wikipedia(names, missing="Wikipedia text", instead=instead)
+    return files or [sample_file("articles.txt"), _python_reference()]
 
 
 def _python_reference() -> Path:
-    """The prose of the language reference that ships inside Python, one topic to a document."""
+    """Write out the prose of Python's own language reference, with one document for each topic."""
     from pydoc_data.topics import topics
 
     seen, documents = set(), []
@@ -197,3 +102,145 @@ def _python_reference() -> Path:
     path = workspace() / "python-reference.txt"
     path.write_text("\n".join(documents), encoding="utf-8", newline="\n")
     return path
+
+
+def teaching_links(small: bool) -> list[Path]:
+    """Return Wikipedia pages with their links."""
+    names = ["links-history"] if small else ["links-history", "links-dump"]
+    instead = f"the sample articles, {_TOO_FEW}"
+    files = _wikipedia(names, missing="Wikipedia text with links", instead=instead)
+    return files or [sample_file("linked.xml")]
+
+
+def teaching_questions() -> list[list[Question]]:
+    """Return SQuAD 1.1's training and validation questions, which are about different articles."""
+    names, missing = ["squad-train", "squad-dev"], "SQuAD questions"
+    instead = f"the 31 answerable samples, {_TOO_FEW}"
+    if files := _fetch_or_warn(names, "SQuAD 1.1", "questions", missing=missing, instead=instead):
+        return [checked_questions(file) for file in files]
+    return list(split_by_article(answerable_samples(), {"train": 0.75, "dev": 0.25}).values())
+
+
+def teaching_unanswerable() -> list[list[Question]]:
+    """Split SQuAD 2.0 questions by article. About half of them have no answer."""
+    wording = {"missing": "SQuAD questions", "instead": f"the 41 samples, {_TOO_FEW}"}
+    file = _file_or_sample("squad2-half", "SQuAD 2.0", "questions", "questions.jsonl", **wording)
+    shares = {"train": 0.5, "validation": 0.25, "test": 0.25}
+    return list(split_by_article(checked_questions(file), shares).values())
+
+
+def teaching_quoref() -> list[list[Question]]:
+    """Split Quoref's validation set by article."""
+    file = _file_or_sample("quoref-dev", "Quoref", "questions", "several-answers.quoref.json")
+    questions = read_questions(file).examples  # this repairs the file's 50 wrong offsets
+    shares = {"train": 0.7, "validation": 0.1, "test": 0.2}
+    return list(split_by_article(questions, shares).values())
+
+
+def teaching_relations() -> list[list[Relation]]:
+    """Return SemEval's sentences. One training sentence in 13 is held out for validation."""
+    if sets := _fetch_or_warn(
+        ["semeval-train", "semeval-test"],
+        "SemEval-2010 Task 8",
+        "sentences",
+        read=checked_relations,
+        missing="SemEval sentences",
+        instead=f"the 24 samples, {_TOO_FEW}",
+    ):
+        train, test = sets
+        return [[example for k, example in enumerate(train) if k % 13 != 0], train[::13], test]
+    samples = checked_relations(sample_file("relations.semeval.txt"))
+    return [samples[0::4] + samples[1::4], samples[2::4], samples[3::4]]
+
+
+def teaching_documents() -> list[list[Document]]:
+    """Split LitBank. Of every eight documents, one is for validation and one is for the test."""
+    file = _file_or_sample("litbank", "LitBank", "documents", "stories.conll")
+    documents = checked_documents(file)
+    return [[d for k, d in enumerate(documents) if k % 4 != 3], documents[3::8], documents[7::8]]
+
+
+def teaching_pronouns() -> list[list[Pronoun]]:
+    """Pool GAP's two smaller files and split them again, without the label "neither"."""
+    examples = checked_pronouns(_file_or_sample("gap-test", "GAP", "pronouns", "pronouns.gap.tsv"))
+    with suppress(InputError):
+        examples += checked_pronouns(fetch("gap-validation"))
+    usable = [example for example in examples if example.label != NEITHER]
+    usable = shuffled(usable)  # because the end of each file has only feminine pronouns
+    first, second = len(usable) * 6 // 10, len(usable) * 7 // 10
+    return [usable[:first], usable[first:second], usable[second:]]
+
+
+def teaching_facts() -> list[list[Article]]:
+    """Split Re-DocRED's validation set into training and validation sets, and add its test set."""
+    file = _file_or_sample("redocred-dev", "Re-DocRED", "facts", "facts.docred.json")
+    articles = read_articles(file).examples  # a few names differ from their words, harmlessly
+    try:
+        test = read_articles(fetch("redocred-test")).examples
+        names = read_json(fetch("redocred-names"))  # a name in words for each relation's code
+    except InputError:
+        articles, test, names = articles[:-2], articles[-2:], {}
+
+    def with_names(article: Article) -> Article:
+        facts = tuple((h, t, names.get(r, r)) for h, t, r in article.label or ())
+        return replace(article, label=facts)
+
+    train = [article for k, article in enumerate(articles) if k % 10 != 0]
+    return [[with_names(article) for article in part] for part in (train, articles[::10], test)]
+
+
+def teaching_entities() -> tuple[list[Sentence], list[Sentence], dict[str, str]]:
+    """Return the first 80% of WikiGold, the other 20%, and a description of each entity type."""
+    file = _file_or_sample("wikigold", "WikiGold", "sentences", "entities.conll")
+    short = {"organisation": "ORG", "person": "PER", "place": "LOC"}  # the samples spell them out
+    sentences = [
+        replace(s, label=tuple((a, b, short.get(kind, kind)) for a, b, kind in s.label or ()))
+        for s in checked_sentences(file)
+    ]
+    kinds, cut = {kind for s in sentences for *_, kind in s.label or ()}, len(sentences) * 4 // 5
+    described = read_descriptions(bundled("data", "labels", "conll.txt"))
+    return sentences[:cut], sentences[cut:], {kind: described[kind] for kind in sorted(kinds)}
+
+
+def teaching_biomedical() -> list[list[Any]]:
+    """Return the texts of the biomedical corpus, and then BC5CDR's three labelled sets."""
+    if sets := _fetch_or_warn(
+        biomedical.CORPUS_FILES,
+        "BC5CDR, AnatEM and BC2GM",
+        "sentences",
+        read=biomedical.read_file,
+        credit="prepared by Crichton and others, 2017; {licence}",
+        missing="biomedical sentences",
+        instead="the samples, which are not biomedical, and are far too few to learn from",
+    ):
+        return [[sentence.text for sentences in sets for sentence in sentences], *sets[:3]]
+    samples = biomedical.read_file(sample_file("entities.conll"))
+    articles = sample_file("articles.txt").read_text(encoding="utf-8")
+    return [list(split_sentences(articles)), samples[0::3], samples[1::3], samples[2::3]]
+
+
+def shuffled(items: Any, count: int | None = None) -> list[Any]:
+    """Return up to `count` of the items, in a random order that is the same in every run."""
+    return [items[index] for index in np.random.default_rng(0).permutation(len(items))[:count]]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What the learner's collator needs to know about a tokenizer and a corpus."""
+
+    cls_id: int
+    sep_id: int
+    pad_id: int
+    mask_id: int
+    unigram: np.ndarray  # (V,): each token's share of the corpus
+    word_starts: Callable[[np.ndarray], np.ndarray]  # from n ids to n booleans
+
+    @classmethod
+    def of(cls, tokenizer: Any, counts: np.ndarray) -> "Vocabulary":
+        """Add one to each count, so that no token of ordinary text has a probability of 0."""
+        smoothed = counts + 1.0
+        smoothed[structural_ids(tokenizer)] = 1e-6
+        cls_id, sep_id = tokenizer.cls_token_id, tokenizer.sep_token_id
+        pad_id, mask_id = tokenizer.pad_token_id, tokenizer.mask_token_id
+        unigram = smoothed / smoothed.sum()
+        return cls(cls_id, sep_id, pad_id, mask_id, unigram, WordStarts(tokenizer))

@@ -1,20 +1,37 @@
-"""`my`: the learner's answers to the exercises, carried from one lesson to the next.
+"""The learner's answers to the exercises: check them, save them, and load them in later lessons.
 
-An answer that passes its check is saved as a plain Python file. `my.Encoder` is that answer. If
-there is none, or it no longer passes, it is the lesson's folded solution: the reference.
+An answer that passes its check is saved as a plain Python file, and `my.Encoder` is then that
+answer. If there is no such file, or it no longer passes, `my.Encoder` is the reference, which is
+the folded solution in the lesson.
 """
 
+import _thread
+import ast
+import inspect
 import linecache
+import pkgutil
 import re
+import symtable
+import threading
+import time
+import traceback
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from spanbert_lite.course.exercises import Mistake, verdict
-from spanbert_lite.course.source import IMPORT_MY, standalone_source
-from spanbert_lite.report import shown
+import torch
+
+from spanbert_lite.course import checks
+from spanbert_lite.course.checks.common import Mistake, expect
+from spanbert_lite.report import InputError, shown
 from spanbert_lite.storage import bundled, read_json, workspace, write_text
 
+CHECK_SECONDS = 40
+_IMPORT_MY = "from spanbert_lite.course.mine import my"
 _REFERENCE_IMPORTS = f"""\
 import copy, math, re, string
 from collections import Counter
@@ -26,57 +43,60 @@ from scipy import stats
 from scipy.optimize import linear_sum_assignment
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
-{IMPORT_MY}
+{_IMPORT_MY}
 """
 _SOLUTION = re.compile(
     r"<summary>Solution</summary>\s*```python\n((?:def|class) (\w+).*?)```", re.S
 )
-
-
-@cache
-def references() -> dict[str, tuple[str, str]]:
-    """For each exercise, in order: its lesson's number, and its solution."""
-    found = {}
-    for file in sorted(bundled("notebooks").glob("*.ipynb")):
-        for cell in read_json(file)["cells"]:
-            if solution := _SOLUTION.search("".join(cell["source"])):
-                found[solution[2]] = file.name[:2], solution[1]
-    return found
-
-
-def _defined(name: str, source: str, filename: str) -> Any:
-    # So that tracebacks and `inspect` can show its lines.
-    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-    namespace: dict[str, Any] = {"__name__": "my_answers"}
-    exec(compile(source, filename, "exec"), namespace)
-    return namespace[name]
+# An answer may not use these packages or these parts of PyTorch, which would solve the exercise.
+_FINISHED_PACKAGES = ("spanbert_lite", "transformers")
+_FINISHED_PARTS = {"MultiheadAttention", "scaled_dot_product_attention", "TransformerEncoder"}
+_FINISHED_PARTS |= {"TransformerEncoderLayer", "multi_head_attention_forward"}
+_WRITE_IT = "which does the work for you. Write this part yourself."
 
 
 class Answers:
+    """Each exercise is an attribute. Every other name starts with `_`, so that none can clash."""
+
     def __init__(self) -> None:
         self._drive: Path | None = None
         self._loaded: dict[str, Any] = {}
         self._notices: dict[str, str] = {}  # printed when a lesson first uses the answer
         self._checks_running = 0
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in references():
+            raise AttributeError(f"No exercise is named {name}.")
+        if name not in self._loaded:
+            self._loaded[name], self._notices[name] = self._load(name)
+        if name in self._notices and not self._checks_running:
+            print(self._notices.pop(name))
+        return self._loaded[name]
+
     def _file(self, name: str) -> Path:
         return (self._drive or workspace()) / "answers" / f"{name}.py"
 
-    def _verdict(self, answer: Any) -> tuple[bool, str]:
+    def _check(self, answer: Any) -> tuple[bool, str]:
         self._checks_running += 1
         try:
-            return verdict(answer)
+            return _run_check(answer)
         finally:
             self._checks_running -= 1
 
     def _submit(self, answer: Any) -> tuple[bool, str]:
         """Check the answer in the form that later lessons will load, and save it if it is right."""
-        name, names = answer.__name__, list(references())
-        place, file = names.index(name), self._file(name)
+        name, names = getattr(answer, "__name__", ""), list(references())
+        if name not in names:
+            raise InputError(
+                f"There is no exercise named {name!r}. Pass the function or class itself, under "
+                "the name that its stub has. If this is an older copy of a lesson, see "
+                "CHANGELOG.md."
+            )
+        index, file = names.index(name), self._file(name)
         try:
-            source = standalone_source(answer, earlier=names[:place], later=names[place:])
-            saved = _defined(name, source, f"<your {name}>")
-            passed, message = self._verdict(saved)
+            source = _standalone_source(answer, earlier=names[:index], later=names[index:])
+            saved = _define(name, source, f"<your {name}>")
+            passed, message = self._check(saved)
         except Mistake as mistake:
             passed, message = False, f"✗ {name}: {mistake}"
         if passed:
@@ -88,8 +108,21 @@ class Answers:
             message += f"\n  The answer that you saved earlier is still in {shown(file)}."
         return False, message
 
+    def _load(self, name: str) -> tuple[Any, str]:
+        """Return the saved answer or else the reference, and a notice that says which it is."""
+        lesson, solution = references()[name]
+        file, reason = self._file(name), f"lesson {lesson} has no answer of yours yet"
+        if file.exists():
+            with suppress(Exception):  # the learner may have edited the file in any way
+                answer = _define(name, file.read_text(encoding="utf-8-sig"), f"<your {name}>")
+                if self._check(answer)[0]:
+                    return answer, f"Using your {name}."
+            reason = f"{shown(file)} no longer passes its check in lesson {lesson}"
+        reference = _define(name, _REFERENCE_IMPORTS + solution, f"<reference {name}>")
+        return reference, f"Using the reference {name}, because {reason}."
+
     def _move_to(self, drive: Path) -> None:
-        """Keep answers on Drive from now on, beginning with those that this machine has."""
+        """Copy this machine's answers to Google Drive, and keep all answers there from now on."""
         for file in (workspace() / "answers").glob("*.py"):
             target = drive / "answers" / file.name
             if not target.exists() or target.stat().st_mtime < file.stat().st_mtime:
@@ -97,28 +130,190 @@ class Answers:
                 target.write_bytes(file.read_bytes())
         self._drive, self._loaded = drive, {}
 
-    def _load(self, name: str) -> tuple[Any, str]:
-        lesson, solution = references()[name]
-        file, why = self._file(name), f"lesson {lesson} has no answer of yours yet"
-        if file.exists():
-            try:
-                answer = _defined(name, file.read_text(encoding="utf-8-sig"), f"<your {name}>")
-                if self._verdict(answer)[0]:
-                    return answer, f"Using your {name}."
-            except Exception:  # the learner may have edited the file in any way
-                pass
-            why = f"{shown(file)} no longer passes its check in lesson {lesson}"
-        reference = _defined(name, _REFERENCE_IMPORTS + solution, f"<reference {name}>")
-        return reference, f"Using the reference {name}, because {why}."
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in references():
-            raise AttributeError(f"No exercise is named {name}.")
-        if name not in self._loaded:
-            self._loaded[name], self._notices[name] = self._load(name)
-        if name in self._notices and not self._checks_running:
-            print(self._notices.pop(name))
-        return self._loaded[name]
-
 
 my = Answers()
+
+
+@cache
+def references() -> dict[str, tuple[str, str]]:
+    """Return each exercise's lesson number and solution, by its name and in the course's order."""
+    found = {}
+    for file in sorted(bundled("notebooks").glob("*.ipynb")):
+        for cell in read_json(file)["cells"]:
+            if solution := _SOLUTION.search("".join(cell["source"])):
+                found[solution[2]] = file.name[:2], solution[1]
+    return found
+
+
+def _define(name: str, source: str, filename: str) -> Any:
+    """Run `source`, and return the function or class `name` that it defines."""
+    # With the source in this cache, tracebacks and `inspect` can show its lines.
+    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+    namespace: dict[str, Any] = {"__name__": "my_answers"}
+    exec(compile(source, filename, "exec"), namespace)
+    return namespace[name]
+
+
+# Running a check
+
+
+@cache
+def all_checks() -> dict[str, Callable[[Any], None]]:
+    """Return every function named `check_NAME` in checks/, by the NAME of its exercise."""
+    found = {}
+    for file in pkgutil.iter_modules(checks.__path__):
+        with torch.device("cpu"):  # for the module's constants, whichever cell imports it first
+            module = import_module(f"{checks.__name__}.{file.name}")
+        for name, value in vars(module).items():
+            if name.startswith("check_"):
+                found[name.removeprefix("check_")] = value
+    return found
+
+
+def _run_check(answer: Any) -> tuple[bool, str]:
+    """Return whether the answer passes its check, and the message for the learner."""
+    name = answer.__name__
+    check = all_checks()[name]
+    try:
+        # A check may run in the middle of any cell, so it neither uses nor changes that cell's
+        # random numbers, gradient mode or device.
+        with torch.random.fork_rng([]), torch.enable_grad(), torch.device("cpu"):
+            torch.default_generator.manual_seed(0)
+            with _time_limit():
+                check(answer)
+    except Mistake as mistake:
+        return False, f"✗ {name}: {mistake}"
+    except NotImplementedError:
+        return False, f"○ {name}: not written yet. It still raises NotImplementedError."
+    except Exception as error:  # whatever the learner's code raises
+        files = {function.__code__.co_filename for function in _functions_of(answer)}
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+        problem = f"{type(error).__name__}: {error}"
+        if frames:
+            return False, f"✗ {name} raised {problem}\n  in this line: {frames[-1].line}"
+        return False, (
+            f"✗ {name}: the check could not use it ({problem}). "
+            "Do its arguments and what it returns match the stub's docstring?"
+        )
+    return True, f"✓ {name}: passed."
+
+
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    """Interrupt a check that does not end, as the notebook's stop button would."""
+    timer = threading.Timer(CHECK_SECONDS, _thread.interrupt_main)
+    started = time.monotonic()
+    timer.start()
+    try:
+        yield
+    except KeyboardInterrupt:
+        if time.monotonic() - started < CHECK_SECONDS:
+            raise
+        raise Mistake(f"It had not ended after {CHECK_SECONDS} s. Does every loop end?") from None
+    finally:
+        timer.cancel()
+
+
+def _functions_of(answer: Any) -> list[Any]:
+    """Return a function without its decorators, or the methods of a class."""
+    parts = vars(answer).values() if isinstance(answer, type) else [answer]
+    return [inspect.unwrap(part) for part in parts if inspect.isfunction(part)]
+
+
+# Turning an answer in a notebook into a Python file that runs on its own
+
+
+def _standalone_source(answer: Any, earlier: Collection[str], later: Collection[str]) -> str:
+    """Return the answer's source, after the imports, constants and helper functions that it uses.
+
+    It may use the `earlier` exercises, with or without `my.` in front, but not the `later` ones.
+    """
+    header: set[str] = set()
+    definitions: dict[str, str] = {}
+
+    def add(thing: Any) -> None:
+        source, variables = _definition(thing)
+        _refuse_finished_code(source, later)
+        definitions[thing.__name__] = ""  # so that a function which calls itself is added once
+        for name in sorted(_global_names(symtable.symtable(source, "answer", "exec"))):
+            value: Any = variables.get(name)
+            if name == "my" or name in earlier:
+                header.add(_IMPORT_MY)
+                if name != "my":
+                    source = re.sub(rf"(?<![\w.]){name}\b", f"my.{name}", source)
+            elif name in definitions or name not in variables:
+                continue  # a built-in, or a mistake that the check will report
+            elif getattr(value, "__module__", None) == answer.__module__ and _functions_of(value):
+                expect(value.__name__ == name, f"Define its helper `{name}` with `def`.")
+                add(value)
+            else:
+                header.add(_import_or_constant(name, value))
+        del definitions[thing.__name__]  # helpers come before what uses them
+        definitions[thing.__name__] = source
+
+    add(answer)
+    # The header has the `import` lines first, then the `from` lines, and then the constants.
+    opening = "\n".join(sorted(header, key=lambda line: ("=" in line, line[0] == "f", line)))
+    return "\n\n\n".join(filter(None, [opening, *definitions.values()])) + "\n"
+
+
+def _definition(thing: Any) -> tuple[str, dict[str, Any]]:
+    """Return the source of a function or a class, and the variables of its notebook."""
+    for function in _functions_of(thing):
+        package = function.__module__.partition(".")[0]
+        expect(package not in _FINISHED_PACKAGES, f"This is from {package}, {_WRITE_IT}")
+        lines = linecache.getlines(function.__code__.co_filename)
+        for node in ast.parse("".join(lines)).body:
+            if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == thing.__name__:
+                first = min(part.lineno for part in [node, *node.decorator_list])
+                if first <= function.__code__.co_firstlineno <= (node.end_lineno or 0):
+                    text = "".join(lines[first - 1 : node.end_lineno])
+                    return text.rstrip(), function.__globals__
+    raise Mistake("Write it out in a cell, as its stub does, so that it can be saved.")
+
+
+def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
+    for symbol in table.get_symbols():
+        if symbol.is_global() and symbol.is_referenced():
+            yield symbol.get_name()
+    for child in table.get_children():
+        yield from _global_names(child)
+
+
+def _refuse_finished_code(source: str, later: Collection[str]) -> None:
+    is_the_loss = source.startswith("def mlm_loss(") and "cross_entropy(" in source
+    expect(not is_the_loss, f"It uses cross_entropy, {_WRITE_IT}")
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for word in re.findall(r"\w+", ast.unparse(node)):
+                is_finished = word in _FINISHED_PACKAGES or word in _FINISHED_PARTS
+                expect(not is_finished, f"It imports {word}, {_WRITE_IT}")
+        elif isinstance(node, ast.Attribute):
+            expect(node.attr not in _FINISHED_PARTS, f"It uses {node.attr}, {_WRITE_IT}")
+            if ast.unparse(node.value) == "my":
+                problem = f"It uses my.{node.attr}. An answer may use only earlier exercises."
+                expect(node.attr not in later, problem)
+
+
+def _import_or_constant(name: str, value: Any) -> str:
+    """Return a line of Python that gives `name` the value that it has in the notebook."""
+    is_module = isinstance(value, ModuleType)
+    module = value.__name__ if is_module else getattr(value, "__module__", None) or "builtins"
+    own_name = getattr(value, "__name__", None)
+    is_finished = module.partition(".")[0] in _FINISHED_PACKAGES or own_name in _FINISHED_PARTS
+    if own_name and is_finished:
+        raise Mistake(f"It uses `{name}`, {_WRITE_IT}")
+    if is_module:
+        return f"import {module}" if module == name else f"import {module} as {name}"
+    if callable(value) and own_name and module != "builtins":
+        return f"from {module} import {own_name}" + (f" as {name}" if own_name != name else "")
+    if type(value) is float:
+        return f"{name} = float({str(value)!r})"  # this form also serves for infinity
+    if type(value) in (int, str, bool, tuple, list, set, dict) and len(repr(value)) < 200:
+        with suppress(ValueError, SyntaxError):
+            ast.literal_eval(repr(value))
+            return f"{name} = {value!r}"
+    raise Mistake(
+        f"It uses this notebook's variable `{name}`, which later lessons will not have. "
+        "Use an argument instead, or compute the value inside your answer."
+    )

@@ -11,7 +11,7 @@ from spanbert_lite.course.mine import my
 from spanbert_lite.models.encoders import load_stock_model
 from spanbert_lite.models.hub import model_folder
 
-# A pattern of transformers' names (BERT's, then DistilBERT's), and the name in the lessons.
+# Each key matches a name in transformers (BERT's, then DistilBERT's). Its value is the lessons'.
 _NAMES = {
     "word_embeddings": "words",
     "position_embeddings": "positions",
@@ -30,14 +30,14 @@ _NAMES = {
 
 
 def our_name(name: str) -> str:
-    """The lessons' name for a weight of a transformers encoder."""
+    """Return the lessons' name for a weight of an encoder from transformers."""
     for pattern, ours in _NAMES.items():
         name = re.sub(pattern, ours, name)
     return name
 
 
-def _encoder_like(theirs: Any) -> Any:
-    config = theirs.config
+def _encoder_like(hf_model: Any) -> Any:
+    config = hf_model.config
     encoder = my.Encoder(
         config.vocab_size,
         config.hidden_size,
@@ -45,7 +45,7 @@ def _encoder_like(theirs: Any) -> Any:
         config.num_hidden_layers,
         config.max_position_embeddings,
     )
-    weights: dict[str, Tensor] = {our_name(key): t for key, t in theirs.state_dict().items()}
+    weights: dict[str, Tensor] = {our_name(key): t for key, t in hf_model.state_dict().items()}
     # DistilBERT has no segment embeddings, which is the same as adding zeros.
     weights.setdefault("embeddings.segments.weight", 0 * weights["embeddings.words.weight"][:2])
     encoder.load_state_dict(weights)
@@ -53,23 +53,24 @@ def _encoder_like(theirs: Any) -> Any:
 
 
 def load_encoder(model: str | Path) -> Any:
-    """`my.Encoder`, with the weights of a hub model, a folder or a run."""
-    theirs, _ = load_stock_model(AutoModelForQuestionAnswering, model_folder(model))
-    return _encoder_like(theirs.base_model)
+    """Return `my.Encoder`, with the weights of a hub model, a folder or a run."""
+    hf_model, _ = load_stock_model(AutoModelForQuestionAnswering, model_folder(model))
+    return _encoder_like(hf_model.base_model)
 
 
 def load_mlm_head(model: str | Path) -> Any:
-    """`my.MlmHead`, with a BERT's weights."""
-    theirs = load_stock_model(AutoModelForMaskedLM, model_folder(model))[0].cls.predictions
-    head = my.MlmHead(theirs.transform.dense.in_features, len(theirs.bias))
-    weights = {k.replace("LayerNorm", "norm"): t for k, t in theirs.transform.state_dict().items()}
-    head.load_state_dict(weights | {"bias": theirs.bias})
+    """Return `my.MlmHead`, with the weights of a BERT's MLM head."""
+    hf_head = load_stock_model(AutoModelForMaskedLM, model_folder(model))[0].cls.predictions
+    head = my.MlmHead(hf_head.transform.dense.in_features, len(hf_head.bias))
+    transform = hf_head.transform.state_dict()
+    weights = {key.replace("LayerNorm", "norm"): tensor for key, tensor in transform.items()}
+    head.load_state_dict(weights | {"bias": hf_head.bias})
     return head
 
 
 def load_reader(model: str | Path) -> Any:
-    """`my.Reader` on `my.Encoder`, with the weights of a finished reader."""
-    theirs, _ = load_stock_model(AutoModelForQuestionAnswering, model_folder(model))
-    reader = my.Reader(_encoder_like(theirs.base_model), theirs.config.hidden_size)
-    reader.head.load_state_dict(theirs.qa_outputs.state_dict())
+    """Return `my.Reader`, with the weights of a model fine-tuned for question answering."""
+    hf_model, _ = load_stock_model(AutoModelForQuestionAnswering, model_folder(model))
+    reader = my.Reader(_encoder_like(hf_model.base_model), hf_model.config.hidden_size)
+    reader.head.load_state_dict(hf_model.qa_outputs.state_dict())
     return reader.eval()

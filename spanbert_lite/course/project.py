@@ -1,4 +1,7 @@
-"""The files and figures of the project lesson."""
+"""The files, baselines and figures of lesson 14, in which learners train on their own data.
+
+The task is either "ner" or "qa", so an example is either a `Sentence` or a `Question`.
+"""
 
 import csv
 import io
@@ -8,27 +11,27 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-from spanbert_lite.course.biomedical import teaching_sets
-from spanbert_lite.course.materials import teaching_questions
-from spanbert_lite.course.tagging import dictionary_entities
+from spanbert_lite.course.materials import teaching_biomedical, teaching_questions
+from spanbert_lite.course.word_tasks import dictionary_entities
 from spanbert_lite.display.html import Html, labelled_spans, paragraph, table
 from spanbert_lite.display.plots import GREY, NEUTRAL, Picture, drawable, new_figure
 from spanbert_lite.report import InputError, counted, say
 from spanbert_lite.storage import digest, write_text
 from spanbert_lite.studies.baselines import commonest_name
 from spanbert_lite.tasks.ner.data import read_sentences
-from spanbert_lite.tasks.qa import data as qa
-from spanbert_lite.tasks.qa.data import Question
+from spanbert_lite.tasks.qa.data import Question, read_questions
 
 Span = tuple[int, int, str]  # [start, end) in characters, and a type
-NAME_RULE_F1 = 0.07  # on SQuAD. With a larger share of unanswerable questions, silence beats it
-SENTENCES_IN_DOCUMENT = 25  # where a file does not say
+# The F1 of `commonest_name` on SQuAD. If a larger share of questions has no answer, then never
+# answering is the better baseline.
+NAME_RULE_F1 = 0.07
+SENTENCES_IN_DOCUMENT = 25  # assumed when a file does not mark its documents
 
 
 def practice_file(folder: Path, task: str, count: int) -> Path:
-    """About `count` labelled examples. One of them is broken, for `check` to find."""
+    """Write about `count` labelled examples. One of them is broken, for `check` to find."""
     if task == "ner":
-        _, train, validation, test = teaching_sets()
+        _, train, validation, test = teaching_biomedical()
         sentences = [*train, *validation, *test][:count]
         size = min(SENTENCES_IN_DOCUMENT, max(1, len(sentences) // 8))
         records = [
@@ -45,9 +48,11 @@ def practice_file(folder: Path, task: str, count: int) -> Path:
     train, held_out = teaching_questions()
     questions = held_out if len(held_out) >= count else [*train, *held_out]
     rows: list[list[Any]] = [["title", "question", "context", "answer", "answer_start"]]
-    articles = [list(own) for _, own in groupby(questions, key=lambda question: question.title)]
-    for own in articles:
-        for q in islice((q for q in own if q.span), max(1, count // len(articles))):
+    articles = [
+        list(article) for _, article in groupby(questions, key=lambda question: question.title)
+    ]
+    for article in articles:
+        for q in islice((q for q in article if q.span), max(1, count // len(articles))):
             start, end = q.span or (0, 0)
             rows.append([q.title, q.question, q.context, q.context[start:end], start])
     rows[3][1] = ""
@@ -57,7 +62,7 @@ def practice_file(folder: Path, task: str, count: int) -> Path:
 
 
 def read_project(file: str | Path, task: str) -> tuple[list[Any], list[str]]:
-    """The examples that `check` does not reject, and the name of each one's document."""
+    """Return the examples that `check` accepts, and the name of each example's document."""
     if task == "ner":
         examples = [e for e in read_sentences(file).examples if e.label is not None]
         if examples and all("/" in example.id for example in examples):
@@ -65,7 +70,7 @@ def read_project(file: str | Path, task: str) -> tuple[list[Any], list[str]]:
         say(f"The ids name no documents, so each {SENTENCES_IN_DOCUMENT} examples count as one.")
         return examples, [str(k // SENTENCES_IN_DOCUMENT) for k in range(len(examples))]
     questions, title = usable_questions(file), ""
-    documents: dict[str, str] = {}  # by passage
+    documents: dict[str, str] = {}  # the name of each passage's document
     for question in questions:
         title = question.title or title  # a spreadsheet may give it only on a document's first row
         documents.setdefault(question.context, title or question.context)
@@ -73,8 +78,20 @@ def read_project(file: str | Path, task: str) -> tuple[list[Any], list[str]]:
     return questions, [documents[question.context] for question in questions]
 
 
+def usable_questions(file: str | Path) -> list[Question]:
+    """Return the questions that `check` accepts, with their offsets repaired.
+
+    Each has an `id`, `title`, `question`, `context`, `answers`, and a `span` if it has an answer.
+    """
+    usable = [q for q in read_questions(file).examples if q.span or q.answers == ()]
+    if not any(q.span for q in usable):
+        hint = "Copy each from its context into a column named answer."
+        raise InputError(f"has no answer to train on. {hint}", file)
+    return usable
+
+
 def run_name(task: str, *parts: Any) -> str:
-    """A folder name that changes with the data and the settings, so that no run is replaced."""
+    """Return a folder name that depends on the data and settings, so that no run is replaced."""
     return f"project-{task}-{digest(ascii(parts), [])[:8]}"
 
 
@@ -89,7 +106,7 @@ def gold_spans(example: Any) -> list[Span]:
 
 
 def model_spans(model: Any, examples: Sequence[Any]) -> list[list[Span]]:
-    """What a model from `sl.load` finds in each example."""
+    """Return the spans that a model from `sl.load` finds in each example."""
     texts = [text_of(example) for example in examples]
     if isinstance(examples[0], Question):
         answers = model([example.question for example in examples], texts)
@@ -98,7 +115,7 @@ def model_spans(model: Any, examples: Sequence[Any]) -> list[list[Span]]:
 
 
 def baseline_spans(train: Sequence[Any], examples: Sequence[Any]) -> list[list[Span]]:
-    """A dictionary of the training entities. For questions, the better of two trivial rules."""
+    """Predict with a dictionary of the training entities or, for questions, with a trivial rule."""
     if not isinstance(examples[0], Question):
         return dictionary_entities(train, examples)
     if sum(not question.answers for question in train) > NAME_RULE_F1 * len(train):
@@ -111,47 +128,36 @@ def baseline_spans(train: Sequence[Any], examples: Sequence[Any]) -> list[list[S
     return found
 
 
-def usable_questions(file: str | Path) -> list[Question]:
-    """Repaired, and without those that `check` rejects.
-
-    Each has an `id`, `title`, `question`, `context`, `answers`, and a `span` if it has an answer.
-    """
-    usable = [q for q in qa.read_questions(file).examples if q.span or q.answers == ()]
-    if not any(q.span for q in usable):
-        cure = "Copy each from its context into a column named answer."
-        raise InputError(f"has no answer to train on. {cure}", file)
-    return usable
-
-
 def draw_leads(leads: Mapping[str, Mapping[str, Sequence[float]]], xlabel: str) -> Picture:
-    """A panel for each title, and in it a row for each name's (mean, low, high), or (mean,)."""
+    """Draw differences in score. `leads[panel][row]` is (mean, low, high), or only (mean,)."""
     names = list(next(iter(leads.values())))
     figure, _ = new_figure(2.4 + 3.2 * len(leads), 1.6 + 0.36 * len(names), columns=len(leads))
-    told, key = [], "A hollow dot's interval includes zero"
+    described, key = [], "A hollow dot's interval includes zero"
     for ax, (title, rows) in zip(figure.axes, leads.items(), strict=True):
         for y, (name, (mean, *interval)) in enumerate(rows.items()):
             if not interval:
                 ax.plot(mean, y, "x", c=GREY)
-                told.append(f"{title}, {name}: {mean:+.1f}, with no interval")
+                described.append(f"{title}, {name}: {mean:+.1f}, with no interval")
                 key = "A cross has too few documents for an interval"
                 continue
             low, high = interval
             ax.plot([low, high], [y, y], c=NEUTRAL[0], lw=1.8)
             ax.plot(mean, y, "o", c=NEUTRAL[0], mfc="white" if low <= 0 <= high else NEUTRAL[0])
-            told.append(f"{title}, {name}: {mean:+.1f} ({low:+.1f} to {high:+.1f})")
+            described.append(f"{title}, {name}: {mean:+.1f} ({low:+.1f} to {high:+.1f})")
         ax.axvline(0, c=GREY, ls="--", lw=1, zorder=0)
         ax.set(title=title, xlabel=xlabel, ylim=(len(names) - 0.5, -0.5))
-        is_first = ax is figure.axes[0]
-        ax.set_yticks(range(len(names)), [drawable(name) * is_first for name in names])
-        if not is_first:
+        if ax is figure.axes[0]:
+            ax.set_yticks(range(len(names)), [drawable(name) for name in names])
+        else:
+            ax.set_yticks(range(len(names)), [""] * len(names))
             ax.sharex(figure.axes[0])
-            ax.autoscale(axis="x")  # over every panel
+            ax.autoscale(axis="x")  # so that the shared axis covers every panel
     figure.suptitle(f"95% confidence intervals\n{key}", size=11)
-    return Picture(figure, f"{xlabel}. {'; '.join(told)}.")
+    return Picture(figure, f"{xlabel}. {'; '.join(described)}.")
 
 
 def show_error(errors: Sequence[tuple[Any, list[Span], list[Span]]], number: int) -> Html:
-    """One of these errors. Each is an example, and the gold and predicted spans to mark in it."""
+    """Display one of the errors. Each is an example, with its gold and its predicted spans."""
     if not errors:
         return Html(table([["There is no error of this kind."]]))
     index = (number - 1) % len(errors)

@@ -1,4 +1,7 @@
-"""Figures that lay a text out as a row of boxes, one for each piece."""
+"""Figures that lay out a text as a row of boxes, with one box for each subword token.
+
+An argument named `pieces` holds those tokens, as strings.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,14 +25,15 @@ from spanbert_lite.display.plots import (
     drawable,
     new_figure,
 )
-from spanbert_lite.masking.spans import Span, merge_spans
+from spanbert_lite.masking.spans import merge_spans
 from spanbert_lite.report import InputError, counted
 from spanbert_lite.text.tokenizer import TextEncoder
 from spanbert_lite.text.words import WordStarts
 
+Span = tuple[int, int]  # (s, e) in tokens, where e is inclusive
 _COLUMNS = 104  # characters across a figure
 _WIDTH = 8.0  # inches
-_MOST_PIECES = 150
+_MAX_TOKENS = 150
 _TEXT: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False, "family": "monospace"}
 
 
@@ -39,7 +43,7 @@ class _Box:
     fill: str = PALE
     edge: str = "#b8bfc6"
     below: str = ""
-    joined: bool = False  # no gap before it: it continues a word
+    joined: bool = False  # the token continues a word, so there is no gap before it
 
     def __post_init__(self) -> None:
         self.text = drawable(self.text)
@@ -49,8 +53,12 @@ class _Box:
         return max(len(self.text), 0.75 * len(self.below)) + 0.9
 
 
+def _boxes(pieces: Sequence[str]) -> list[_Box]:
+    return [_Box(piece, joined=piece.startswith("##")) for piece in pieces]
+
+
 def draw_pieces(tokenizers: Mapping[str, Any], text: str, span: Span | None = None) -> Picture:
-    """How each tokenizer cuts `text`, with offsets. `span` marks pieces (s, e)."""
+    """Draw how each tokenizer splits `text`, with offsets. The tokens of `span` are marked."""
     rows = {}
     for name, tokenizer in tokenizers.items():
         ids, offsets = TextEncoder(tokenizer).with_offsets(text)
@@ -61,13 +69,11 @@ def draw_pieces(tokenizers: Mapping[str, Any], text: str, span: Span | None = No
                 tokenizer.convert_ids_to_tokens(ids.tolist()), offsets, starts, strict=True
             )
         ]
-        for box in boxes[span[0] : span[1] + 1] if span else []:
-            box.fill, box.edge = MASKED, "black"
-        summary = (
-            f"the span {span}"
-            if span
-            else f"{counted(len(ids), 'token')}, {counted(starts.sum(), 'word')}"
-        )
+        summary = f"{counted(len(ids), 'token')}, {counted(starts.sum(), 'word')}"
+        if span:
+            summary = f"the span {span}"
+            for box in boxes[span[0] : span[1] + 1]:
+                box.fill, box.edge = MASKED, "black"
         rows[f"{name}: {summary}"] = boxes
     key = "There is a gap between words. Under each token are its offsets, start:end."
     return _draw(rows, key, "A text cut into tokens, with character offsets")
@@ -78,13 +84,12 @@ def draw_masks(
     boundaries: bool = False,
     key: str = "Amber with a black edge: masked.",
 ) -> Picture:
-    """Each row is a title, with its pieces and its masked spans."""
+    """Draw masked spans. `rows` maps the title of each row to its tokens and its spans."""
     drawn = {}
     for title, (pieces, spans) in rows.items():
-        boxes = [
-            _Box(piece, below=str(i), joined=piece.startswith("##"))
-            for i, piece in enumerate(pieces)
-        ]
+        boxes = _boxes(pieces)
+        for i, box in enumerate(boxes):
+            box.below = str(i)
         for s, e in merge_spans(spans):
             for box in boxes[s : e + 1]:
                 box.fill, box.edge = MASKED, "black"
@@ -92,15 +97,16 @@ def draw_masks(
                 for box in (boxes[s - 1], boxes[e + 1]):
                     box.fill, box.edge = "white", SBO
         drawn[title] = boxes
-    key += " White with an orange edge: a boundary." if boundaries else ""
+    if boundaries:
+        key += " White with an orange edge: a boundary."
     return _draw(drawn, key, "A text with its masked tokens marked")
 
 
 def draw_mentions(
     pieces: Sequence[str], masked: Sequence[int], referents: Mapping[int, Sequence[int]], title: str
 ) -> Picture:
-    """`referents` maps each hidden mention's position to the positions that it may copy from."""
-    boxes = [_Box(piece, joined=piece.startswith("##")) for piece in pieces]
+    """Draw masked mentions. `referents` maps each one's position to those it may copy from."""
+    boxes = _boxes(pieces)
     for i in masked:
         boxes[i].fill, boxes[i].edge = MASKED, "black"
     for name, (i, others) in zip(cycle(ascii_uppercase), sorted(referents.items())):
@@ -112,15 +118,12 @@ def draw_mentions(
 
 
 def draw_copying(pieces: Sequence[str], i: int, rows: Mapping[str, Any]) -> Picture:
-    """Each row is a title, with the probability that the mask at i copies from each piece."""
+    """Draw copying. Each row has the probability that the mask at i copies from each token."""
     drawn = {}
     for title, p in rows.items():
-        shares = np.asarray(p).tolist()
-        boxes = [
-            _Box(piece, below=f"{share:.0%}" * (share >= 0.05), joined=piece.startswith("##"))
-            for piece, share in zip(pieces, shares, strict=True)
-        ]
+        boxes, shares = _boxes(pieces), np.asarray(p).tolist()
         for box, share in zip(boxes, shares, strict=True):
+            box.below = f"{share:.0%}" if share >= 0.05 else ""
             box.fill = to_hex(1 - 0.8 * share**0.6 * (1 - np.array(to_rgb(COPY))))
         boxes[i] = _Box("[MASK]", MASKED, "black", boxes[i].below)
         best = int(np.argmax(shares))
@@ -131,13 +134,14 @@ def draw_copying(pieces: Sequence[str], i: int, rows: Mapping[str, Any]) -> Pict
 
 
 def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
+    """Lay out each row of boxes under its title, wrapping long rows, and write `key` below them."""
     placed, titles, y = [], [], 0.0
     for title, boxes in rows.items():
         if not boxes:
             raise InputError("Type some text.")
-        if len(boxes) > _MOST_PIECES:
-            title += f" (the first {_MOST_PIECES} of {len(boxes):,} tokens are drawn)"
-            boxes = boxes[:_MOST_PIECES]
+        if len(boxes) > _MAX_TOKENS:
+            title += f" (the first {_MAX_TOKENS} of {len(boxes):,} tokens are drawn)"
+            boxes = boxes[:_MAX_TOKENS]
         titles.append((y, title))
         x, y = 0.0, y + 1.0
         for box in boxes:
@@ -157,11 +161,8 @@ def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
         ax.text(0, top, title, va="center", size=9.5, weight="bold", parse_math=False)
     for x, middle, box in placed:
         line = {SBO: 2, COPY: 2, "black": 0.9}.get(box.edge, 0.6)
-        ax.add_patch(
-            Rectangle(
-                (x, middle - 0.45), box.width, 0.9, fc=box.fill, ec=box.edge, lw=line, zorder=line
-            )
-        )
+        style: dict[str, Any] = {"fc": box.fill, "ec": box.edge, "lw": line, "zorder": line}
+        ax.add_patch(Rectangle((x, middle - 0.45), box.width, 0.9, **style))
         ax.text(x + box.width / 2, middle, box.text, size=8.8, **_TEXT)
         ax.text(x + box.width / 2, middle + 0.8, box.below, size=6.5, color=GREY, **_TEXT)
     ax.text(0, y, key, va="center", size=8.5, color=GREY)
@@ -171,12 +172,12 @@ def _draw(rows: Mapping[str, list[_Box]], key: str, alt: str) -> Picture:
 def draw_heads(
     pieces: Sequence[str], span: Span, i: int, reads: Mapping[str, Sequence[int]]
 ) -> Picture:
-    """The model from bottom to top, with an arrow from each state that a head reads."""
+    """Draw the model from bottom to top, with an arrow from each hidden state that a head reads."""
     s, e = span
     first = max(0, min(s - 4, len(pieces) - 16))  # of a long text, draw the part around the span
     total, pieces = len(pieces), [drawable(piece)[:14] for piece in pieces[first : first + 16]]
-    told = "; ".join(f"{head} reads the hidden states at {list(at)}" for head, at in reads.items())
-    told = f"For position {i} of the span {span}: {told}."
+    alt = "; ".join(f"{head} reads the hidden states at {list(at)}" for head, at in reads.items())
+    alt = f"For position {i} of the span {span}: {alt}."
     s, e, i = s - first, e - first, i - first
     reads = {head: [t - first for t in read if 0 <= t - first < 16] for head, read in reads.items()}
     shown = ["[MASK]" if s <= t <= e else piece for t, piece in enumerate(pieces)]
@@ -220,12 +221,13 @@ def draw_heads(
             **_TEXT,
         )
         for t in read:
-            bend = 0 if head == "MLM" else 0.3 if t > i else -0.3
+            bend, anchor = 0.0, (0.5, -0.3)
+            if head != "MLM":  # SBO's arrows curve around MLM's label
+                bend, anchor = (-0.3, (0.8, -0.3)) if t > i else (0.3, (0.2, -0.3))
             arrow = {"arrowstyle": "<|-", "color": colour, "lw": 1.6}
-            arrow["connectionstyle"] = f"arc3,rad={-bend}"
-            anchor = (0.5, -0.3) if head == "MLM" else (0.8 if t > i else 0.2, -0.3)
+            arrow["connectionstyle"] = f"arc3,rad={bend}"
             ax.annotate("", (centres[t], 3.8), anchor, textcoords=label, arrowprops=arrow)
     if len(pieces) < total:
         note = f"Tokens {first} to {first + len(pieces) - 1} of {total} are drawn"
         figure.suptitle(note, size=9, color=GREY)
-    return Picture(figure, f"The encoder and two heads. {told}")
+    return Picture(figure, f"The encoder and two heads. {alt}")

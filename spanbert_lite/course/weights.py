@@ -1,4 +1,4 @@
-"""Figures of scores and weights: a grid of pairs, and KGAT's view of its evidence."""
+"""Figures of how a score is made up: pairs of answer spans, and the weights of KGAT's evidence."""
 
 import textwrap
 from collections.abc import Sequence
@@ -7,17 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import Rectangle
 
+from spanbert_lite.course.matrices import label_cells, write_cells
 from spanbert_lite.display.plots import NEUTRAL, SBO, Picture, drawable, new_figure
 
-_LABEL_LOOKS = [("#2a7f72", ""), ("#d55e00", "///"), ("#c9ced3", "")]
-MOST_SENTENCES = 8
-
-
-def _grid(ax: Any, values: np.ndarray, top: float, style: str) -> None:
-    ax.imshow(values, cmap="Greens", vmin=0, vmax=top, aspect="auto")
-    for (row, column), value in np.ndenumerate(values):
-        colour = "white" if value > 0.6 * top else "black"
-        ax.text(column, row, format(value, style), ha="center", va="center", color=colour, size=9)
+_LABEL_STYLES = [("#2a7f72", ""), ("#d55e00", "///"), ("#c9ced3", "")]  # a colour and a hatch
+MAX_SENTENCES = 8
 
 
 def draw_pairs(
@@ -27,17 +21,17 @@ def draw_pairs(
     paired: Sequence[tuple[int, int]],
     title: str,
 ) -> Picture:
-    """A score from 0 to 1 for each gold span (row) and predicted one. `paired` cells get frames."""
+    """Draw a score from 0 to 1 for each gold span (row) and predicted span. Frame the pairs."""
     figure, ax = new_figure(2.6 + 1.3 * len(predicted), 1.4 + 0.5 * len(gold))
-    _grid(ax, np.asarray(values), 1, ".2f")
+    image = ax.imshow(np.asarray(values), cmap="Greens", vmin=0, vmax=1, aspect="auto")
+    write_cells(image, np.asarray(values), ".2f", size=9)
     for row, column in paired:
         ax.add_patch(Rectangle((column - 0.47, row - 0.45), 0.94, 0.9, fill=False, ec=SBO, lw=3))
-    ax.set_yticks(range(len(gold)), map(drawable, gold), parse_math=False)
-    ax.set_xticks(range(len(predicted)), map(drawable, predicted), parse_math=False)
+    label_cells(ax, gold, predicted)
     ax.set(xlabel="predicted", ylabel="gold")
     figure.suptitle(title, size=11, parse_math=False)
-    told = "; ".join(f"{gold[row]} with {predicted[column]}" for row, column in paired)
-    return Picture(figure, f"{title}. Paired: {told}.")
+    pairs = "; ".join(f"{gold[row]} with {predicted[column]}" for row, column in paired)
+    return Picture(figure, f"{title}. Paired: {pairs}.")
 
 
 def _wrapped(text: str, width: int, lines: int) -> str:
@@ -47,12 +41,12 @@ def _wrapped(text: str, width: int, lines: int) -> str:
 def draw_evidence(
     claim: str, sentences: Sequence[str], weights: Any, node_p: Any, labels: Sequence[str]
 ) -> Picture:
-    """Each sentence's weight (N,), shared out among the labels by its own verdict (N, labels)."""
+    """Draw each sentence's weight (N,), split by its own label probabilities (N, labels)."""
     weights, shares = np.asarray(weights), 100 * np.asarray(weights)[:, None] * np.asarray(node_p)
-    drawn = np.sort(np.argsort(-weights, kind="stable")[:MOST_SENTENCES])
+    drawn = np.sort(np.argsort(-weights, kind="stable")[:MAX_SENTENCES])
     figure, ax = new_figure(8.0, 1.9 + 0.45 * len(drawn))
     rows, left = range(len(drawn)), np.zeros(len(drawn))
-    for label, share, (colour, hatch) in zip(labels, shares.T, _LABEL_LOOKS, strict=True):
+    for label, share, (colour, hatch) in zip(labels, shares.T, _LABEL_STYLES, strict=True):
         look = {"fc": colour, "hatch": hatch, "ec": "white", "label": f"{label} {share.sum():.0f}%"}
         bars = ax.barh(rows, share[drawn], 0.6, left, **look)  # type: ignore[arg-type]
         left += share[drawn]
@@ -67,5 +61,6 @@ def draw_evidence(
     if len(drawn) < len(weights):
         title += f"\nAll {len(weights)} sentences count. These {len(drawn)} have the most weight"
     figure.suptitle(title, size=10.5, parse_math=False)
-    told = ", ".join(f"{weight:.0%}" for weight in weights[drawn])
-    return Picture(figure, f"The verdict is {labels[shares.sum(0).argmax()]}. The weights: {told}.")
+    listed = ", ".join(f"{weight:.0%}" for weight in weights[drawn])
+    verdict = labels[shares.sum(0).argmax()]
+    return Picture(figure, f"The verdict is {verdict}. The weights: {listed}.")

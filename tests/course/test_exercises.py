@@ -1,10 +1,8 @@
 """Each check accepts the solution that the learner reads, and names the mistake in wrong ones."""
 
-from importlib import import_module
-
 import pytest
 
-from spanbert_lite.course.exercises import CHECK_MODULES
+from spanbert_lite.course.mine import all_checks
 from tests.course.notebooks import PATHS, checked, defined, read, solutions, tagged
 from tests.course.wrong_answers import WRONG
 
@@ -25,8 +23,12 @@ def test_exercise(notebook, name):
     assert checked(f"{solution}\nlesson.check({name})", notebook).startswith(f"✓ {name}: passed.")
 
 
-@pytest.mark.parametrize(("path", "module"), list(zip(PATHS, CHECK_MODULES, strict=True)))
-def test_every_check_has_an_exercise_with_a_hint(path, module):
-    notebook, checks = read(path), import_module(f"spanbert_lite.course.checks.{module}").EXERCISES
-    assert list(solutions(notebook)) == list(checks) and len(checks) >= 3
-    assert all("<summary>Hint" in cell.source for cell in tagged(notebook, "solution"))
+def test_each_exercise_has_one_check_and_each_check_has_one_exercise():
+    assert sorted(name for _, name in EXERCISES) == sorted(all_checks())
+
+
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
+def test_a_lesson_has_three_or_more_exercises_with_hints(path):
+    folded = tagged(read(path), "solution")
+    assert len(folded) >= 3
+    assert all("<summary>Hint" in cell.source for cell in folded)

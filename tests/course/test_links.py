@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from spanbert_lite.course.links import draw_confusion, open_cell
+from spanbert_lite.display.html import table
 from spanbert_lite.tasks.relation.data import Relation
 
 
@@ -17,5 +18,6 @@ def test_an_opened_cell_shows_its_first_examples_and_counts_them(count, shown, n
     example = Relation("1", "Rain caused floods", (0, 4), (12, 18), label="Cause")
     picture = draw_confusion(np.array([[3, count], [1, 4]]), ["Cause", "Other"], (0, 1))
     opened = open_cell(picture, [(example, "Other")] * count)
-    assert opened.rows[1:] == [["[Rain] caused {floods}", "Cause", "Other"]] * shown
-    assert opened.note == note
+    rows = [["sentence", "gold", "predicted"]]
+    rows += [["[Rain] caused {floods}", "Cause", "Other"]] * shown
+    assert opened._repr_html_() == picture.html() + table(rows, note)

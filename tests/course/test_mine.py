@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 import torch
 
-from spanbert_lite.course import exercises
+from spanbert_lite import InputError
 from spanbert_lite.course import lesson as lesson_module
+from spanbert_lite.course import mine
 from spanbert_lite.course.mine import my, references
 from spanbert_lite.masking.spans import merge_spans
 from tests.course.notebooks import checked
@@ -109,7 +110,12 @@ def test_the_core_has_the_learner_write_the_model_and_its_loops():
     assert sum("optimizer.step()" in ast.unparse(tree) for tree in trees.values()) >= 2
 
 
+def test_a_function_that_is_no_exercise_is_refused():
+    with pytest.raises(InputError, match="no exercise named 'mean_los'"):
+        checked("def mean_los(p): ...\nlesson.check(mean_los)")
+
+
 def test_an_endless_loop_is_stopped(monkeypatch):
-    monkeypatch.setattr(exercises, "CHECK_SECONDS", 0.2)
+    monkeypatch.setattr(mine, "CHECK_SECONDS", 0.2)
     cell = "def mean_loss(p):\n    while True:\n        pass\nlesson.check(mean_loss)"
     assert "Does every loop end?" in checked(cell)

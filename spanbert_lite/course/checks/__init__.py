@@ -1,1 +1,1 @@
-"""One module of exercise checks for each lesson. A check has the name of its exercise."""
+"""The checks of the exercises, grouped by subject. The exercise NAME is checked by `check_NAME`."""

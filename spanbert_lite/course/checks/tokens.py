@@ -1,18 +1,18 @@
-"""Lesson 02."""
+"""Checks on tokenization: subword tokens, words and character offsets (lessons 02 and 13)."""
 
 from typing import Any
 
 from transformers import BertTokenizer
 
-from spanbert_lite.course.exercises import compare, expect_whole_numbers
+from spanbert_lite.course.checks.common import Mistakes, compare, expect_whole_numbers
 
-_PIECES = ["[UNK]", "l", "light", "lighthouse", "house", "##house", "##s", "##ight", "keep", "##er"]
+_TOKENS = ["[UNK]", "l", "light", "lighthouse", "house", "##house", "##s", "##ight", "keep", "##er"]
 
 
-def wordpiece(answer: Any) -> None:
-    real = BertTokenizer(vocab={token: i for i, token in enumerate(_PIECES)})
+def check_wordpiece(answer: Any) -> None:
+    real = BertTokenizer(vocab={token: i for i, token in enumerate(_TOKENS)})
     unknown = "If any part has no token, the whole word becomes one [UNK]."
-    cases: dict[str, dict[str, Any]] = {
+    cases: dict[str, Mistakes] = {
         "lighthouse": {
             "Try the longest token first, not the shortest.": ["l", "##ight", "##house"]
         },
@@ -21,32 +21,32 @@ def wordpiece(answer: Any) -> None:
             "Keep the ## on the tokens that you return.": ["keep", "er"],
         },
         "lighthousehouses": {},
+        # The added space makes a second key, so that two wrong results can share one hint.
         "keepx": {unknown: ["keep", "[UNK]"], unknown + " ": ["keep"]},
         "er": {},
     }
     for word, mistakes in cases.items():
         wanted = real.tokenize(word)
-        compare(answer(word, set(_PIECES)), wanted, f"With {_PIECES}, {word!r}", mistakes)
+        compare(answer(word, set(_TOKENS)), wanted, f"With {_TOKENS}, {word!r}", mistakes)
 
 
-def find_word_starts(answer: Any) -> None:
+def check_find_word_starts(answer: Any) -> None:
     for word_ids in ([0, 1, 1, 1, 2, 3, 3], [0, 0], [4, 5, 5], []):
         wanted = [i == 0 or word != word_ids[i - 1] for i, word in enumerate(word_ids)]
+        indices = [i for i, is_start in enumerate(wanted) if is_start]
         mistakes = {
             "The first token always starts a word.": [False, *wanted[1:]],
             "Those are the ends of words. Compare with the token before.": [*wanted[1:], True],
-            "Return one True or False for each token, not indices.": [
-                i for i, starts in enumerate(wanted) if starts
-            ],
+            "Return one True or False for each token, not indices.": indices,
         }
         compare(answer(word_ids), wanted, f"find_word_starts({word_ids})", mistakes)
 
 
-def covering_tokens(answer: Any) -> None:
+def check_covering_tokens(answer: Any) -> None:
     offsets = [(0, 2), (3, 6), (7, 11), (11, 12), (12, 13)]  # In the 1850 ##s .
     touching = "A token that only touches the range does not overlap it: ends are exclusive."
     inside = "Keep every token that overlaps the range, even if it sticks out."
-    cases: list[tuple[int, int, Any, dict[str, Any]]] = [
+    cases: list[tuple[int, int, Any, Mistakes]] = [
         (0, 6, (0, 1), {"The last token, e, is inclusive.": (0, 2)}),
         (3, 11, (1, 2), {touching: (1, 3)}),
         (11, 12, (3, 3), {touching: (2, 3), touching + " ": (2, 4)}),
@@ -62,4 +62,20 @@ def covering_tokens(answer: Any) -> None:
         expect_whole_numbers(got or ())
 
 
-EXERCISES = {check.__name__: check for check in (wordpiece, find_word_starts, covering_tokens)}
+def check_split_words(answer: Any) -> None:
+    texts = ["the renal failure", "Renal toxin and the toxin", "the renal ward", "hepatic"]
+
+    def tokenize(word: str) -> list[str]:
+        return [word] if word.lower() in ("the", "and", "failure", "ward") else [word[:2], word[2:]]
+
+    mistakes = {
+        "Leave out the words that are one token.": ["the", "renal"],
+        "Put the most frequent first.": ["hepatic", "toxin"],
+        "Return the words, without their counts.": [("renal", 3), ("toxin", 2)],
+        "Return only the first `count` of them.": ["renal", "toxin", "hepatic"],
+        "Lower-case the texts, so that Renal counts as renal.": ["renal", "toxin", "Renal"],
+    }
+    got = answer(list(texts), tokenize, 2)
+    compare(got, ["renal", "toxin"], f"For {texts} and count = 2, it", mistakes)
+    got = answer(list(texts), tokenize, 9)
+    compare(got, ["renal", "toxin", "hepatic"], "With count = 9, it", mistakes)
