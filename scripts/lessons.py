@@ -14,7 +14,7 @@ import nbformat
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 
-from spanbert_lite.storage import workspace
+from spanbert_lite.course.catalogue import workspace
 
 ROOT = Path(__file__).resolve().parent.parent
 BADGE = "[![Open in Colab](https://colab.research.google.com/assets/colab-badge.svg)]"

@@ -36,7 +36,7 @@ def bundled(*parts: str) -> Path:
     return (root if root.is_dir() else package.parent).joinpath(*parts)
 
 
-def from_stick(part: str) -> Path | None:
+def workshop_folder(part: str) -> Path | None:
     """Return the "data" or "lessons" folder, if a workshop's USB stick installed one here."""
     folder = Path(sys.prefix, f"spanbert-lite-{part}")
     return folder if folder.is_dir() else None
@@ -51,14 +51,7 @@ def data_folder() -> Path:
     """Return the folder of downloaded data sets. Local copies of hub models are in its models/."""
     if named := os.environ.get("SPANBERT_LITE_DATA"):
         return Path(named).expanduser()
-    return from_stick("data") or cache_folder() / "data"
-
-
-def workspace() -> Path:
-    """Return the folder in which the lessons and the demo keep their runs."""
-    folder = Path(os.environ.get("SPANBERT_LITE_RUNS") or "~/spanbert-lite-runs").expanduser()
-    make_writable(folder, "Set SPANBERT_LITE_RUNS to a folder of your own.")
-    return folder
+    return workshop_folder("data") or cache_folder() / "data"
 
 
 def make_writable(folder: Path, hint: str) -> None:

@@ -14,7 +14,7 @@ from spanbert_lite.cli.main import main
 from spanbert_lite.storage import bundled
 from spanbert_lite.tasks.coref.data import CorefReader
 from spanbert_lite.text.tags import piece_tags
-from spanbert_lite.text.tokenizer import Frame, TextEncoder
+from spanbert_lite.text.tokenizer import Frame, TextTokenizer
 from spanbert_lite.training import loop
 from spanbert_lite.training.checkpoints import Stopped
 
@@ -137,7 +137,7 @@ def through_the_commands(capsys, run, file, metric):
 
 def tagged_row(text, tokenizer, nouns=r"\w{4,}"):
     """An example in which every word that matches counts as a noun."""
-    (ids, offsets), frame = TextEncoder(tokenizer).with_offsets(text), Frame(tokenizer)
+    (ids, offsets), frame = TextTokenizer(tokenizer).with_offsets(text), Frame(tokenizer)
     tags = piece_tags(offsets, [match.span() for match in re.finditer(nouns, text)])
     return frame.single(ids) | {"nouns": frame.aligned(tags)}
 

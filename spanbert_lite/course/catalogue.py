@@ -159,3 +159,10 @@ def items_named(names: list[str]) -> list[Item]:
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"There is no {unknown[0]!r}. The names are: {', '.join(known)}.")
     return list(dict.fromkeys(item for name in names for item in known[name]))
+
+
+def workspace() -> Path:
+    """Return the folder in which the lessons and the demo keep their runs."""
+    folder = Path(os.environ.get("SPANBERT_LITE_RUNS") or "~/spanbert-lite-runs").expanduser()
+    make_writable(folder, "Set SPANBERT_LITE_RUNS to a folder of your own.")
+    return folder

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import spanbert_lite as sl
+from spanbert_lite.course.catalogue import workspace
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.report import InputError, say
-from spanbert_lite.storage import workspace
 
 
 @dataclass

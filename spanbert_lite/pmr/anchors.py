@@ -26,7 +26,7 @@ from spanbert_lite.pmr.queries import (
 from spanbert_lite.pretraining.settings import AnchorSettings
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.text.sentences import split_sentences
-from spanbert_lite.text.words import places_of
+from spanbert_lite.text.words import find_phrase
 
 DEV_SHARE, MOST_DEV_ENTITIES = 0.05, 1000
 TRIES = 20  # links drawn for each negative, and for each closest positive
@@ -108,7 +108,7 @@ class Anchors:
                 dropped["negative that could not be found"] += wanted - len(negatives)
                 made.update(positives=len(positives), negatives=len(negatives))
                 for k, c in enumerate([*positives, *negatives]):
-                    places = {c.span, *places_of(c.text, c.anchor)}
+                    places = {c.span, *find_phrase(c.text, c.anchor)}
                     answers = tuple(sorted(places)) if k < len(positives) else ()
                     yield Example(title, query_for(c), c.text, answers, c.span, number in dev)
             for example in self._numbers(round(NUMBERS * made["positives"]) if hinted else 0):
@@ -162,7 +162,7 @@ class Anchors:
         related, negatives = {article for (article,) in self._ask(_RELATED, (title,))}, []
         for link in dict.fromkeys(rng.integers(self._indexed["links"], size=TRIES * wanted)):
             c = self._around(int(link) + 1)
-            if c.article not in related and not places_of(c.text.lower(), name_of(title).lower()):
+            if c.article not in related and not find_phrase(c.text.lower(), name_of(title).lower()):
                 negatives.append(c)
             if len(negatives) == wanted:
                 break

@@ -11,8 +11,8 @@ import numpy as np
 from spanbert_lite.pmr.anchors import Anchors, Example, report
 from spanbert_lite.pmr.model import reading
 from spanbert_lite.storage import cached, digest, read_json, write_json
-from spanbert_lite.text.spans import covering_pieces
-from spanbert_lite.text.tokenizer import Frame, TextEncoder, warn_of_unknown
+from spanbert_lite.text.spans import covering_tokens
+from spanbert_lite.text.tokenizer import Frame, TextTokenizer, warn_of_unknown
 
 VERSION = 4
 
@@ -40,20 +40,20 @@ class Readings:
 
 
 def load_readings(anchors: Anchors, tokenizer: Any, length: int, longest_query: int) -> Readings:
-    encoder, frame = TextEncoder(tokenizer), Frame(tokenizer)
+    encoder, frame = TextTokenizer(tokenizer), Frame(tokenizer)
     room, rng = length - frame.size(2), np.random.default_rng(0)
     query_of = lru_cache(1)(lambda text: encoder.ids([text])[0][: min(longest_query, room // 2)])
 
     def parts(example: Example) -> Iterator[np.ndarray]:
         yield (query := query_of(example.query))
         ids, offsets = encoder.context_tokens(example.context)
-        s, e = covering_pieces(offsets, *example.centre) or (0, 0)
+        s, e = covering_tokens(offsets, *example.centre) or (0, 0)
         size = room - len(query)
         # A long context is cut at random. Cut evenly, its answer would be "the middle".
         last = max(0, min(s, len(ids) - size))
         first = int(rng.integers(min(max(0, e + 1 - size), last), last + 1))
         yield ids[first : first + size]
-        spans = filter(None, (covering_pieces(offsets, *answer) for answer in example.answers))
+        spans = filter(None, (covering_tokens(offsets, *answer) for answer in example.answers))
         yield (
             np.array([(s, e) for s, e in spans if first <= s and e < first + size]).ravel() - first
         )

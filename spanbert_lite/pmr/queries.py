@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanbert_lite.text.words import places_of
+from spanbert_lite.text.words import find_phrase
 
 WORDS, SENTENCES = 30, 10
 _GAP = "\0"
@@ -58,7 +58,7 @@ def name_of(title: str) -> str:
 def anonymise(text: str, title: str) -> str:
     """Put "it" for the title, and for each word that is more than half of the title."""
     name = name_of(title)
-    for start, end in reversed(places_of(text, name, any_case=True)):
+    for start, end in reversed(find_phrase(text, name, any_case=True)):
         text = text[:start] + _GAP + text[end:]
     text = re.sub(rf"\bthe {_GAP}", _GAP, text, flags=re.IGNORECASE)
 
@@ -75,7 +75,7 @@ def hide_words(text: str, names: Sequence[str]) -> str:
     `anonymise` leaves "German" in a text about Germany, which teaches a reader to copy the query.
     """
     for name in names:
-        for start, end in reversed(places_of(text, name, any_case=True)):
+        for start, end in reversed(find_phrase(text, name, any_case=True)):
             text = text[:start] + _GAP + text[end:]
     long_words = re.findall(r"\w{4,}", " ".join(names).lower())
     stems = tuple(word[: max(4, len(word) - 3)] for word in long_words)
@@ -153,7 +153,7 @@ class Mentions:
 
     def __init__(self, title: str, own: Sequence[str], links: Sequence[Context], rarity: Rarity):
         self.name, self.rarity = name_of(title), rarity
-        places = ((s, places_of(s, self.name, any_case=True)) for s in own)
+        places = ((s, find_phrase(s, self.name, any_case=True)) for s in own)
         texts = [near(s, found[0]) for s, found in places if found] or [*own[:1]] or [""]
         self.said = [(None, hide_words(text, [self.name])) for text in texts] + [
             (link.article, hide_words(near(link.text, link.span), [self.name, link.anchor]))

@@ -15,8 +15,8 @@ from spanbert_lite.formats.files import SURROGATE
 from spanbert_lite.models.encoders import max_positions
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.report import InputError
-from spanbert_lite.text.spans import covering_pieces
-from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids
+from spanbert_lite.text.spans import covering_tokens
+from spanbert_lite.text.tokenizer import Frame, TextTokenizer, structural_ids
 
 Guesses = list[tuple[str, float]]  # pieces and their probabilities, the likeliest first
 
@@ -62,7 +62,7 @@ class SpanFiller:
 
     def __init__(self, model: SpanBertForPreTraining, tokenizer: PreTrainedTokenizerBase):
         self.model, self.tokenizer = model.eval(), tokenizer
-        self._encoder, self._frame = TextEncoder(tokenizer), Frame(tokenizer)
+        self._encoder, self._frame = TextTokenizer(tokenizer), Frame(tokenizer)
 
     @torch.no_grad()
     def __call__(
@@ -139,7 +139,7 @@ class SpanFiller:
                 f"The span {span} is not a [start, end) within {len(text)} characters."
             )
         ids, offsets = self._encoder.with_offsets(text)
-        if not (covering := covering_pieces(offsets, *span)):
+        if not (covering := covering_tokens(offsets, *span)):
             raise InputError("The span holds no pieces. Choose one with some visible text.")
         s, e = covering
         return ids, s, e, offsets[s][0], offsets[e][1]

@@ -22,7 +22,7 @@ from spanbert_lite.storage import digest, make_writable, scratch_folder, write_l
 from spanbert_lite.studies.comparison import FILES, FORMAT_VERSION, Comparison
 from spanbert_lite.studies.plan import read_adapt_plan
 from spanbert_lite.studies.settings import AdaptSettings
-from spanbert_lite.studies.stages import Figures, Finetuning, explained, recipe_of, stage
+from spanbert_lite.studies.stages import Finetuning, Scores, explained, recipe_of, stage
 from spanbert_lite.tasks.examples import folded, without_copies
 from spanbert_lite.tasks.load import load_task
 from spanbert_lite.tasks.registry import task_class
@@ -54,7 +54,7 @@ def adapt(task: str, **keywords: Any) -> Run:
     tuning |= {"train_file": train, "dev_file": dev}
     finetuning = Finetuning(task, tuning, folder, settings.overwrite, test)
 
-    def finetuned(row: str, model: str) -> list[Figures]:
+    def finetuned(row: str, model: str) -> list[Scores]:
         runs = []
         for seed in range(settings.seeds):
             say(f"Fine-tuning {seed + 1} of {settings.seeds}: the {row} encoder, seed {seed}.")
@@ -96,10 +96,10 @@ def _claim(folder: Path) -> None:
     remove_abandoned(folder)
 
 
-def _pretrained(folder: Path, keywords: dict[str, Any], start: Figures, redo: bool) -> Figures:
+def _pretrained(folder: Path, keywords: dict[str, Any], start: Scores, redo: bool) -> Scores:
     keywords = keywords | {"output_dir": folder / "run", "resume": True}
 
-    def train() -> Figures:
+    def train() -> Scores:
         say("Pre-training on the corpus.")
         with explained("adapted"):
             return {"tokens": pretrain(**keywords).metrics["tokens"]}
@@ -146,7 +146,7 @@ def _keep_the_better(comparison: Comparison, finetuning: Finetuning, folder: Pat
     return Run.open(folder)
 
 
-def verdict(metric: str, figures: Figures) -> str:
+def verdict(metric: str, figures: Scores) -> str:
     low, high = figures["test_difference_low"], figures["test_difference_high"]
     if low > 0:
         answer = "Your text helped"

@@ -20,7 +20,7 @@ from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison
 from spanbert_lite.studies.measures import boundary_probe, recovery
 from spanbert_lite.studies.plan import START, Plan, checked, read_plan
 from spanbert_lite.studies.settings import CompareSettings
-from spanbert_lite.studies.stages import Figures, Finetuning, explained, recipe_of, stage
+from spanbert_lite.studies.stages import Finetuning, Scores, explained, recipe_of, stage
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.tags import PIPES
 from spanbert_lite.training.devices import choose_device, provenance
@@ -42,7 +42,7 @@ def compare(**keywords: Any) -> Comparison:
     # Rows that need spaCy go first, so that its absence shows at once.
     rows = sorted(study.plan.rows, key=lambda row: not _needs_tags(study.plan.rows[row]))
     jobs = [(row, seed) for seed in range(settings.seeds) for row in rows]
-    figures: dict[tuple[str, int], Figures] = {}
+    figures: dict[tuple[str, int], Scores] = {}
     for wait in (False, True):  # at first, pass over a run that another copy of this command has
         for row, seed in (job for job in jobs if job not in figures):
             try:
@@ -106,14 +106,14 @@ class _Study:
             )
             self.measures.append(self.finetuning.measure)
 
-    def figures(self, row: str, seed: int) -> Figures:
+    def figures(self, row: str, seed: int) -> Scores:
         """Fine-tuning lies inside its pre-training's folder, so that it goes when that does."""
         settings, keywords = self.settings, self.plan.rows[row]
         folder = settings.output_dir / row / f"seed-{seed}"
         model = str(self.plan.shared.model if row == START else folder / "run")
         own_code = any(map(callable, keywords.values()))
 
-        def pretrained() -> Figures:
+        def pretrained() -> Scores:
             tokens = 0.0
             if row != START:
                 with explained(row):
@@ -134,7 +134,7 @@ class _Study:
         own = self.plan.shared.tokenizer if name == self.plan.shared.model else None
         return model, tokenizer_for(name, len(model.embeddings), own)
 
-    def _measure(self, name: str) -> Figures:
+    def _measure(self, name: str) -> Scores:
         shared, (model, tokenizer) = self.plan.shared, self._open(name)
         blocks = replace(
             shared, objective="spanbert", masking="span", mention_share=0, copy_weight=0

@@ -16,7 +16,7 @@ from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, briefly, say
 from spanbert_lite.storage import digest, make_writable, remove_folder, write_text
 from spanbert_lite.studies.settings import FewShotSettings
-from spanbert_lite.studies.stages import Figures, stage
+from spanbert_lite.studies.stages import Scores, stage
 from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS
 from spanbert_lite.tasks.examples import examples_digest, folded, to_score
 from spanbert_lite.tasks.finetune import finetune
@@ -159,7 +159,7 @@ class FewShot:
             train = [pool[k] for k in draw(kinds, size, free)]
         return train, [pool[k] for k in draw(kinds, size, free)]
 
-    def run(self, size: int, split: int) -> Figures:
+    def run(self, size: int, split: int) -> Scores:
         """One split's score on each test. It is stored, and its models are not."""
         settings, folder = self.settings, self.folder / f"size-{size}" / f"split-{split}"
         train, dev = self.sample(size, split) if size else ([], [])
@@ -171,7 +171,7 @@ class FewShot:
         )
         recipe["#model"] = self._start[1]
 
-        def make() -> Figures:
+        def make() -> Scores:
             if not size:
                 task = self._untrained(split)
                 task.model.to(*placement(settings.device, settings.precision))
@@ -197,7 +197,7 @@ class FewShot:
 
         return stage(folder, recipe, make, settings.overwrite)
 
-    def _tested(self, task: Any) -> Figures:
+    def _tested(self, task: Any) -> Scores:
         figures = {}
         for wording, described in {"": None, **self.wordings}.items():
             if described:

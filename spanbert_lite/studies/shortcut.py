@@ -21,7 +21,7 @@ from spanbert_lite.storage import make_writable, scratch_folder, write_lines
 from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison
 from spanbert_lite.studies.settings import ShortcutSettings
 from spanbert_lite.studies.shortcut_language import Language, language_tokenizer
-from spanbert_lite.studies.stages import Figures, explained, stage
+from spanbert_lite.studies.stages import Scores, explained, stage
 from spanbert_lite.training.devices import provenance
 from spanbert_lite.training.schedule import describe
 
@@ -44,7 +44,7 @@ TASK_STEPS = 100
 def shortcut_study(settings: ShortcutSettings) -> Comparison:
     folder, seeds = settings.output_dir.expanduser(), list(range(settings.seeds))
     make_writable(folder, "Choose another --output-dir.")
-    runs: dict[str, list[Figures]] = {}
+    runs: dict[str, list[Scores]] = {}
     for seed in seeds:
         for prefix, place_words in PLACE_WORDS.items():
             for objective in OBJECTIVES:
@@ -74,10 +74,10 @@ def shortcut_study(settings: ShortcutSettings) -> Comparison:
 
 def shortcut_run(
     folder: Path, objective: str, seed: int, steps: int, place_words: int = 3
-) -> Figures:
+) -> Scores:
     """Pre-train and score one model. Every objective gets the same text and starting weights."""
 
-    def trained_and_scored() -> Figures:
+    def trained_and_scored() -> Scores:
         language = Language.invent(np.random.default_rng(seed), place_words)
         model, loss = pretrained_model(language, objective, folder / "run", seed, max_steps=steps)
         filled = filled_places(model, language)

@@ -24,10 +24,10 @@ from spanbert_lite.training.resuming import changes_between
 from spanbert_lite.training.settings import TrainingSettings
 
 FORMAT_VERSION = 1
-Figures = dict[str, Any]
+Scores = dict[str, Any]
 
 
-def stage(folder: Path, recipe: dict[str, Any], make: Callable[[], Figures], redo: bool) -> Figures:
+def stage(folder: Path, recipe: dict[str, Any], make: Callable[[], Scores], redo: bool) -> Scores:
     """What `make` gives or gave. `recipe` is all that it depends on: flags, and "#name" digests.
 
     If the folder began under another recipe, it is refused, or with `redo` removed.
@@ -48,7 +48,7 @@ def stage(folder: Path, recipe: dict[str, Any], make: Callable[[], Figures], red
             "was not made by this command. Move it, or choose another --output-dir.", folder
         )
 
-    def note(figures: Figures) -> Figures:
+    def note(figures: Scores) -> Scores:
         content = {"format_version": FORMAT_VERSION, "recipe": recipe, "figures": figures}
         write_text(file, json.dumps(content, indent=1, default=str) + "\n")
         return figures
@@ -104,13 +104,13 @@ class Finetuning:
     def run_folder(self, folder: Path) -> Path:
         return folder / self.task / "run"
 
-    def figures(self, model: str, seed: int, folder: Path, row: str) -> Figures:
+    def figures(self, model: str, seed: int, folder: Path, row: str) -> Scores:
         """Fine-tune `model` inside `folder`, unless that is done already, and give its scores."""
         place = self.run_folder(folder)
         flags = self.keywords | {"model": model, "seed": seed, "output_dir": place}
         settings = task_settings(self.task).from_keywords(flags)
 
-        def finetuned() -> Figures:
+        def finetuned() -> Scores:
             with explained(row):
                 run = finetune(self.task, **flags, resume=True)
             figures = {self.measure: run.metrics[self.metric]}
@@ -120,7 +120,7 @@ class Finetuning:
         recipe = recipe_of(settings) | {"evaluations": settings.evaluations}
         return stage(place.parent, recipe | self.digests, finetuned, self.redo)
 
-    def _test_figures(self, settings: FinetuneSettings) -> Figures:
+    def _test_figures(self, settings: FinetuneSettings) -> Scores:
         """The test score, and that score without each tenth of the file, for the interval."""
         task = load_task(settings.output_dir, settings.device, "fp32")
         task.note_training(self.keywords["train_file"])

@@ -18,7 +18,7 @@ from spanbert_lite.tasks.registry import task_spec
 from spanbert_lite.text.spans import pair_windows
 from spanbert_lite.text.tokenizer import (
     Frame,
-    TextEncoder,
+    TextTokenizer,
     pad_inputs,
     structural_ids,
     warn_of_unknown,
@@ -73,7 +73,7 @@ class TrainableTask(ABC):
         self.settings = settings
         self.learned = learned  # JSON that is saved with the model, such as labels and thresholds
         self.earlier = earlier or {}  # the `learned` of a run that this run trains further
-        self.hf_tokenizer, self.tokenizer = hf_tokenizer, TextEncoder(hf_tokenizer)
+        self.hf_tokenizer, self.tokenizer = hf_tokenizer, TextTokenizer(hf_tokenizer)
         self.frame = Frame(hf_tokenizer)
 
     def start(

@@ -18,7 +18,7 @@ from spanbert_lite.formats.files import SURROGATE
 from spanbert_lite.report import InputError, is_main_process, progress_stream
 from spanbert_lite.tasks.base import Feature, TrainableTask
 from spanbert_lite.tasks.registry import task_spec
-from spanbert_lite.text.words import places_of
+from spanbert_lite.text.words import find_phrase
 from spanbert_lite.training.devices import explaining_memory
 
 POOL = 2**19  # tokens sorted together: enough for little padding, few enough to hold
@@ -194,7 +194,7 @@ def character_span(text: str, given: Any, noun: str, place: str = "") -> tuple[i
     """From (start, end), or from a string that occurs once in the text."""
     noun, place = f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}", f"{place}: " * bool(place)
     if isinstance(given, str):
-        found = places_of(text, given)
+        found = find_phrase(text, given)
         if len(found) == 1:
             return found[0]
         problem = f"{given!r} is not {noun} in the text"

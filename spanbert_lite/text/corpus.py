@@ -23,7 +23,7 @@ from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.report import InputError, is_main_process, progress_stream, say, shown
 from spanbert_lite.storage import cached, digest, read_versioned, write_json
 from spanbert_lite.text.sentences import split_sentences
-from spanbert_lite.text.tokenizer import TextEncoder, warn_of_unknown
+from spanbert_lite.text.tokenizer import TextTokenizer, warn_of_unknown
 
 FORMAT_VERSION = 1  # raise it whenever the same files would give other arrays
 _ARRAYS = {"ids": "<i4", "sentence_ends": "<i8", "document_ends": "<i8", "counts": "<i8"}
@@ -48,7 +48,7 @@ class Corpus:
 def load_corpus(
     files: Sequence[Path], tokenizer: PreTrainedTokenizerBase, text_field: str = "text"
 ) -> Corpus:
-    encoder = TextEncoder(tokenizer)
+    encoder = TextTokenizer(tokenizer)
     key = digest(f"{FORMAT_VERSION}\0{text_field}\0{encoder.backend.to_str()}", files)
     build = partial(_build, files, encoder, text_field, len(tokenizer))
     corpus = cached("corpora", key, build, _open)
@@ -88,7 +88,7 @@ def corpus_sentences(files: Sequence[Path], text_field: str) -> Iterator[tuple[i
 
 
 def _encoded(
-    sentences: Iterator[tuple[int, str]], encoder: TextEncoder
+    sentences: Iterator[tuple[int, str]], encoder: TextTokenizer
 ) -> Iterator[tuple[Sequence[int], list[np.ndarray]]]:
     """The tokenizer spreads a chunk over every core, while this thread reads the next one."""
     with ThreadPoolExecutor(1) as pool:
@@ -103,7 +103,7 @@ def _encoded(
 
 
 def _build(
-    files: Sequence[Path], encoder: TextEncoder, text_field: str, vocab_size: int, folder: Path
+    files: Sequence[Path], encoder: TextTokenizer, text_field: str, vocab_size: int, folder: Path
 ) -> None:
     def append(name: str, values: np.ndarray | list[int]) -> None:
         with (folder / f"{name}.bin").open("ab") as file:

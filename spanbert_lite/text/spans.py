@@ -17,7 +17,7 @@ CharSpan = tuple[int, int]  # character offsets, with the end excluded: text[sta
 Window = tuple[int, int]  # a slice of a text's tokens, with the end excluded: tokens[start:end]
 
 
-def covering_pieces(offsets: Sequence[Sequence[Any]], start: int, end: int) -> TokenSpan | None:
+def covering_tokens(offsets: Sequence[Sequence[Any]], start: int, end: int) -> TokenSpan | None:
     """Return the smallest span of tokens that covers text[start:end], or None if no token does.
 
     `offsets` holds each token's `CharSpan`.

@@ -13,7 +13,7 @@ from spanbert_lite.report import InputError
 from spanbert_lite.storage import cached, read_versioned, write_json
 from spanbert_lite.text.corpus import Corpus, corpus_sentences, pieces_bar
 from spanbert_lite.text.spans import CharSpan
-from spanbert_lite.text.tokenizer import TextEncoder
+from spanbert_lite.text.tokenizer import TextTokenizer
 
 FORMAT_VERSION = 1
 OUTSIDE, BEGIN, INSIDE = 0, 1, 2
@@ -97,7 +97,7 @@ def _build(
     folder: Path,
 ) -> None:
     """Tokenize the text again to get its offsets, and write one tag for each token."""
-    encoder, done = TextEncoder(tokenizer), 0
+    encoder, done = TextTokenizer(tokenizer), 0
     # Each sentence opens with a space, which the tokenizer needs and spaCy would take for a word.
     name, tagged = tagger(text[1:] for _, text in corpus_sentences(files, text_field))
     with (folder / "tags.bin").open("wb") as file, pieces_bar("Tagging", len(corpus.ids)) as bar:

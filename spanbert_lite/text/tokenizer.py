@@ -100,7 +100,7 @@ def warn_of_unknown(unknown: int, pieces: int) -> None:
         )
 
 
-class TextEncoder:
+class TextTokenizer:
     """Text to piece ids: never padded, never truncated, and "[SEP]" in the text is only text."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase):

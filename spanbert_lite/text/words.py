@@ -76,7 +76,7 @@ def after_marks(text: str, end: int, limit: int) -> int:
     return marks.end() if marks else end
 
 
-def places_of(text: str, phrase: str, any_case: bool = False) -> list[CharSpan]:
+def find_phrase(text: str, phrase: str, any_case: bool = False) -> list[CharSpan]:
     """Find a phrase as whole words, from left to right and with no overlaps.
 
     In a script that has no spaces, and in Korean, a match may start or end anywhere.

@@ -5,7 +5,7 @@ import torch
 import spanbert_lite as sl
 from spanbert_lite.masking.mentions import noun_groups, sample_mentions
 from spanbert_lite.masking.spans import mask_budget
-from spanbert_lite.text.tokenizer import TextEncoder
+from spanbert_lite.text.tokenizer import TextTokenizer
 from tests.helpers import LINES, tagged_row
 
 
@@ -61,7 +61,7 @@ def test_a_block_of_nothing_but_one_noun(wordpiece):
 
 @pytest.mark.parametrize("per_piece", [False, True])
 def test_corruption_is_drawn_for_each_piece_only_when_asked(wordpiece, per_piece):
-    ids = TextEncoder(wordpiece).ids([" ".join(LINES)])[0][:200]
+    ids = TextTokenizer(wordpiece).ids([" ".join(LINES)])[0][:200]
     whole = {"masking": lambda *_: [(0, 199)], "per_piece": per_piece, "seed": 0}
     hidden = (
         sl.SpanMaskingCollator(wordpiece, **whole)([ids])["input_ids"] == wordpiece.mask_token_id

@@ -7,14 +7,14 @@ import pytest
 from spanbert_lite.masking.baselines import sample_pieces, sample_tagged, sample_words
 from spanbert_lite.masking.corruption import corrupt_spans, unigram_sampler
 from spanbert_lite.masking.spans import mask_budget, sample_spans, span_length_probabilities
-from spanbert_lite.text.tokenizer import TextEncoder
+from spanbert_lite.text.tokenizer import TextTokenizer
 from spanbert_lite.text.words import WordStarts
 from tests.helpers import LINES
 
 
 @pytest.fixture
 def starts(tokenizer):
-    return WordStarts(tokenizer)(TextEncoder(tokenizer).ids([" ".join(LINES)])[0])
+    return WordStarts(tokenizer)(TextTokenizer(tokenizer).ids([" ".join(LINES)])[0])
 
 
 def random_blocks(starts, count=400):

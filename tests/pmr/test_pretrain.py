@@ -16,7 +16,7 @@ from spanbert_lite.pmr.examples import load_readings
 from spanbert_lite.pmr.model import PmrModel, target_counts
 from spanbert_lite.pmr.queries import NUMBER, Context, Mentions, Rarity, hide_words, hinted_query
 from spanbert_lite.pretraining.settings import AnchorSettings, PretrainSettings
-from spanbert_lite.text.words import places_of
+from spanbert_lite.text.words import find_phrase
 from spanbert_lite.training.best import BestWeights
 from tests.helpers import (
     FAMILIES,
@@ -182,7 +182,7 @@ def test_hiding_words(text, names, hidden):
 
 def test_the_closest_query_shares_rare_words_and_comes_from_another_page():
     def link(article, text):
-        return Context(article, text, places_of(text, "Skerrow")[0], (0, len(text)))
+        return Context(article, text, find_phrase(text, "Skerrow")[0], (0, len(text)))
 
     links = [link(1, "The herring fleet of Skerrow sank."), link(2, "Monks left Skerrow in May.")]
     own = ["Skerrow is the town of the north.", "It rains.", "The fleet left Skerrow."]
@@ -202,7 +202,7 @@ def test_the_share_of_negatives(queries, negatives):
     assert len(examples) - len(positives) + lost == pytest.approx(negatives * len(positives), abs=1)
     assert examples == list(anchors) and all(e.query for e in examples)
     if queries == "closest":
-        assert not any(places_of(e.query, e.context[slice(*e.centre)]) for e in positives)
+        assert not any(find_phrase(e.query, e.context[slice(*e.centre)]) for e in positives)
 
 
 def test_it_keeps_its_best_weights(pmr, monkeypatch, tmp_path):

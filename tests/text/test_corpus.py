@@ -12,7 +12,7 @@ from spanbert_lite.text.corpus import (
     make_pairs,
     pack_blocks,
 )
-from spanbert_lite.text.tokenizer import TextEncoder
+from spanbert_lite.text.tokenizer import TextTokenizer
 from tests.helpers import ARTICLES, LINES
 
 
@@ -36,7 +36,7 @@ def covered(ranges):
 
 def test_the_cache_holds_the_text(tokenizer):
     corpus = load_corpus([ARTICLES], tokenizer)
-    expected = np.concatenate(TextEncoder(tokenizer).ids([" " + line for line in LINES]))
+    expected = np.concatenate(TextTokenizer(tokenizer).ids([" " + line for line in LINES]))
     assert corpus.ids.tolist() == expected.tolist()
     assert len(corpus.documents) == 20
     assert np.isin(corpus.document_ends, corpus.sentence_ends).all()

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 
 import spanbert_lite as sl
 from spanbert_lite.text.sentences import split_sentences
-from spanbert_lite.text.tokenizer import Frame, TextEncoder, structural_ids, train_vocabulary
+from spanbert_lite.text.tokenizer import Frame, TextTokenizer, structural_ids, train_vocabulary
 from spanbert_lite.text.words import WordStarts
 from tests.helpers import ARTICLES, LINES, without_network
 
@@ -55,13 +55,13 @@ def test_an_unreachable_model_is_a_clear_error(tmp_path):
 def test_special_token_strings_are_text_and_nothing_is_truncated(tokenizer):
     tokenizer("The tide", truncation=True, max_length=8, padding="max_length")  # leaves them on
     text = " ".join(tokenizer.all_special_tokens) + " " + LINES[0]
-    [ids] = TextEncoder(tokenizer).ids([text])
+    [ids] = TextTokenizer(tokenizer).ids([text])
     assert len(ids) > 50
     assert not np.isin(ids, structural_ids(tokenizer)).any()
 
 
 def test_the_frame_is_the_tokenizers_own(tokenizer):
-    a, b = TextEncoder(tokenizer).ids(LINES[:2])
+    a, b = TextTokenizer(tokenizer).ids(LINES[:2])
     theirs = tokenizer(LINES[0], LINES[1], return_token_type_ids=True)
     ours = Frame(tokenizer).pair(a, b)
     assert {key: row.tolist() for key, row in ours.items()} == {key: theirs[key] for key in ours}
@@ -71,7 +71,7 @@ def test_the_frame_is_the_tokenizers_own(tokenizer):
 def test_word_starts_from_ids_agree_with_the_characters(tokenizer):
     word_starts = WordStarts(tokenizer)
     for line in LINES:
-        ids, offsets = TextEncoder(tokenizer).with_offsets(line)
+        ids, offsets = TextTokenizer(tokenizer).with_offsets(line)
         # The lone space piece of byte-level BPE has no characters, and belongs to the next word.
         after_space = [False] + [start == end for start, end in offsets[:-1]]
         expected = [
@@ -83,7 +83,7 @@ def test_word_starts_from_ids_agree_with_the_characters(tokenizer):
 
 
 def test_a_word_never_starts_inside_a_character(bpe):
-    ids, offsets = TextEncoder(bpe).with_offsets("Ærø’s 灯台 🐑, “né”.")
+    ids, offsets = TextTokenizer(bpe).with_offsets("Ærø’s 灯台 🐑, “né”.")
     for i in np.flatnonzero(WordStarts(bpe)(ids))[1:]:
         assert offsets[i][0] >= offsets[i - 1][1]
 

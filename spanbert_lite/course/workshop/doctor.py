@@ -16,10 +16,10 @@ import psutil
 from packaging.requirements import Requirement
 
 from spanbert_lite import __version__
-from spanbert_lite.course.catalogue import is_offline, items_named
+from spanbert_lite.course.catalogue import is_offline, items_named, workspace
 from spanbert_lite.course.workshop.torch_build import INDEX, nvidia_gpu, suitable_build
 from spanbert_lite.report import InputError, counted, shown
-from spanbert_lite.storage import cache_folder, from_stick, make_writable, workspace
+from spanbert_lite.storage import cache_folder, make_writable, workshop_folder
 
 Result = tuple[Literal["ok", "note", "FAIL"], str]  # a note does not stop the lessons
 FREE_GB = 2  # the disk space that the lessons' runs need
@@ -133,7 +133,7 @@ def resources() -> Iterator[Result]:
 
 def materials() -> Iterator[Result]:
     hint = "run: spanbert-lite data --download laptop"
-    if from_stick("lessons"):
+    if workshop_folder("lessons"):
         hint = "run start.py from the workshop's USB stick again."
     items = items_named(["laptop"])
     missing = [item for item in items if not item.is_here()]
@@ -144,7 +144,7 @@ def materials() -> Iterator[Result]:
     if missing:
         size = sum(item.megabytes for item in missing)
         problem = f"The lessons still need {counted(len(missing), 'download')} ({size:.0f} MB)"
-        if from_stick("lessons"):
+        if workshop_folder("lessons"):
             yield "FAIL", f"{problem}. To fix that, {hint}"
         elif is_offline():
             yield "note", f"{problem}, and use stand-ins. Unset SPANBERT_LITE_OFFLINE, and {hint}"

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from spanbert_lite.report import InputError, counted, say, shown
-from spanbert_lite.storage import bundled, from_stick, make_writable, scratch_folder
+from spanbert_lite.storage import bundled, make_writable, scratch_folder, workshop_folder
 
 
 @dataclass
@@ -19,7 +19,7 @@ class LabSettings:
 
     folder: Path = (
         Path(sys.prefix).with_name("lessons")
-        if from_stick("lessons")
+        if workshop_folder("lessons")
         else Path("~/spanbert-lite-lessons")
     )
     """Where to copy the lessons. A lesson that is already there is never replaced."""
@@ -32,7 +32,7 @@ class LabSettings:
 def lab(settings: LabSettings) -> None:
     folder = settings.folder.expanduser()
     make_writable(folder, "Choose another --folder.")
-    lessons = sorted((from_stick("lessons") or bundled("notebooks")).glob("*.ipynb"))
+    lessons = sorted((workshop_folder("lessons") or bundled("notebooks")).glob("*.ipynb"))
     new = [lesson for lesson in lessons if not (folder / lesson.name).exists()]
     with scratch_folder(folder) as scratch:
         for lesson in new:

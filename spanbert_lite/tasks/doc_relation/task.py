@@ -35,9 +35,9 @@ from spanbert_lite.tasks.doc_relation.data import (
     score_predictions,
 )
 from spanbert_lite.tasks.predict import Predictor, character_span, is_span, one_string
-from spanbert_lite.text.spans import covering_pieces, cut_windows
+from spanbert_lite.text.spans import covering_tokens, cut_windows
 from spanbert_lite.text.tokenizer import pad_rows
-from spanbert_lite.text.words import places_of
+from spanbert_lite.text.words import find_phrase
 
 PAIRS_AT_ONCE = 1800  # also the most that training draws from one document
 
@@ -122,7 +122,7 @@ class FactExtractor(Predictor):
             is_list = isinstance(entity, list | tuple) and len(entity) > 0 and not is_span(entity)
             spans: list[tuple[int, int]] = []
             for mention in entity if is_list else [entity]:
-                places = places_of(text, mention) if isinstance(mention, str) else []
+                places = find_phrase(text, mention) if isinstance(mention, str) else []
                 for a, b in places or [character_span(text, mention, "entity", f"Entity {k}")]:
                     if not any(c <= a and b <= d for c, d in spans):  # "Oda" inside "Oda Marsh"
                         spans.append((a, b))
@@ -175,7 +175,7 @@ class DocRelationTask(Task):
         windows = cut_windows(len(ids), size, 3 * size // 4)
         mentions, first = [], dict[int, int]()
         for k, entity in enumerate(example.entities):
-            for s, e in filter(None, (covering_pieces(offsets, *span) for span in entity.spans)):
+            for s, e in filter(None, (covering_tokens(offsets, *span) for span in entity.spans)):
                 context = [min(s - a, b - 1 - e) if a <= s < b else -np.inf for a, b in windows]
                 start, stop = windows[w := int(np.argmax(context))]
                 shift = len(self.frame.before) - start

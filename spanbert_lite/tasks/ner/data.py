@@ -49,7 +49,7 @@ from spanbert_lite.tasks.settings import (
     pmr_preset,
 )
 from spanbert_lite.tasks.spec import PlainText, Precedence, Scores, TaskSpec, Threshold
-from spanbert_lite.text.spans import covering_pieces, other_countings
+from spanbert_lite.text.spans import covering_tokens, other_countings
 from spanbert_lite.text.words import units_of
 
 
@@ -92,7 +92,7 @@ class NerExample:
 
     def in_words(self, entities: Sequence[TypedSpan]) -> list[TypedSpan]:
         """Turn spans of characters into the [start, end) of the words that they touch."""
-        touched = ((covering_pieces(self.words, start, end), kind) for start, end, kind in entities)
+        touched = ((covering_tokens(self.words, start, end), kind) for start, end, kind in entities)
         return [(words[0], words[1] + 1, kind) for words, kind in touched if words]
 
     def in_characters(self, spans: Sequence[TypedSpan]) -> list[TypedSpan]:

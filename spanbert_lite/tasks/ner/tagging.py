@@ -22,7 +22,7 @@ from spanbert_lite.tasks.models import HfTaskModel
 from spanbert_lite.tasks.ner.columns import TAG, spans_of_tags
 from spanbert_lite.tasks.ner.data import NerExample
 from spanbert_lite.tasks.ner.task import Found, NerTask, without_overlaps
-from spanbert_lite.text.spans import covering_pieces, cut_windows, most_context
+from spanbert_lite.text.spans import covering_tokens, cut_windows, most_context
 
 
 class TagModel(HfTaskModel):
@@ -96,7 +96,7 @@ class TaggingTask(NerTask):
         size = self.room(1)
         for start, stop in cut_windows(len(ids), size, step=size * 3 // 4):
             own = firsts[slice(*np.searchsorted(firsts, [start, stop]))]
-            first, last = covering_pieces(outermost, start, stop) or (0, -1)
+            first, last = covering_tokens(outermost, start, stop) or (0, -1)
             tags = np.full(max(len(own), 1), -1 if example.label is None else self.tags.index("O"))
             for s, end, kind in outermost[first : last + 1]:
                 for n, k in enumerate(np.flatnonzero((s <= own) & (own < end))):

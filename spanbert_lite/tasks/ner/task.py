@@ -23,7 +23,7 @@ from spanbert_lite.tasks.ner.data import (
 )
 from spanbert_lite.tasks.predict import Predictor, one_string, strings, with_labels
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
-from spanbert_lite.text.spans import TokenSpan, covering_pieces
+from spanbert_lite.text.spans import TokenSpan, covering_tokens
 from spanbert_lite.text.words import spaced, units_of, with_whole_korean_words
 
 
@@ -120,7 +120,7 @@ class NerTask(Task):
         else:
             words = with_whole_korean_words(text, words)
         ids, offsets = self.tokenizer.context_tokens(text)
-        spans = (covering_pieces(offsets, *word) for word in words)
+        spans = (covering_tokens(offsets, *word) for word in words)
         return ids, {k: span for k, span in enumerate(spans) if span}
 
     @staticmethod

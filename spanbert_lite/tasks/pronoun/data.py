@@ -41,7 +41,7 @@ from spanbert_lite.report import InputError
 from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
 from spanbert_lite.tasks.spec import Scores, TaskSpec, Threshold
 from spanbert_lite.text.spans import other_countings
-from spanbert_lite.text.words import places_of
+from spanbert_lite.text.words import find_phrase
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +95,7 @@ class PronounExample:
 def occurrences(text: str, phrase: str) -> list[tuple[int, int]]:
     """Find a phrase as whole words, in any case. A marker such as [MASK] may touch a letter."""
     if phrase[0].isalnum():
-        return places_of(text, phrase, any_case=True)
+        return find_phrase(text, phrase, any_case=True)
     return [match.span() for match in re.finditer(re.escape(phrase), text, re.IGNORECASE)]
 
 

@@ -36,7 +36,7 @@ from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.tasks.qa.predictor import Reader
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.span_matrix import MatrixTask
-from spanbert_lite.text.spans import covering_pieces, cut_windows
+from spanbert_lite.text.spans import covering_tokens, cut_windows
 
 NO_ANSWER, UNLABELLED = (0, 0), (-1, -1)
 DOC_STRIDE = 128
@@ -126,7 +126,7 @@ class QaTask(Task):
         for example in examples:
             for start, end in example.spans or filter(None, [example.span]):
                 if end - start > answer // 4:  # a character is at most four byte-level tokens
-                    s, e = covering_pieces(self.pieces_of(example.context)[1], start, end) or (0, 0)
+                    s, e = covering_tokens(self.pieces_of(example.context)[1], start, end) or (0, 0)
                     answer = max(answer, e - s + 1)
         stride = self.settings.doc_stride or DOC_STRIDE
         window = question + answer + stride + self.frame.size(2)
@@ -139,7 +139,7 @@ class QaTask(Task):
         wanted = example.spans if takes_all else [example.span] if example.span else []
         if self.settings.head == "matrix":  # it can mark every place where the answer stands
             wanted = example.spans or wanted
-        answers = sorted({pieces for span in wanted if (pieces := covering_pieces(offsets, *span))})
+        answers = sorted({pieces for span in wanted if (pieces := covering_tokens(offsets, *span))})
         is_whole = not takes_all or len(example.spans) == len(example.answers or ())
         labelled = (bool(answers) and is_whole) or example.answers == ()
         before = len(self.frame.before) + len(question) + len(self.frame.between)

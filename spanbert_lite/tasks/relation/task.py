@@ -30,7 +30,7 @@ from spanbert_lite.tasks.relation.data import (
     score_predictions,
     type_markers,
 )
-from spanbert_lite.text.tokenizer import TextEncoder
+from spanbert_lite.text.tokenizer import TextTokenizer
 
 
 def marker_ids(markers: dict[str, str], tokenizer: Any, encoder: Any) -> dict[str, int]:
@@ -47,7 +47,7 @@ def marker_ids(markers: dict[str, str], tokenizer: Any, encoder: Any) -> dict[st
 def mark(
     example: RelationExample,
     mode: str,
-    encoder: TextEncoder,
+    encoder: TextTokenizer,
     ids: dict[str, int],
     separator: int,
     room: int,

@@ -10,7 +10,7 @@ from spanbert_lite.tasks.doc_relation.data import (
     DocRelationReader,
     DocumentEntity,
 )
-from spanbert_lite.text.words import places_of
+from spanbert_lite.text.words import find_phrase
 from tests.helpers import SAMPLES, command, through_the_commands, written
 
 FACTS = SAMPLES / "facts.docred.json"
@@ -85,8 +85,8 @@ def test_mistakes_in_a_call(tune, entities, message):
 
 
 def test_a_name_is_found_inside_a_script_with_no_spaces():
-    assert places_of("灯台は北にある。Romeo, Rome", "灯台") == [(0, 2)]
-    assert places_of("灯台は北にある。Romeo, Rome", "Rome") == [(15, 19)]
+    assert find_phrase("灯台は北にある。Romeo, Rome", "灯台") == [(0, 2)]
+    assert find_phrase("灯台は北にある。Romeo, Rome", "Rome") == [(15, 19)]
 
 
 def test_slips_on_the_command_line_are_named(tune, tmp_path, capsys):

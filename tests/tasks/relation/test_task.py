@@ -8,7 +8,7 @@ import transformers
 import spanbert_lite as sl
 from spanbert_lite.tasks.relation.data import BRACKETS, RelationExample, RelationReader
 from spanbert_lite.tasks.relation.task import mark
-from spanbert_lite.text.tokenizer import TextEncoder
+from spanbert_lite.text.tokenizer import TextTokenizer
 from tests.helpers import FAMILIES, SAMPLES, command, written
 
 TACRED, SEMEVAL = SAMPLES / "relations.tacred.json", SAMPLES / "relations.semeval.txt"
@@ -23,7 +23,7 @@ MODES = {
 
 @pytest.mark.parametrize("mode", MODES)
 def test_each_feature_mode(tokenizer, mode):
-    encoder, wanted = TextEncoder(tokenizer), []
+    encoder, wanted = TextTokenizer(tokenizer), []
     for k, word in enumerate(MODES[mode].split()):
         wanted += [IDS[word]] if word in IDS else encoder.ids([" " * (k > 0) + word])[0].tolist()
     example = RelationExample("0", "in the sea , she was", (13, 16), (3, 10), "P", "L")
@@ -32,7 +32,7 @@ def test_each_feature_mode(tokenizer, mode):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_long_sentence_keeps_both_entities(wordpiece, mode):
-    rng, encoder = random.Random(0), TextEncoder(wordpiece)
+    rng, encoder = random.Random(0), TextTokenizer(wordpiece)
     for _ in range(100):
         a, b, c, d, e = ("the " * rng.choice([1, 1, 3, 40]) for _ in range(5))
         spans = [(len(a), len(a + b)), (len(a + b + c), len(a + b + c + d))]
