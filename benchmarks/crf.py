@@ -89,7 +89,7 @@ def trained_reader(head: str, seed: int, lower: LowerLayers, train: list[Any]) -
     torch.manual_seed(seed)
     task = new_reader(head, train)
     model, encoder = task.model.eval(), task.model.encoder  # one epoch needs no dropout
-    own = model.crf or model.stock.qa_outputs
+    own = model.crf or model.hf_model.qa_outputs
     if head == "start-end":  # as new as the CRF's emissions
         nn.init.normal_(own.weight, std=0.02)
         nn.init.zeros_(own.bias)
@@ -129,7 +129,7 @@ def answers() -> dict[str, Any]:
             return np.array([task.score([q], [answer])[metric] for q, answer in pairs])
 
         scores = {metric: of_each(metric) for metric in ("exact_match", "f1")}
-        print(task.options["head"], {m: own.mean() for m, own in scores.items()}, flush=True)
+        print(task.settings.head, {m: own.mean() for m, own in scores.items()}, flush=True)
         task.learned["threshold"] = np.inf
         return scores | {"made_to_answer": np.where(has_answer, of_each("exact_match"), np.nan)}
 
@@ -194,7 +194,7 @@ def entities() -> dict[str, Any]:
             run |= {"f1": f1(run, np.arange(len(test))), "illegal": illegal_sentences(task, test)}
             print(head, seed, run["f1"], run["illegal"], flush=True)
             own.append(run)
-        dictionary.append(task.baseline(train, test).figures["f1"])
+        dictionary.append(task.baseline(train, test).scores["f1"])
     stretches = np.arange(len(test)) * 10 // len(test)  # neighbouring sentences share an article
     return {
         "sentences": {"train": SENTENCES, "validation": len(validation), "test": len(test)},

@@ -76,7 +76,7 @@ def few_shot(folder: Path) -> dict[str, Any]:
         "pretraining": run.metrics,
         "learning_rates": LEARNING_RATES,
         "f1": {name: np.average(own, 0, weights).tolist() for name, own in f1.items()},
-        "baseline_f1": load_task(run.path, "cpu", "fp32", "qa").baseline([], test).figures["f1"],
+        "baseline_f1": load_task(run.path, "cpu", "fp32", "qa").baseline([], test).scores["f1"],
         "pmr_minus_plain": interval(np.average(leads, 0, weights), jackknife),
     }
 
@@ -100,7 +100,7 @@ def tested(run: Any, name: str, train: list[Any]) -> dict[str, Any]:
     if metric == "accuracy":
         right = [task.score([e], [guess])[metric] for e, guess in zip(test, found, strict=True)]
         figures["interval"] = bootstrap(right, range(len(test)))["interval"]
-    return figures | {"baseline": task.baseline(train, test).figures[metric]}
+    return figures | {"baseline": task.baseline(train, test).scores[metric]}
 
 
 def tasks(folder: Path) -> dict[str, Any]:

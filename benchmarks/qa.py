@@ -116,7 +116,7 @@ def reading_speed(questions: list[Question]) -> dict[str, Any]:
 
 def long_context(questions: list[Question]) -> dict[str, Any]:
     task, sizes = untrained_task(TINY_MODEL, "start-end"), []
-    task.model.stock.register_forward_pre_hook(lambda _, inputs: sizes.append(inputs[0].numel()))
+    task.model.hf_model.register_forward_pre_hook(lambda _, inputs: sizes.append(inputs[0].numel()))
     words = " ".join(dict.fromkeys(q.context for q in questions)).split()
     result = {}
     for count in (20_000, 200_000):

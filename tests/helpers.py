@@ -15,8 +15,7 @@ from spanbert_lite.storage import bundled
 from spanbert_lite.tasks.coref.data import CorefReader
 from spanbert_lite.text.tags import piece_tags
 from spanbert_lite.text.tokenizer import Frame, TextTokenizer
-from spanbert_lite.training import loop
-from spanbert_lite.training.checkpoints import Stopped
+from spanbert_lite.training.checkpoints import Checkpoints, Stopped
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = bundled("data", "samples")
@@ -189,14 +188,14 @@ def random_document(rng):
 
 @contextmanager
 def stopping_at_a_checkpoint(monkeypatch):
-    save = loop.save_checkpoint
+    save = Checkpoints.save
 
     def save_and_stop(*arguments):
         save(*arguments)
         raise Stopped
 
     with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(loop, "save_checkpoint", save_and_stop)
+        patch.setattr(Checkpoints, "save", save_and_stop)
         yield
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import spanbert_lite as sl
-from spanbert_lite.cli.main import COMMANDS, main
+from spanbert_lite.cli.main import main
 from spanbert_lite.pretraining.settings import PretrainSettings
 from tests.helpers import ARTICLES, QUESTIONS, ROOT, SAMPLES, page, tiny_stock
 

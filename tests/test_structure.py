@@ -9,7 +9,7 @@ from importlib import import_module
 import spanbert_lite as sl
 from spanbert_lite.cli.apply import PredictSettings
 from spanbert_lite.cli.check import CheckSettings
-from spanbert_lite.cli.main import COMMANDS
+from spanbert_lite.cli.main import all_commands
 from spanbert_lite.cli.score import ScoreSettings
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.settings import flag
@@ -94,11 +94,11 @@ def test_every_flag_is_documented():
     for field in (*fields(PredictSettings), *fields(ScoreSettings), *fields(CheckSettings)):
         is_positional = field.name in ("metric", "gold", "predictions", "file")
         assert is_positional or f"`{flag(field.name)}" in every
-    for command in (name for name in COMMANDS if name.startswith("run_")):
-        for field in fields(COMMANDS[command][0]):
+    for command in (name for name in all_commands() if name.startswith("run_")):
+        for field in fields(all_commands()[command][0]):
             assert f"`--{field.name}`" in page("authors.md")
     for field in fields(CompareSettings):
         assert f"`{flag(field.name)}" in page("comparing.md")
     for command in ("anchors", "few-shot"):
-        for field in fields(COMMANDS[command][0]):
+        for field in fields(all_commands()[command][0]):
             assert field.name in ("task", "corpus") or f"`{flag(field.name)}" in page("pmr.md")

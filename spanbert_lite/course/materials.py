@@ -19,9 +19,9 @@ from spanbert_lite.formats.labels import read_descriptions
 from spanbert_lite.report import InputError, say
 from spanbert_lite.storage import bundled, read_json
 from spanbert_lite.tasks.coref.data import CorefReader, Document
-from spanbert_lite.tasks.doc_relation.data import DocRelationReader
-from spanbert_lite.tasks.ner.data import NerReader
-from spanbert_lite.tasks.pronoun.data import NEITHER, PronounReader
+from spanbert_lite.tasks.doc_relation.data import DocRelationExample, DocRelationReader
+from spanbert_lite.tasks.ner.data import NerExample, NerReader
+from spanbert_lite.tasks.pronoun.data import NEITHER, PronounExample, PronounReader
 from spanbert_lite.tasks.qa.data import (
     Question,
     QuestionReader,
@@ -159,7 +159,7 @@ def teaching_documents() -> list[list[Document]]:
     return [[d for k, d in enumerate(documents) if k % 4 != 3], documents[3::8], documents[7::8]]
 
 
-def teaching_pronouns() -> list[list[Pronoun]]:
+def teaching_pronouns() -> list[list[PronounExample]]:
     """Pool GAP's two smaller files and split them again, without the label "neither"."""
     examples = PronounReader(
         _file_or_sample("gap-test", "GAP", "pronouns", "pronouns.gap.tsv")
@@ -172,7 +172,7 @@ def teaching_pronouns() -> list[list[Pronoun]]:
     return [usable[:first], usable[first:second], usable[second:]]
 
 
-def teaching_facts() -> list[list[Article]]:
+def teaching_facts() -> list[list[DocRelationExample]]:
     """Split Re-DocRED's validation set into training and validation sets, and add its test set."""
     file = _file_or_sample("redocred-dev", "Re-DocRED", "facts", "facts.docred.json")
     articles = DocRelationReader(file).examples  # a few names differ from their words, harmlessly
@@ -190,7 +190,7 @@ def teaching_facts() -> list[list[Article]]:
     return [[with_names(article) for article in part] for part in (train, articles[::10], test)]
 
 
-def teaching_entities() -> tuple[list[Sentence], list[Sentence], dict[str, str]]:
+def teaching_entities() -> tuple[list[NerExample], list[NerExample], dict[str, str]]:
     """Return the first 80% of WikiGold, the other 20%, and a description of each entity type."""
     file = _file_or_sample("wikigold", "WikiGold", "sentences", "entities.conll")
     short = {"organisation": "ORG", "person": "PER", "place": "LOC"}  # the samples spell them out

@@ -140,7 +140,8 @@ def test_the_released_layout_loads(family_folder, file):
     assert reader.task.model.extractor.classifier1.weight.equal(head.classifier1.weight)
     [feature] = reader.task.features(sl.formats.qa.Question("0", "Who?", "Oda left"))
     assert (
-        reader.task.tokenizer.decode(feature.inputs["input_ids"]) == "<s>Who?</s></s> Oda left</s>"
+        reader.task.hf_tokenizer.decode(feature.inputs["input_ids"])
+        == "<s>Who?</s></s> Oda left</s>"
     )
 
 

@@ -12,8 +12,9 @@ import spanbert_lite as sl
 from spanbert_lite.cli.main import main
 from spanbert_lite.heads.sampled_softmax import SampledLoss
 from spanbert_lite.masking.spans import mask_budget, sample_mixed
-from spanbert_lite.pretraining import keeping, settings
+from spanbert_lite.pretraining import settings
 from spanbert_lite.pretraining.settings import PretrainSettings
+from spanbert_lite.training import best
 from tests.helpers import LINES, as_flags, stopped_then_resumed, weights
 
 
@@ -94,7 +95,7 @@ def test_the_saved_model_is_the_one_that_was_scored(default, family_folder, fami
     tokenizer, ours = AutoTokenizer.from_pretrained(run.path), sl.load(run, device="cpu").model
     assert tokenizer.get_vocab() == AutoTokenizer.from_pretrained(start).get_vocab()
     ids = tokenizer(LINES[0][:80], return_tensors="pt")["input_ids"]
-    logits = ours.mlm(ours.states(ids, None)) @ ours.embeddings.T + ours.mlm.bias
+    logits = ours.mlm(ours.encode(ids, None)) @ ours.embeddings.T + ours.mlm.bias
     torch.testing.assert_close(AutoModelForMaskedLM.from_pretrained(run.path)(ids).logits, logits)
 
 
@@ -119,7 +120,7 @@ def test_the_result_lies_between_the_starting_and_the_best_weights(default, tmp_
     ],
 )
 def test_a_small_gain_justifies_only_a_small_move(losses, share):
-    assert keeping.chosen_share(dict(zip(keeping.SHARES, losses, strict=True))) == share
+    assert best.chosen_share(dict(zip(best.SHARES, losses, strict=True))) == share
 
 
 def test_a_run_that_only_does_harm_keeps_the_starting_model(default, capsys):

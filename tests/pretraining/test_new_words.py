@@ -7,7 +7,8 @@ import torch
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 import spanbert_lite as sl
-from spanbert_lite.pretraining import keeping, new_words
+from spanbert_lite.pretraining import new_words
+from spanbert_lite.training import best
 from tests.helpers import LINES, stopped_then_resumed, weights
 
 TERMS = ["tessellite", "marrowgrass", "brindlewort"]
@@ -41,7 +42,7 @@ def test_tokenizer_and_weights_agree_in_plain_transformers(domain, family_folder
     assert tokenizer.tokenize("tessellite brindlewort") == ["tessellite", "brindlewort"]
     assert "tessellite" not in tokenizer.tokenize("protessellite")
     ids = tokenizer("The tessellite is in the marrowgrass.", return_tensors="pt")["input_ids"]
-    logits = ours.mlm(ours.states(ids, None)) @ ours.embeddings.T + ours.mlm.bias
+    logits = ours.mlm(ours.encode(ids, None)) @ ours.embeddings.T + ours.mlm.bias
     torch.testing.assert_close(stock(ids).logits, logits)
 
     again = sl.pretrain(**domain | {"model": run, "output_dir": tmp_path / "again"})
@@ -79,7 +80,7 @@ def test_the_vocabulary_stays_where_new_words_would_not_help(domain, family_fold
 
 
 def test_a_run_that_only_does_harm_gives_back_the_starting_vocabulary(domain, monkeypatch):
-    monkeypatch.setattr(keeping, "chosen_share", lambda losses: 0.0)
+    monkeypatch.setattr(best, "chosen_share", lambda losses: 0.0)
     run = sl.pretrain(**domain)
     assert not added(run, domain["model"])
     torch.testing.assert_close(weights(run.path), weights(domain["model"]), atol=0, rtol=0)

@@ -20,8 +20,7 @@ import spanbert_lite as sl
 from spanbert_lite.tasks.load import load_task
 from spanbert_lite.tasks.predict import infer
 from spanbert_lite.text.tokenizer import train_vocabulary
-from spanbert_lite.training import loop
-from spanbert_lite.training.checkpoints import Stopped
+from spanbert_lite.training.checkpoints import Checkpoints, Stopped
 from tests.helpers import ARTICLES, SAMPLES, byte_level, tag_the_samples
 
 HEADS = {
@@ -42,7 +41,7 @@ SMALL |= {"device": "cpu", "precision": "fp32", "resume": True}
 def losses(run, task, file):
     """They depend on every weight, and on the labels and settings that were stored."""
     opened = load_task(run, "cpu", "fp32", task)
-    examples = opened.read(file, True, opened.options)[:3]
+    examples = opened.read(file, True, vars(opened.settings))[:3]
     return dict(infer(opened, examples, 4).sums)
 
 
@@ -91,7 +90,7 @@ def make(family):
     tokenizer.save_pretrained("start")
     tag_the_samples(sl.load_tokenizer("start"))
 
-    def save_and_stop(*arguments, save=loop.save_checkpoint):
+    def save_and_stop(*arguments, save=Checkpoints.save):
         save(*arguments)
         raise Stopped
 
@@ -100,7 +99,7 @@ def make(family):
         made[name] = {"function": function, "task": task, "keywords": keywords}
         with contextlib.ExitStack() as stack:
             if name.startswith("unfinished"):
-                stack.enter_context(mock.patch.object(loop, "save_checkpoint", save_and_stop))
+                stack.enter_context(mock.patch.object(Checkpoints, "save", save_and_stop))
                 stack.enter_context(contextlib.suppress(Stopped))
             getattr(sl, function)(*task, output_dir=name, **keywords)
         if name in ("pmr", "multi"):

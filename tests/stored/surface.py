@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from spanbert_lite.cli.main import COMMANDS
+from spanbert_lite.cli.main import all_commands
 from spanbert_lite.course.lesson import Lesson
 from tests.helpers import page
 
@@ -47,7 +47,9 @@ def terms(thing, is_command=False):
 
 
 def surface():
-    found = {f"spanbert-lite {name}": terms(flags, True) for name, (flags, _) in COMMANDS.items()}
+    found = {
+        f"spanbert-lite {name}": terms(flags, True) for name, (flags, _) in all_commands().items()
+    }
     for module, name, _ in documented():
         found[f"{module}.{name}"] = terms(getattr(import_module(module), name))
     methods = inspect.getmembers(Lesson, inspect.isfunction)  # learners keep copies of the lessons

@@ -6,9 +6,10 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import spanbert_lite as sl
-from spanbert_lite.training import loop
+from spanbert_lite.tasks.registry import TASKS
 from tests.helpers import tag_the_samples
 from tests.stored.make import calls, guesses, losses
 
@@ -22,7 +23,7 @@ STORED = [
 
 def test_every_kind_of_result_is_in_some_archive():
     assert {case.values[1] for case in STORED} >= calls().keys()
-    assert {task for _, own, _ in calls().values() for task in own} == {*sl.tasks.registry.TASKS}
+    assert {task for _, own, _ in calls().values() for task in own} == {*TASKS}
 
 
 @pytest.mark.parametrize(("archive", "name", "entry"), STORED)
@@ -33,9 +34,8 @@ def test_it_still_opens(archive, name, entry, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if name == "corefbert":
         tag_the_samples(sl.load_tokenizer("start"))
-    updates = mock.Mock(wraps=loop.accumulate_gradients)
-    monkeypatch.setattr(loop, "accumulate_gradients", updates)
-    getattr(sl, entry["function"])(*entry["task"], output_dir=name, **entry["keywords"])
+    with register_optimizer_step_pre_hook(updates := mock.Mock(return_value=None)):
+        getattr(sl, entry["function"])(*entry["task"], output_dir=name, **entry["keywords"])
     assert updates.call_count == name.startswith("unfinished")
     if "wanted" in entry:
         got = losses(name, *entry["losses"]) if "losses" in entry else guesses(name)

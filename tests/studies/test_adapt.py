@@ -16,8 +16,7 @@ from spanbert_lite.tasks.ner.data import NerReader
 from spanbert_lite.tasks.qa.data import QuestionReader
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.sentences import letters
-from spanbert_lite.training import loop
-from spanbert_lite.training.checkpoints import Stopped
+from spanbert_lite.training.checkpoints import Checkpoints, Stopped
 from tests.helpers import ARTICLES, QUESTIONS, SAMPLES, command, weights
 
 SMALL = {"max_seq_length": 64, "evaluations": 1, "device": "cpu", "precision": "fp32"}
@@ -104,14 +103,14 @@ def test_questions_on_one_passage_are_held_out_together():
 
 def test_it_goes_on_where_it_stopped(flags, tmp_path, monkeypatch):
     whole = sl.adapt("ner", **flags | {"output_dir": tmp_path / "whole"})
-    save, saves = loop.save_checkpoint, []
+    save, saves = Checkpoints.save, []
 
     def save_and_stop(folder, *arguments):
         save(folder, *arguments)
         saves.append(folder)
         raise Stopped
 
-    monkeypatch.setattr(loop, "save_checkpoint", save_and_stop)
+    monkeypatch.setattr(Checkpoints, "save", save_and_stop)
     for _ in range(5):  # one pre-training run and four fine-tuning runs
         with pytest.raises(Stopped, match="run the same again"):
             sl.adapt("ner", **flags)

@@ -79,4 +79,4 @@ def test_a_reader_meets_the_better_of_two_rules(tune, tmp_path, answers, rule, f
     file = written(tmp_path, "\n".join(map(json.dumps, rows)))
     task = load_task(tune("qa", file).path, "cpu", "fp32")
     baseline = task.baseline([], task.read(file, True, {}))
-    assert rule in baseline.rule and baseline.figures["f1"] == f1
+    assert rule in baseline.rule and baseline.scores["f1"] == f1

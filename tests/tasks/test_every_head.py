@@ -37,7 +37,7 @@ def test_it_trains_and_predicts_in_16_bits(train, device):
     assert all(map(math.isfinite, run.metrics.values()))
     assert any(name.startswith("baseline_") for name in run.metrics)
     task = load_task(run.path, device, "bf16")
-    examples = task.read(SAMPLES / task.options["dev_file"], True, task.options)
+    examples = task.read(SAMPLES / task.settings.dev_file, True, vars(task.settings))
     assert len(infer(task, examples, 4).predictions) == len(examples)
 
 

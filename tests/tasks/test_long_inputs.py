@@ -88,4 +88,4 @@ def test_a_mention_may_be_as_long_as_those_in_the_data(tune, capsys):
     assert "cannot be found" not in capsys.readouterr().err
     [example] = resolver.task.read(document, True, {})
     assert [0, 39] in resolver.task.features(example)[0].notes.tolist()
-    assert resolver.task.options["max_span_width"] == 40
+    assert resolver.task.settings.max_span_width == 40

@@ -193,7 +193,7 @@ def test_a_pairs_rationale_lies_in_one_of_its_texts(tune):
         why = classify(*pair).rationale
         assert why.text == pair[why.in_pair][why.start : why.end] != ""
     feature = classify.task.features(TextExample("0", "the sea", "the ferry"))[0]
-    context = classify.task.tokenizer.decode(
+    context = classify.task.hf_tokenizer.decode(
         feature.inputs["input_ids"][slice(*feature.inputs["context"])]
     )
     assert context.replace(" ", "").replace("[UNK]", ":") == "hypothesis:theferrypremise:thesea"

@@ -49,7 +49,7 @@ def test_a_new_type_joins_the_old_ones_and_the_head_is_inherited(tune, head):
     first = tune("ner", old, head=head, **FIT)
     run = tune("ner", tagged(sea="water", fog="air"), "next", model=first, dev_file=old, **STILL)
     tagger = sl.load(run)
-    assert tagger.labels == ["place", "water", "air"] and tagger.task.options["head"] == head
+    assert tagger.labels == ["place", "water", "air"] and tagger.task.settings.head == head
     assert "place" in [entity.label for entity in tagger("the town")] or head == "matrix"
 
 

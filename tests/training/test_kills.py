@@ -62,7 +62,7 @@ def victim(settings, moment, variables):
 
 def test_a_run_killed_again_and_again_ends_bit_for_bit_the_same(quick, tmp_path):
     context = multiprocessing.get_context("forkserver")  # imports torch once for all victims
-    context.set_forkserver_preload([__name__, "spanbert_lite.pretraining.spanbert"])
+    context.set_forkserver_preload([__name__, "spanbert_lite.pretraining.pretrain"])
     variables = {"SPANBERT_LITE_CACHE": str(tmp_path / "cache")}
     settings = quick | {"max_steps": 40, "save_steps": 1, "corpus": ARTICLES}
 

@@ -10,8 +10,7 @@ import spanbert_lite as sl
 from spanbert_lite.models.folder import list_checkpoints
 from spanbert_lite.pretraining.pretrain import PretrainingJob
 from spanbert_lite.storage import read_json
-from spanbert_lite.training import checkpoints, loop
-from spanbert_lite.training import devices as hardware
+from spanbert_lite.training import checkpoints, devices, loop
 from tests.helpers import LINES, tiny_stock, weights
 
 
@@ -166,7 +165,7 @@ def test_nothing_is_overwritten_unasked(quick):
 @pytest.fixture
 def fp16_on_a_cpu(monkeypatch):
     """A T4's path. PyTorch can follow it on a CPU, where Accelerate would leave it out."""
-    monkeypatch.setattr(hardware, "choose_precision", lambda _, precision: (precision, ""))
+    monkeypatch.setattr(devices, "choose_precision", lambda _, precision: (precision, ""))
 
     def accelerator(**options):
         made = Accelerator(**options)
@@ -174,7 +173,7 @@ def fp16_on_a_cpu(monkeypatch):
             made.native_amp, made.scaler = True, torch.amp.GradScaler("cpu")
         return made
 
-    monkeypatch.setattr(hardware, "Accelerator", accelerator)
+    monkeypatch.setattr(devices, "Accelerator", accelerator)
 
 
 def test_fp16_skips_an_update_that_overflows_and_saves_its_scale(quick, fp16_on_a_cpu, monkeypatch):

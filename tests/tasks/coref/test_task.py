@@ -22,14 +22,16 @@ def test_segments_lose_nothing_and_every_mention_is_a_candidate(family_folder):
     for family in ("bert", "roberta"):
         task = new_task("coref", family_folder(family), {"max_seq_length": 16}, {})
         for document in (random_document(rng) for _ in range(40)):
-            task.options["max_span_width"] = 99
+            task.settings.max_span_width = 99
             [feature] = task.features(document)
             ids, segment, starts, ends, cluster = (
                 feature.inputs[name]
                 for name in ("input_ids", "segment", "starts", "ends", "cluster")
             )
-            pieces = task.encoder.ids([f" {word}" for word in document.words])
-            is_text = ~np.isin(ids, [task.tokenizer.cls_token_id, task.tokenizer.sep_token_id])
+            pieces = task.tokenizer.ids([f" {word}" for word in document.words])
+            is_text = ~np.isin(
+                ids, [task.hf_tokenizer.cls_token_id, task.hf_tokenizer.sep_token_id]
+            )
             assert ids[is_text].tolist() == np.concatenate(pieces).tolist()
             assert np.bincount(segment).max() <= 16
             for k, mentions in enumerate(document.clusters, start=1):

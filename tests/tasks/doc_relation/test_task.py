@@ -43,7 +43,7 @@ def test_no_entity_is_lost_however_long_the_document(tune, family_folder, family
             ]
             [feature] = task.features(replace(article, text=padding + article.text, entities=moved))
             ids, mentions = feature.inputs["input_ids"], feature.inputs["mentions"]
-            read = [task.tokenizer.decode(ids[w, s : e + 1]).strip() for _, w, s, e in mentions]
+            read = [task.hf_tokenizer.decode(ids[w, s : e + 1]).strip() for _, w, s, e in mentions]
             wanted = [article.text[a:b] for e in article.entities for a, b in e.spans]
             assert read == wanted
 

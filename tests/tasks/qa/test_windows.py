@@ -84,7 +84,7 @@ def test_an_answer_across_a_windows_edge_is_never_clipped(wordpiece, capsys):
     assert [f.inputs["span"].tolist() for f in features] == [[0, 0], [28, 33], [0, 0]]
     no_overlap = task_for(wordpiece, doc_stride=60)
     assert [f.counts["qa"] for f in no_overlap.features(example)] == [0, 0]
-    no_overlap.report([example])
+    no_overlap.check_inputs([example])
     assert "no window holds the whole answer to 1 question" in capsys.readouterr().err
 
 
@@ -97,7 +97,7 @@ def test_any_answer_that_a_window_holds_can_be_predicted(wordpiece):
 
 def test_a_long_question_is_shortened_and_reported(wordpiece, capsys):
     task, example = task_for(wordpiece, doc_stride=128), Question("long", LINES[1], LINES[0])
-    task.report([example])
+    task.check_inputs([example])
     assert "shortened 1 question to 30 tokens (the first is id long)" in capsys.readouterr().err
     rows = [f.inputs for f in task.features(example)]
     assert max(len(row["input_ids"]) for row in rows) == 64
