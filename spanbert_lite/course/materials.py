@@ -182,7 +182,7 @@ def teaching_facts() -> list[list[DocRelationExample]]:
     except InputError:
         articles, test, names = articles[:-2], articles[-2:], {}
 
-    def with_names(article: Article) -> Article:
+    def with_names(article: DocRelationExample) -> DocRelationExample:
         facts = tuple((h, t, names.get(r, r)) for h, t, r in article.label or ())
         return replace(article, label=facts)
 
