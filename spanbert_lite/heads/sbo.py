@@ -46,7 +46,7 @@ class SboHead(nn.Module):
 
     def forward(
         self,
-        left: Tensor,  # (M, H): x(s-1), with one row for each masked token
+        left: Tensor,  # (M, H): x(s-1). Here M counts the masked tokens of the whole batch
         right: Tensor,  # (M, H): x(e+1)
         offset: Tensor,  # (M,): i - s, which is 0 for the first token of a span
     ) -> Tensor:

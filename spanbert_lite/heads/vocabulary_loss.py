@@ -4,8 +4,8 @@ A head gives a vector y for each masked position. The score (logit) of each toke
 of y with that token's word embedding, plus a bias. So the output layer shares its weights with the
 input embeddings, which is called weight tying.
 
-`plain_vocabulary_loss` is the definition. `vocabulary_loss` computes the same values with less
-memory, and training uses it. You can skip its details on a first reading.
+`plain_vocabulary_loss` is the definition. The model calls `vocabulary_loss`, which computes it with
+less memory. You can skip its details on a first reading. M counts the masked tokens of a batch.
 """
 
 from typing import Any
@@ -32,7 +32,7 @@ def plain_vocabulary_loss(
 
 
 def vocabulary_loss(y: Tensor, embeddings: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
-    """The same loss and gradients, without ever holding all M × V logits."""
+    """The same loss and gradients up to rounding, without ever holding all M × V logits."""
     if y.device.type == "cpu":  # on a GPU, selecting rows would make the CPU wait for their number
         y, targets = y[targets >= 0], targets[targets >= 0]
     return _ChunkedLoss.apply(y, embeddings, bias, targets, torch.is_grad_enabled())

@@ -1,4 +1,8 @@
-"""Turn rows of token ids into one masked, padded batch, with what the heads need to predict."""
+"""Turn rows of token ids into one masked, padded batch, with what the heads need to predict.
+
+SpanBERT's masking needs only the token ids. On a first reading, skip the lines about `tags`,
+`nouns` and `mentions`. They are for masking named entities, and for CorefBERT.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -89,7 +93,7 @@ class SpanMaskingCollator:
         self._pad_id, self._mask_id = tokenizer.pad_token_id, tokenizer.mask_token_id
         self._draw_tokens = None if unigram_counts is None else unigram_sampler(unigram_counts)
         self._word_starts = WordStarts(tokenizer)  # from token ids to True at each word's start
-        self._is_text = np.ones_like(self._word_starts.opens)  # (V,)
+        self._is_text = np.ones(len(self._word_starts.spelling), bool)  # (V,)
         self._is_text[structural_ids(tokenizer)] = False  # [CLS], [SEP] and [PAD] are not text
         self._tag_names = []  # what each example must have beside its input_ids
         if not callable(masking) and SAMPLERS[masking] is sample_tagged:
@@ -119,7 +123,7 @@ class SpanMaskingCollator:
         mentions: list[list[Mention]] = [[] for _ in rows]
         for b, start, stop in _segments(is_text):
             ids, starts = original[b, start:stop], word_starts[b, start:stop]
-            starts[0] = True
+            starts[0] = True  # a segment always begins with a new word
             tags = {name: np.asarray(rows[b][name][start:stop]) for name in self._tag_names}
             spans, chosen_mentions = self._choose(ids, starts, tags, rngs[b])
             mentions[b] += [mention.moved(start) for mention in chosen_mentions]
@@ -166,7 +170,7 @@ class SpanMaskingCollator:
                 return sample_tagged(word_starts[allowed], rng, rate, tags=tags["tags"][allowed])
             return SAMPLERS[self.masking](word_starts[allowed], rng, rate)
 
-        if not self.mention_share:
+        if not self.mention_share:  # the usual case: the sampler may choose any token
             return sample(np.arange(len(ids)), self.mask_rate), []
         groups = self.noun_groups(ids, tags["nouns"])
         return sample_with_mentions(

@@ -17,7 +17,8 @@ the hidden size, E the embedding size, V the vocabulary size, and M the masked p
 
 A *sampler* is a function `sampler(word_starts, rng)`. `word_starts` has one entry for each subword
 token of a text, without [CLS] and [SEP]. It is True where the token begins a word. The sampler
-returns sorted spans (s, e) of token positions, and both ends belong to the span.
+returns sorted spans (s, e) of token positions, and both ends belong to the span. Our own samplers
+also take the masking `rate`. A few names say "piece", which is WordPiece's word for a token.
 """
 
 import math
@@ -110,8 +111,8 @@ def sample_mixed(
 ) -> list[TokenSpan]:
     """Spend a sixth of the budget on spans, and the rest on single tokens.
 
-    This is not in the paper. It is our default for continuing a small model, which learns more from
-    one pass over a text when most hidden tokens have visible neighbours.
+    This is not in the paper. Our own recipe uses it (see pretraining/pretrain.py), because a small
+    model learns more from one pass over a text when most hidden tokens have visible neighbours.
     """
     spans = sample_spans(word_starts, rng, rate / 6)
     is_visible = np.ones(len(word_starts), bool)

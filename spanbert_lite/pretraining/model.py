@@ -62,8 +62,13 @@ def hidden_at(hidden: Tensor, positions: Tensor) -> Tensor:
     return hidden.gather(1, index).flatten(0, 1)
 
 
-def count_targets(targets: Mapping[str, Tensor]) -> dict[str, int]:
-    return {name: int((target != IGNORE).sum()) for name, target in targets.items()}
+def count_targets(targets: Mapping[str, Tensor]) -> dict[str, Any]:
+    return {name: (target != IGNORE).sum() for name, target in targets.items()}
+
+
+def at_least_one(count: float | Tensor) -> Tensor:
+    """A safe divisor. Python's `max` would make the CPU wait if the count is on a GPU."""
+    return torch.as_tensor(count).clamp(min=1)
 
 
 class SpanBertForPreTraining(PreTrainedModel):
@@ -119,14 +124,16 @@ class SpanBertForPreTraining(PreTrainedModel):
         **_: Tensor,
     ) -> dict[str, Tensor]:
         """What each head must predict. For MLM and SBO, it is (B·M,) token ids or IGNORE."""
-        hidden_ids = labels.gather(1, masked_positions.clamp(min=0))  # (B, M)
-        targets = {"mlm": torch.where(masked_positions >= 0, hidden_ids, IGNORE).flatten()}
+        original_ids = labels.gather(1, masked_positions.clamp(min=0))  # (B, M)
+        targets = {"mlm": torch.where(masked_positions >= 0, original_ids, IGNORE).flatten()}
         if self.sbo is not None:
             # SBO predicts the same tokens. It skips those of a span with no boundaries, and those
             # so far into a span that it has no position embedding for them.
             left = boundaries[..., 0]  # s - 1
             has_embedding = masked_positions - (left + 1) < len(self.sbo.position_embeddings.weight)
-            targets["sbo"] = torch.where((left >= 0) & has_embedding, hidden_ids, IGNORE).flatten()
+            targets["sbo"] = torch.where(
+                (left >= 0) & has_embedding, original_ids, IGNORE
+            ).flatten()
         if self.copy is not None:  # (B·N·2,): each position that copies, or IGNORE
             if mentions is None:
                 raise InputError("A model with a copy head needs a collator with a mention_share.")
@@ -153,7 +160,7 @@ class SpanBertForPreTraining(PreTrainedModel):
         masked_positions: Tensor | None = None,  # (B, M)
         boundaries: Tensor | None = None,  # (B, M, 2)
         is_random_next: Tensor | None = None,  # (B,), for NSP
-        mentions: Tensor | None = None,  # (B, N, 2), for copying
+        mentions: Tensor | None = None,  # (B, N, 2), for copying N mentions in each row
         referents: Tensor | None = None,  # (B, N, 2, T), for copying
         targets: Mapping[str, Tensor] | None = None,
         counts: Mapping[str, float] | None = None,
@@ -175,14 +182,14 @@ class SpanBertForPreTraining(PreTrainedModel):
         hidden = self.encode(input_ids, attention_mask, token_type_ids)  # (B, T, H)
         summed_loss = self._choose_vocabulary_loss(targets["mlm"])
 
-        # MLM predicts each hidden token from the hidden state at that token's own position.
+        # MLM predicts each masked token from the hidden state at that token's own position.
         if self.fast:
             y = self.mlm(hidden_at(hidden, masked_positions))  # (B·M, E)
             sums = {"mlm": summed_loss(y, self.mlm.bias, targets["mlm"])}
         else:  # as BertForMaskedLM does: predict at every position, and ignore most of the results
             y = self.mlm(hidden.flatten(0, 1))  # (B·T, E)
             sums = {"mlm": summed_loss(y, self.mlm.bias, labels.flatten())}
-        loss = sums["mlm"] / max(counts["mlm"], 1)
+        loss = sums["mlm"] / at_least_one(counts["mlm"])
 
         # SBO predicts the same token from the two hidden states just outside its span.
         if self.sbo is not None:
@@ -202,22 +209,23 @@ class SpanBertForPreTraining(PreTrainedModel):
             log_p = self.copy(hidden, ends, attention_mask)  # (B, 2N, T)
             losses = copy_loss(log_p, referents.flatten(1, 2)).flatten()
             sums["copy"] = torch.where(targets["copy"] != IGNORE, losses, 0).sum()
-            loss = loss + self.copy_weight * sums["copy"] / max(counts["copy"], 1)
+            loss = loss + self.copy_weight * sums["copy"] / at_least_one(counts["copy"])
         if self.nsp is not None:
             sums["nsp"] = cross_entropy(self.nsp(hidden).float(), targets["nsp"], reduction="sum")
             loss = loss + sums["nsp"] / counts["nsp"]
         return {"loss": loss, **sums}
 
-    def _choose_vocabulary_loss(self, hidden_ids: Tensor) -> Callable[..., Tensor]:
+    def _choose_vocabulary_loss(self, original_ids: Tensor) -> Callable[..., Tensor]:
         """Return the function `(y, bias, targets) -> summed loss` that MLM and SBO both use.
 
         A sampled softmax compares each target with a random sample of the vocabulary, which is much
-        faster for a small model. It is only for training: validation uses the whole vocabulary.
+        faster for a small model. The loss has the same form, with fewer tokens in its softmax. Only
+        our own recipe uses it, and only for training: validation uses the whole vocabulary.
         """
         if self.vocabulary_sampler and torch.is_grad_enabled():
-            sample = self.vocabulary_sampler(hidden_ids.device)
+            sample = self.vocabulary_sampler(original_ids.device)
             sparse = self.encoder.get_input_embeddings().sparse
-            sampled_loss = SampledLoss(self.embeddings, sample, hidden_ids, sparse)
+            sampled_loss = SampledLoss(self.embeddings, sample, original_ids, sparse)
             return lambda y, bias, targets: sampled_loss(y, bias, kept=targets != IGNORE)
         exact_loss = vocabulary_loss if self.fast else plain_vocabulary_loss
         return lambda y, bias, targets: exact_loss(y, self.embeddings, bias, targets)

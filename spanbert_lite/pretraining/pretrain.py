@@ -4,11 +4,23 @@ The corpus is tokenised once, and cut into *blocks*: whole sentences from one do
 --max-seq-length tokens. One block is one training example. Its masks are drawn when the loop asks
 for a batch, so each epoch hides different tokens (dynamic masking).
 
-`PretrainingJob.batch` makes the input of an update, and `parameter_groups` sets its learning rates.
+`pretrain` calls `run`, which prepares the output folder, calls `make_job`, and passes the job to
+`train` in training/loop.py. In an update, the loop gets its input from `PretrainingJob.batch`.
+
+Two sets of defaults take different paths through the core files:
+
+                   --preset paper          our own recipe, for a small model and corpus
+    sampler        sample_spans, 15%       sample_mixed, 30%
+    loss           vocabulary_loss         a sampled softmax over 1,500 tokens
+    SBO's weight   1                       0.1
+    dropout        on                      off, as a short run has no time to overfit
+
+Our own recipe is the default when you continue a model, and the paper's is the default otherwise.
 """
 
 import inspect
 import math
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -42,7 +54,8 @@ from spanbert_lite.training.run import Run, run
 from spanbert_lite.training.schedule import Progress
 
 MakeSboHead = Callable[[int, int], nn.Module]
-# The first number of each mask's seed. It keeps training masks and validation masks independent.
+# A block's masks are seeded with four numbers: one of these two, a seed, an epoch and the block's
+# index. Validation uses a fixed seed and epoch.
 TRAINING_MASKS, VALIDATION_MASKS = 1, 2
 
 
@@ -79,16 +92,19 @@ class PretrainingJob:
     ):
         self.model, self.tokenizer, self.data, self.settings = model, tokenizer, data, settings
         self.lengths = data.train.lengths
+        # A run can be resumed only if all of this is unchanged. A key with "#" names a hash.
         self.identity = {**settings.identity(), "#text or the tokenizer": data.key}
 
         # SpanBERT draws random replacements by their frequency. CorefBERT draws them uniformly.
         is_corefbert = settings.objective == "corefbert"
-        uniform = ~np.isin(np.arange(len(data.counts)), structural_ids(tokenizer))
+        uniform = np.ones_like(data.counts)  # (V,)
+        uniform[structural_ids(tokenizer)] = 0  # never draw [CLS], [SEP], [PAD] or [MASK]
         self.collator = SpanMaskingCollator(
             tokenizer,
             masking=sampler or str(settings.masking),
             mask_rate=settings.mask_rate,
             unigram_counts=uniform if is_corefbert else data.counts,
+            # Multiples of 8 are fastest, but padding must not go past --max-seq-length.
             pad_to_multiple_of=math.gcd(8, settings.max_seq_length),
             mention_share=settings.mention_share or 0,
             per_piece=is_corefbert,
@@ -110,7 +126,8 @@ class PretrainingJob:
         self.dev_indices = np.split(chosen, range(size, len(chosen), size))
         self.dev_batches = self._dev_batches(self.collator, [VALIDATION_MASKS, 0, 0])
 
-        # What `finish` needs.
+        # What `finish` needs. With --keep best, a model that has all of its heads already keeps its
+        # starting weights if training never improves on them.
         start_competes = settings.keep == "best" and not self.new_heads
         self.best = None if settings.keep == "last" else BestWeights(model, min, start_competes)
         self.starting_weights = {}
@@ -143,8 +160,8 @@ class PretrainingJob:
             inputs["is_random_next"] = torch.tensor([row["is_random_next"] for row in rows])
         # The loop needs the number of targets before the forward pass, so we find them here.
         targets = self.model.targets(**inputs)
-        tokens = int(inputs["attention_mask"].sum())
-        return Batch({**inputs, "targets": targets}, count_targets(targets), tokens)
+        counts = {name: int(count) for name, count in count_targets(targets).items()}
+        return Batch({**inputs, "targets": targets}, counts, int(inputs["attention_mask"].sum()))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """New heads start from random weights, so they get a higher learning rate than the rest."""
@@ -248,7 +265,8 @@ def make_job(
         )
         identity["#sbo_head's code"] = _code_digest(model.sbo.forward)
     if settings.softmax_samples and accelerator.device.type == "cpu":
-        # An update then changes few embeddings. But processes can only exchange dense gradients.
+        # Only the embeddings of the batch and the sample then get a gradient, so PyTorch may store
+        # just those rows (a sparse gradient). But several processes can only exchange dense ones.
         model.encoder.get_input_embeddings().sparse = accelerator.num_processes == 1
 
     data = prepare_data(files, dev_files, tokenizer, settings)
@@ -303,7 +321,9 @@ def _in_place_of(ours: nn.Module, theirs: nn.Module) -> Any:
 
 def _code_digest(function: Any) -> str:
     if isinstance(function, partial):
-        return _code_digest(function.func) + ascii([function.args, function.keywords])
+        given = ascii([function.args, function.keywords])
+        # A function among the arguments prints with its memory address, which changes between runs.
+        return _code_digest(function.func) + re.sub(r" at 0x\w+", "", given)
     try:
         return digest(inspect.getsource(function), [])
     except (OSError, TypeError):  # an object, or code that was typed at a prompt

@@ -1,16 +1,34 @@
 """The training loop: from a batch to an update of the weights. It is the last of the core files.
 
 One loop serves pre-training and every fine-tuning task. All that it knows of them is the `Job`.
-Start with `Trainer.update`, which is one whole update. `train` calls it until the budget is spent.
+Start with `Trainer.update`, which is one whole update. In plain PyTorch, it would be:
 
-With several GPUs (data parallelism, DDP), one process runs this loop on each GPU. Every process
-has a whole copy of the model and a part of each batch. With one process, the lines that mention
-processes change nothing.
+    for group in optimizer.param_groups:
+        group["lr"] = ...
+    model(**batch)["loss"].backward()
+    clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.step()
+    optimizer.zero_grad()
+
+`train` repeats it until the *training budget* is spent. The user gives that budget in epochs,
+updates, tokens or minutes. A `Schedule` turns it into a learning rate for each update, and shuffles
+the examples again for each epoch. `Progress` counts the updates, tokens and seconds so far.
+
+Everything else here lets the same update run at a larger scale:
+
+- Gradient accumulation. A batch that does not fit in memory is cut into *micro-batches*, and their
+  gradients are added up.
+- Mixed precision. Matrix products use 16-bit numbers (fp16 or bf16), which is faster.
+- Data parallelism (DDP). With several GPUs, one process runs this loop on each. Every process has a
+  whole copy of the model, and a part of each batch.
+
+The last two come from the Accelerate library, through its `accelerator` object. With one process
+and 32-bit numbers it changes nothing: `accelerator.backward(loss)` is just `loss.backward()`.
 """
 
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
@@ -32,6 +50,8 @@ from spanbert_lite.training.checkpoints import Checkpoints, deferred_interrupt, 
 from spanbert_lite.training.devices import cpu_group, use_gpu
 from spanbert_lite.training.schedule import Progress, Schedule, budget_bar, describe
 
+PREFETCH_ON = {"cuda", "mps"}  # on a CPU, a second thread would only take a core from the model
+
 
 @dataclass
 class Batch:
@@ -49,7 +69,7 @@ class Batch:
         return cls(inputs, totals, tokens=int(arrays["attention_mask"].sum()))
 
     def on(self, device: Any) -> dict[str, Any]:
-        # Only CUDA may copy in the background. On MPS, such a copy can read memory that was freed.
+        # Only CUDA may copy in the background. On Apple's GPUs (MPS), that can read freed memory.
         return send_to_device(self.inputs, device, non_blocking=torch.device(device).type == "cuda")
 
 
@@ -57,7 +77,8 @@ class Job(Protocol):
     """A model and its data. This is all that the loop needs to know about a kind of training.
 
     `model(**batch.inputs, counts=counts)` returns a dict. It has the summed loss of each term, such
-    as "mlm" and "sbo". Under "loss" it has the loss to minimise: each sum divided by its count.
+    as "mlm" and "sbo". Under "loss" it has the loss to minimise, which it makes from those sums and
+    the `counts` of their targets.
     """
 
     model: Any  # an nn.Module with an `encoder` from transformers
@@ -115,14 +136,15 @@ class Trainer:
         self.job, self.settings, self.accelerator = job, job.settings, accelerator
         self.schedule = Schedule(job.settings, job.lengths)
         job.model.to(accelerator.device)
+        # A fused AdamW computes the same step in one operation, which is faster.
         optimizer = torch.optim.AdamW(
             job.parameter_groups(), fused=accelerator.device.type != "mps"
         )
         self.peak_rates = [group["lr"] for group in optimizer.param_groups]
         # Accelerate wraps both, to add mixed precision and data parallelism where they are used.
         self.model, self.optimizer = accelerator.prepare(job.model, optimizer)
-        # With a sampled softmax, an update changes few rows of the embedding matrix. Adding those
-        # rows into one reused gradient is faster than making a new (V, E) matrix for each lookup.
+        # With a sampled softmax, few rows of the embedding matrix get a gradient. Adding those rows
+        # into one reused (V, E) gradient is faster than making a new matrix for each lookup.
         self.embedding_gradients = {
             module.weight: torch.zeros_like(module.weight)
             for module in job.model.modules()
@@ -142,8 +164,9 @@ class Trainer:
             delay, warm_up = group.get("delay", 0), group.get("warm_up", True)
             group["lr"] = peak * self.schedule.rate_factor(progress, delay, warm_up)
 
-        # 2. Turn dropout on or off. Seed it from the step, so that a run that is stopped and
-        #    resumed draws the same random numbers as a run that is never stopped.
+        # 2. Turn dropout on or off. It guards against memorising, so some settings leave it off while
+        #    every example is new. Seed it from the step, so that a run that is stopped and resumed
+        #    draws the same random numbers as a run that is never stopped.
         is_repeat = settings.dropout == "after-first-epoch" and update.epoch > 0
         set_dropout(self.model, settings.dropout == "always" or is_repeat)
         seeds = np.random.SeedSequence(
@@ -166,8 +189,10 @@ class Trainer:
         # 5. Clip the gradients, so that one unusual batch cannot move the weights far. In fp16 the
         #    loss was multiplied by a large scale to protect small gradients, so undo that first.
         self.accelerator.unscale_gradients()
-        for name in dict.fromkeys(group.get("clip_with") for group in groups):
-            parameters = [p for g in groups if g.get("clip_with") == name for p in g["params"]]
+        clipped_together = defaultdict(list)  # in pre-training, this is one list of all the weights
+        for group in groups:
+            clipped_together[group.get("clip_with")] += group["params"]
+        for parameters in clipped_together.values():
             nn.utils.clip_grad_norm_(parameters, settings.max_grad_norm)
 
         # 6. Let AdamW move the weights, and clear the gradients for the next update.
@@ -194,29 +219,35 @@ class Trainer:
         self.loss_counts.update(counts)
 
     def updates(self, first: int) -> Generator[Update, None, None]:
-        """The updates from step `first` on. Each one depends only on its step."""
+        """The updates from step `first` on, without end. Each one depends only on its step."""
         device = self.accelerator.device
-        if device.type == "cpu":
-            yield from map(self._make_update, count(first))
-        # While a GPU works on one update, a second thread masks and pads the next one.
-        with ThreadPoolExecutor(1, initializer=use_gpu, initargs=(device,)) as thread:
-            coming = thread.submit(self._make_update, first)
-            for step in count(first + 1):
-                ready, coming = coming, thread.submit(self._make_update, step)
-                yield ready.result()
+        if device.type in PREFETCH_ON:
+            # While a GPU works on one update, a second thread masks and pads the next one.
+            with ThreadPoolExecutor(1, initializer=use_gpu, initargs=(device,)) as thread:
+                coming = thread.submit(self._make_update, first)
+                for step in count(first + 1):
+                    ready, coming = coming, thread.submit(self._make_update, step)
+                    yield ready.result()
+        else:
+            for step in count(first):
+                yield self._make_update(step)
 
     def _make_update(self, step: int) -> Update:
         epoch, indices = self.schedule.examples(step)
+        # The processes take turns at the examples. A single process takes them all.
         own = indices[self.accelerator.process_index :: self.accelerator.num_processes]
         size = self.settings.micro_batch_size or len(indices)
         if size < len(own):  # examples of similar length share a micro-batch, which saves padding
             own = own[np.argsort(-self.job.lengths[own], kind="stable")]
         parts = [own[start : start + size] for start in range(0, len(own), size)]
-        batches = [self.job.batch(epoch, part) for part in parts or [indices[:1]]]
-        if self.accelerator.device.type == "cuda":  # a background copy needs pinned memory
+        weight = 1
+        if not parts:  # see Update.weight
+            parts, weight = [indices[:1]], 0
+        batches = [self.job.batch(epoch, part) for part in parts]
+        if self.accelerator.device.type == "cuda":  # lock (pin) the memory, for a background copy
             for batch in batches:
                 batch.inputs = recursively_apply(Tensor.pin_memory, batch.inputs)
-        return Update(epoch, batches, weight=1 if parts else 0)
+        return Update(epoch, batches, weight)
 
     def read_losses(self) -> dict[str, float]:
         """The mean training losses since the last call. The CPU must wait for the GPU here."""

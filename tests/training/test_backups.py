@@ -10,7 +10,7 @@ import torch
 import spanbert_lite as sl
 from spanbert_lite.course import lesson as lesson_module
 from spanbert_lite.models.folder import list_checkpoints
-from spanbert_lite.training import backups, loop
+from spanbert_lite.training import checkpoints, loop
 from tests.helpers import QUESTIONS, weights
 
 
@@ -26,7 +26,7 @@ def test_a_run_outlives_its_disk(backed_up, tmp_path, monkeypatch, capsys, task)
         backed_up |= {"task": task, "train_file": QUESTIONS, "dev_file": QUESTIONS}
     train, backup = sl.finetune if task else sl.pretrain, tmp_path / "drive" / "run"
     whole = train(**backed_up | {"output_dir": tmp_path / "whole", "backup_dir": None})
-    monkeypatch.setattr(backups, "BACKUP_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "BACKUP_SECONDS", 0)
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
         updates = iter(range(4))
         patch.setattr(loop, "set_dropout", lambda *a, on=loop.set_dropout: (next(updates), on(*a)))
@@ -76,7 +76,7 @@ def test_a_full_drive_does_not_stop_training(backed_up, monkeypatch, capsys):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(backups.shutil, "copyfile", full)
+        patch.setattr(checkpoints.shutil, "copyfile", full)
         assert sl.pretrain(**backed_up).metrics["steps"] == 6
     assert "no new backup could be written (No space" in capsys.readouterr().err
     assert sl.pretrain(**backed_up).metrics == sl.Run.open(backed_up["backup_dir"] / "run").metrics

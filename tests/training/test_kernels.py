@@ -16,7 +16,7 @@ from spanbert_lite.heads import vocabulary_loss
 from spanbert_lite.models.encoders import bert_config
 from spanbert_lite.pretraining import model as model_module
 from spanbert_lite.pretraining.pretrain import PretrainingJob
-from spanbert_lite.training import feeding, kernels, loop
+from spanbert_lite.training import kernels, loop
 from spanbert_lite.training.estimate import training_flops
 from tests.helpers import FAMILIES, LINES, QUESTIONS, gradients, tiny_stock, weights
 
@@ -134,7 +134,7 @@ def test_compiled_training_on_a_gpu_follows_the_plain_one(no_dropout):
 
 def test_batches_made_ahead_are_the_same_batches(quick, monkeypatch, at_batch, tmp_path):
     inline, threads = sl.pretrain(**quick), []
-    monkeypatch.setattr(feeding, "AHEAD_ON", {"cpu"})
+    monkeypatch.setattr(loop, "PREFETCH_ON", {"cpu"})
     at_batch(2, lambda _: threads.append(threading.current_thread()))
     ahead = sl.pretrain(**quick | {"output_dir": tmp_path / "ahead"})
     torch.testing.assert_close(weights(ahead.path), weights(inline.path), atol=0, rtol=0)
@@ -142,7 +142,7 @@ def test_batches_made_ahead_are_the_same_batches(quick, monkeypatch, at_batch, t
 
 
 def test_an_error_in_a_batch_made_ahead_reaches_the_user(quick, monkeypatch, at_batch):
-    monkeypatch.setattr(feeding, "AHEAD_ON", {"cpu"})
+    monkeypatch.setattr(loop, "PREFETCH_ON", {"cpu"})
     at_batch(3, lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         sl.pretrain(**quick)
@@ -180,13 +180,13 @@ def test_the_gpus_path_never_reads_a_value_back(family, wordpiece, monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_no_update_waits_for_the_gpu(quick, monkeypatch, precision):
-    accumulate = loop.accumulate_gradients
+    accumulate = loop.Trainer.accumulate_gradients
 
     def strictly(*arguments):
         torch.cuda.set_sync_debug_mode("error")
         return accumulate(*arguments)
 
-    monkeypatch.setattr(loop, "accumulate_gradients", strictly)
+    monkeypatch.setattr(loop.Trainer, "accumulate_gradients", strictly)
     try:
         with register_optimizer_step_post_hook(lambda *_: torch.cuda.set_sync_debug_mode(0)):
             run = sl.pretrain(**quick | {"device": "cuda", "precision": precision})

@@ -15,7 +15,8 @@ import torch
 import spanbert_lite as sl
 from spanbert_lite.pretraining.pretrain import PretrainingJob
 from spanbert_lite.text import corpus as cache
-from spanbert_lite.training import checkpoints, runs
+from spanbert_lite.training import checkpoints
+from spanbert_lite.training import run as run_module
 from tests.helpers import ARTICLES, weights
 
 pytestmark = [
@@ -45,7 +46,7 @@ def victim(settings, moment, variables):
     elif moment == "saving":
         checkpoints.write_json = die  # the weights and moments are already written
     elif moment == "finishing":
-        runs.loss_plot = die
+        run_module.loss_plot = die
     elif moment == "cleaning up":
         shutil.rmtree = half_removed
     elif moment is not None:

@@ -20,7 +20,8 @@ from accelerate.state import AcceleratorState
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from spanbert_lite.training import loop, runs
+from spanbert_lite.training import checkpoints, loop
+from spanbert_lite.training import run as run_module
 from spanbert_lite.training.loop import Batch
 from tests.helpers import (
     QUESTIONS,
@@ -241,7 +242,7 @@ def test_a_full_disk_at_the_last_save_loses_no_training(tune, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(sl.InputError, match=r"No space.*--resume"):
-        patch.setattr(runs, "loss_plot", full)
+        patch.setattr(run_module, "loss_plot", full)
         tune("classify", REVIEWS)
     run = tune("classify", REVIEWS, resume=True)
     torch.testing.assert_close(weights(run.path), weights(tune("classify", REVIEWS, "whole").path))
@@ -287,7 +288,9 @@ def test_on_a_stop_every_process_waits_for_the_save(quick, monkeypatch):
     saved = []
     monkeypatch.setattr(loop, "deferred_interrupt", already_asked_to_stop)
     monkeypatch.setattr(
-        loop, "wait_for_everyone", lambda: saved.extend(quick["output_dir"].glob("checkpoints/*"))
+        checkpoints,
+        "wait_for_everyone",
+        lambda: saved.extend(quick["output_dir"].glob("checkpoints/*")),
     )
     with pytest.raises(KeyboardInterrupt):
         sl.pretrain(**quick)
