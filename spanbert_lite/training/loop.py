@@ -164,7 +164,7 @@ class Trainer:
             delay, warm_up = group.get("delay", 0), group.get("warm_up", True)
             group["lr"] = peak * self.schedule.rate_factor(progress, delay, warm_up)
 
-        # 2. Turn dropout on or off. It guards against memorising, so some settings leave it off while
+        # 2. Turn dropout on or off. It guards against memorising, so a run may leave it off while
         #    every example is new. Seed it from the step, so that a run that is stopped and resumed
         #    draws the same random numbers as a run that is never stopped.
         is_repeat = settings.dropout == "after-first-epoch" and update.epoch > 0
