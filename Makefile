@@ -6,8 +6,9 @@ BIN := $(VENV)/Scripts
 else
 BIN := $(VENV)/bin
 endif
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo lab test
+.PHONY: demo lab lint check test
 
 demo: $(VENV)/installed-base
 	$(BIN)/python -m spanbert_lite demo
@@ -15,12 +16,19 @@ demo: $(VENV)/installed-base
 lab: $(VENV)/installed-lab
 	$(BIN)/python -m jupyterlab notebooks
 
-test: $(VENV)/installed-dev
-	$(BIN)/python scripts/tagger.py
+lint: $(VENV)/installed-dev
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+# Lint, types and the unit tests, in a few minutes.
+check: lint
+	$(PYTEST) -m "not (lesson or system or browser or real)"
+
+# The whole suite.
+test: lint
+	$(BIN)/python scripts/tagger.py
+	$(PYTEST)
 
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c "import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 14) else 'Needs Python 3.11, 3.12 or 3.13: make PYTHON=python3.12')"

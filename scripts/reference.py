@@ -6,6 +6,7 @@ Run `python scripts/reference.py` after you change a flag, its default, its help
 import ast
 import inspect
 import re
+import sys
 from collections import Counter
 from dataclasses import MISSING, Field, fields
 from functools import cache
@@ -100,6 +101,8 @@ def describe_default(settings_class: type, field: Field) -> str:
         value = field.default_factory() if field.default is MISSING else field.default
     if value is None or value is False or value == []:
         return ""
+    if value == [f"{sys.version_info.major}.{sys.version_info.minor}"]:
+        return "the running Python's version"  # so that every Python writes the same page
     return f"`{describe_value(value)}`"
 
 
@@ -187,7 +190,7 @@ def reference() -> str:
         parts.append(f"## {command}")
         if groups_of[command]:
             groups = " and the ".join(groups_of[command])
-            parts.append(f"It takes the {groups}. These flags are its own, or differ:")
+            parts.append(f"It takes the {groups}. These flags are its own, or differ from those:")
         parts.append(flag_table(own_rows[command]) if own_rows[command] else "It has no flags.")
         if presets := presets_of(settings_class):
             parts.append(preset_table(presets))

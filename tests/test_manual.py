@@ -1,6 +1,7 @@
-"""The manual's links and examples."""
+"""The manual's links, examples and command reference."""
 
 import re
+import runpy
 import shlex
 import shutil
 from itertools import pairwise
@@ -9,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import spanbert_lite as sl
-from spanbert_lite.cli.main import main
+from spanbert_lite.cli.main import all_commands, main
 from spanbert_lite.pretraining.settings import PretrainSettings
-from tests.helpers import ARTICLES, QUESTIONS, ROOT, SAMPLES, page, tiny_stock
+from tests.helpers import ARTICLES, ROOT, SAMPLES, page, tiny_stock
 
 DOCS = [ROOT / name for name in ("README.md", "CHANGELOG.md", "data/README.md")]
 DOCS += sorted((ROOT / "docs").glob("*.md"))
@@ -19,28 +20,28 @@ SAMPLE_OF = {  # the sample that stands in for a page's train, dev and test file
     "../README.md": "questions.squad.json",
     "adapting.md": "entities.conll",
     "authors.md": "relations.tacred.json",
-    "choices.md": "choices.dream.json",
     "claims.md": "claims.jsonl",
-    "classifying.md": "relations.tacred.json",
+    "classifying.md": "reviews.csv",
     "comparing.md": "questions.squad.json",
     "corefbert.md": "articles.txt",
     "coreference.md": "stories.conll",
-    "doc-relations.md": "facts.docred.json",
     "entities.md": "entities.conll",
     "finetuning.md": "reviews.csv",
     "pmr.md": "entities.conll",
     "pretraining.md": "articles.txt",
-    "pronouns.md": "pronouns.txt",
     "qa.md": "questions.squad.json",
+    "relations.md": "relations.tacred.json",
 }
 NAMED = {  # and for the files that pages name otherwise
     "articles.txt": "my_text/ notes/ story.txt",
     "choices.dream.json": "dream.json dream-dev.json",
     "entities.conll": "ner.conll ner-dev.conll other.conll",
     "entities.labels.txt": "labels.txt",
+    "facts.docred.json": "docs.json docs-dev.json docs-test.json",
     "linked.xml": "dump.xml.bz2",
     "pairs.tsv": "RTE/train.tsv RTE/dev.tsv",
     "pronouns.gap.tsv": "gap-test.tsv",
+    "pronouns.txt": "dpr.txt dpr-dev.txt",
     "questions.squad.json": "dev-v2.0.json",
 }
 SHORTER = {  # added to a command, whose later flags win
@@ -61,27 +62,41 @@ def commands(text):
     return [shlex.split(line, comments=True) for line in lines if "…" not in line]
 
 
-def test_every_command_parses(monkeypatch):
-    parsed = []
-    for name, (settings, _) in list(COMMANDS.items()):
-        monkeypatch.setitem(COMMANDS, name, (settings, parsed.append))
+@pytest.fixture
+def parsed(monkeypatch):
+    """Makes `main` add each command's settings to this list, instead of running the command."""
+    found = []
+    recording = {name: (settings, found.append) for name, (settings, _) in all_commands().items()}
+    monkeypatch.setattr("spanbert_lite.cli.main.all_commands", lambda: recording)
+    return found
+
+
+def test_every_command_parses(parsed):
     every = [words for path in DOCS for words in commands(path.read_text(encoding="utf-8"))]
     for words in every:
         main(words)
     assert len(parsed) == len(every) > 40
 
 
-def test_the_commands_for_a_cluster_have_their_presets_batches(monkeypatch):
-    parsed = []
-    for name in ("prepare", "pretrain"):
-        monkeypatch.setitem(COMMANDS, name, (COMMANDS[name][0], parsed.append))
-    for command in re.findall(r"spanbert[-_]lite ((?:prepare|pretrain) --.*)", page("scaling.md")):
+def test_the_commands_for_a_cluster_have_their_presets_batches(parsed):
+    for command in re.findall(r"-m spanbert_lite (pretrain --.*)", page("training.md")):
         main(command.split())
-    assert [PretrainSettings.from_keywords(given).batch_size for given in parsed[2:]] == [
-        128,
-        128,
-        256,
-    ]
+    batch_sizes = [PretrainSettings.from_keywords(given).batch_size for given in parsed]
+    assert batch_sizes == [128, 128, 256]
+
+
+def test_the_command_reference_is_up_to_date():
+    reference = runpy.run_path(str(ROOT / "scripts/reference.py"))["reference"]
+    is_current = page("cli.md") == reference()
+    assert is_current, "docs/cli.md is stale. Regenerate it with: python scripts/reference.py"
+
+
+def test_every_flag_that_the_manual_names_exists():
+    flags = set(re.findall(r"`(--[\w-]+)`", page("cli.md")))
+    other_programs = {"--help", "--index-url", "--links", "--cases"}
+    for path in (ROOT / "docs").glob("*.md"):
+        named = set(re.findall(r"`(--[a-z][\w-]*)", path.read_text(encoding="utf-8")))
+        assert named <= flags | other_programs, path.name
 
 
 def examples(text, language):
@@ -135,49 +150,58 @@ def test_a_pages_examples_run(name, wordpiece, tmp_path, monkeypatch, request):
     made = [b for words in given for a, b in pairwise(words) if a.startswith("--output")]
     assert made and all(Path(path).exists() for path in made)
 
-    if "runs/coref" in "".join(examples(page(name), "python")):
-        files = dict.fromkeys(("train_file", "dev_file"), SAMPLES / "stories.conll")
-        sl.finetune("coref", model=bert, output_dir="runs/coref", max_steps=2, **files)
     exec("".join(examples(page(name), "python")), {})
 
 
 def test_no_page_with_commands_is_passed_over():
     # Recorded runs, a cluster, a whole pack, and a study that has a smaller test of its own.
-    too_big = {"results.md", "scaling.md", "teaching.md", "shortcut.md"}
+    too_big = {"results.md", "training.md", "teaching.md", "shortcut.md"}
     pages = {path.name for path in DOCS if commands(path.read_text(encoding="utf-8"))}
     assert pages - too_big == {Path(name).name for name in SAMPLE_OF}
+
+
+def leads_somewhere(target, section):
+    if not (section and target.exists()):
+        return target.exists()
+    prose = re.sub(r"```.*?```", "", target.read_text(encoding="utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return section in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 @pytest.mark.parametrize("path", DOCS, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
     links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8"))
     for name, section in links:
-        target = path.parent / name if name else path
-        assert target.exists(), name
-        if section:
-            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
-            assert section in anchors, (name, section)
+        assert leads_somewhere(path.parent / name if name else path, section), (name, section)
+
+
+def test_the_pages_that_the_code_and_the_lessons_name_exist():
+    patterns = ["spanbert_lite/**/*.py", "notebooks/*.ipynb", "scripts/*.py", "benchmarks/*.py"]
+    mentions = [
+        (path.relative_to(ROOT), name, section)
+        for pattern in patterns
+        for path in ROOT.glob(pattern)
+        for name, section in re.findall(
+            r"\b(docs/[\w-]+\.(?:md|png))#?([\w-]*)", path.read_text(encoding="utf-8")
+        )
+    ]
+    assert mentions
+    assert not [each for each in mentions if not leads_somewhere(ROOT / each[1], each[2])]
+
+
+def test_the_readme_links_to_every_page():
+    readme = page("../README.md")
+    assert not [path for path in (ROOT / "docs").glob("*.md") if f"docs/{path.name}" not in readme]
 
 
 @pytest.mark.system
 def test_the_python_examples_run(bert, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "my_text.txt").write_bytes(ARTICLES.read_bytes())
-    for name in ("train.json", "dev.json"):
-        (tmp_path / name).write_bytes(QUESTIONS.read_bytes())
-    for name in (
-        "relations.csv",
-        "stories.conll",
-        "facts.docred.json",
-        "claims.jsonl",
-        "linked.xml",
-    ):
-        (tmp_path / name).write_bytes((ROOT / "data/samples" / name).read_bytes())
+    shutil.copy(ARTICLES, "my_text.txt")
     split_entities("entities.conll", "other.conll")
     namespace = {}
     for example in examples(page("api.md"), "python"):
         example = example.replace('"google/bert_uncased_L-2_H-128_A-2"', repr(str(bert)))
         exec(example, namespace)
-    assert namespace["result"].sbo
+    assert sl.load("runs/mine")("The ferry leaves the harbour at dawn.", "the harbour").sbo
     assert sl.load("runs/trainer").model.sbo is not None

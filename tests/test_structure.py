@@ -1,60 +1,126 @@
-"""The layers of the package, its public surface, and the docs that describe them."""
+"""The layers of the package, and its public surface."""
 
 import ast
 import inspect
-import re
-from dataclasses import fields
+import subprocess
+import sys
+from fnmatch import fnmatch
 from importlib import import_module
 
 import spanbert_lite as sl
-from spanbert_lite.cli.apply import PredictSettings
-from spanbert_lite.cli.check import CheckSettings
-from spanbert_lite.cli.main import all_commands
-from spanbert_lite.cli.score import ScoreSettings
-from spanbert_lite.pretraining.settings import PretrainSettings
-from spanbert_lite.settings import flag
-from spanbert_lite.studies.settings import CompareSettings
-from spanbert_lite.tasks.registry import TASKS, task_settings
 from tests.course.notebooks import PATHS, imports, read
-from tests.helpers import ROOT, page
+from tests.helpers import ROOT
 from tests.stored.surface import documented
 
-# A layer may import only from those before it.
+PACKAGE = ROOT / "spanbert_lite"
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path
+    for path in sorted(PACKAGE.rglob("*.py"))
+}
+
+# A layer may import only from itself and from those before it. A name with a dot is an exception:
+# that one module stands apart from its folder.
 LAYERS = [
-    *("__init__", "report", "storage", "metrics", "text.segmentation", "text.windows"),
-    *("formats", "text", "masking", "heads", "display"),
-    *(
-        "training",
-        "pretraining",
-        "studies.baselines",
-        "tasks",
-        "loading",
-        "studies",
-        "course",
-        "workshop",
-        "cli",
-        "__main__",
-    ),
+    "__init__",
+    "report",
+    "settings",
+    "storage",
+    "metrics",
+    "formats",
+    "models",
+    "text",
+    "models.families",  # it loads a model together with its tokenizer
+    "masking",
+    "heads",
+    "display",
+    "training",
+    "pretraining.settings",  # PMR is an objective of `pretrain`, so it reads these settings
+    "pmr",
+    "pretraining",
+    "tasks",
+    "studies",
+    "course",
+    "cli",
+    "__main__",
 ]
+# The released API has the trivial rules under studies/, but they read the tasks' examples, and
+# the tasks report their scores.
+BESIDE = {"studies.baselines": "tasks"}
 
 
-def layer_of(parts):
-    module = ".".join(parts[:2])
-    return module if module in LAYERS else parts[0]
+def layer_of(module):
+    if module in BESIDE:
+        return BESIDE[module]
+    return module if module in LAYERS else module.split(".")[0]
+
+
+def imported_names(node):
+    """The full names that code imports. An import that only a type checker sees does not count."""
+    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+        children = node.orelse
+    else:
+        children = ast.iter_child_nodes(node)
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    if isinstance(node, ast.ImportFrom):
+        assert node.level == 0, "The package uses absolute imports."
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    for child in children:
+        yield from imported_names(child)
+
+
+def names_imported_by(module):
+    return set(imported_names(ast.parse(MODULES[module].read_text(encoding="utf-8"))))
+
+
+def our_modules_imported_by(module):
+    """Each imported name of ours, shortened to the module or the folder that holds it."""
+    for name in names_imported_by(module):
+        package, *parts = name.split(".")
+        if package == "spanbert_lite":
+            while parts and ".".join(parts) not in MODULES and ".".join(parts) not in LAYERS:
+                parts.pop()
+            yield ".".join(parts) or "__init__"
 
 
 def test_imports_point_one_way():
-    for path in (ROOT / "spanbert_lite").rglob("*.py"):
-        layer = layer_of(path.relative_to(ROOT / "spanbert_lite").with_suffix("").parts)
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            for module in [node.module] if isinstance(node, ast.ImportFrom) else modules:
-                package, *parts = [*module.split("."), "__init__"]
-                if package == "spanbert_lite":
-                    assert LAYERS.index(layer_of(parts)) <= LAYERS.index(layer), (path, module)
-                assert not (
-                    layer in ("formats", "metrics") and package in ("torch", "transformers")
-                ), path
+    backwards = [
+        (module, imported)
+        for module in MODULES
+        for imported in our_modules_imported_by(module)
+        if LAYERS.index(layer_of(imported)) > LAYERS.index(layer_of(module))
+    ]
+    assert not backwards
+
+
+def test_the_baselines_use_only_the_tasks_data_modules():
+    used = [name for name in our_modules_imported_by("studies.baselines") if "tasks." in name]
+    assert used and all(name.endswith(".data") for name in used)
+
+
+def test_only_the_command_line_imports_the_course():
+    importers = {
+        layer_of(module)
+        for module in MODULES
+        for imported in our_modules_imported_by(module)
+        if layer_of(imported) == "course"
+    }
+    assert importers == {"course", "cli"}
+
+
+def test_readers_and_scorers_never_import_torch():
+    for module in MODULES:
+        if layer_of(module) in ("formats", "metrics"):
+            packages = {name.split(".")[0] for name in names_imported_by(module)}
+            assert packages.isdisjoint({"torch", "transformers"}), module
+
+
+def test_the_command_line_and_the_tasks_data_load_without_torch():
+    data_modules = [name for name in MODULES if fnmatch(name, "tasks.*.data")]
+    assert data_modules
+    lines = [f"import spanbert_lite.{name}" for name in ["cli.main", *data_modules]]
+    lines += ["import sys", "sys.exit('torch' in sys.modules)"]
+    subprocess.run([sys.executable, "-c", "\n".join(lines)], cwd=ROOT, check=True)
 
 
 def arguments(thing):
@@ -77,28 +143,3 @@ def test_the_documented_surface_is_the_real_one():
         if isinstance(node, ast.ImportFrom) and node.module.startswith("spanbert_lite"):
             for name in (alias.name for alias in node.names):  # a member, or a listed module
                 assert (node.module, name) in listed or f"{node.module}.{name}" in dict(listed)
-
-
-def test_every_flag_is_documented():
-    shared_flags = set(re.findall(r"^\| `(--[\w-]+)", page("pretraining.md"), re.MULTILINE))
-    assert shared_flags == {flag(field.name) for field in fields(PretrainSettings)}
-    pages = {"qa": "qa.md", "relation": "classifying.md", "classify": "classifying.md"}
-    pages |= {"coref": "coreference.md", "pronoun": "pronouns.md", "verify": "claims.md"}
-    pages |= {"doc-relation": "doc-relations.md", "ner": "entities.md"}
-    pages |= {"choice": "choices.md", "multi": "pmr.md"}
-    shared = page("finetuning.md")
-    for task in TASKS:
-        for name in (flag(field.name) for field in fields(task_settings(task))):
-            assert name in shared_flags or f"`{name}" in shared + page(pages[task])
-    every = shared + page("formats.md") + "".join(map(page, pages.values()))
-    for field in (*fields(PredictSettings), *fields(ScoreSettings), *fields(CheckSettings)):
-        is_positional = field.name in ("metric", "gold", "predictions", "file")
-        assert is_positional or f"`{flag(field.name)}" in every
-    for command in (name for name in all_commands() if name.startswith("run_")):
-        for field in fields(all_commands()[command][0]):
-            assert f"`--{field.name}`" in page("authors.md")
-    for field in fields(CompareSettings):
-        assert f"`{flag(field.name)}" in page("comparing.md")
-    for command in ("anchors", "few-shot"):
-        for field in fields(all_commands()[command][0]):
-            assert field.name in ("task", "corpus") or f"`{flag(field.name)}" in page("pmr.md")
