@@ -6,7 +6,6 @@ Run `python scripts/reference.py` after you change a flag, its default, its help
 import ast
 import inspect
 import re
-import sys
 from collections import Counter
 from dataclasses import MISSING, Field, fields
 from functools import cache
@@ -101,8 +100,6 @@ def describe_default(settings_class: type, field: Field) -> str:
         value = field.default_factory() if field.default is MISSING else field.default
     if value is None or value is False or value == []:
         return ""
-    if value == [f"{sys.version_info.major}.{sys.version_info.minor}"]:
-        return "the running Python's version"  # so that every Python writes the same page
     return f"`{describe_value(value)}`"
 
 
