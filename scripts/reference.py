@@ -150,7 +150,8 @@ def table(header: tuple[str, ...], rows: list[Any]) -> str:
 
 
 def flag_table(rows: list[Row]) -> str:
-    return table(("Flag", "Value", "Default", "Meaning"), rows)
+    required_first = sorted(rows, key=lambda row: row.default != "required")
+    return table(("Flag", "Value", "Default", "Meaning"), required_first)
 
 
 def preset_table(presets: dict[str, dict[str, Any]]) -> str:
