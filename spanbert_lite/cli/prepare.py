@@ -1,47 +1,51 @@
-"""`spanbert-lite prepare`: tokenise a corpus ahead of the job that will train on it.
+"""Two commands that process a corpus before training, and keep the result in the cache.
 
-`spanbert-lite anchors`: see what PMR would learn from, before training. It never loads torch.
+`prepare` tokenises text for `pretrain`. `anchors` shows the examples that PMR would learn from, and
+never loads torch.
 """
 
 import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from spanbert_lite.cli.outputs import claim_output, write_output
 from spanbert_lite.formats.corpus import corpus_files
 from spanbert_lite.formats.files import list_files
 from spanbert_lite.pretraining.settings import PMR_EXAMPLES, TINY_MODEL, AnchorSettings, Queries
 from spanbert_lite.report import InputError, say, shown
+from spanbert_lite.settings import Settings
 from spanbert_lite.storage import cache_folder
 
-PIECES_FOR_A_PROCESS = 500_000  # fewer do not repay loading another copy of the tagger
+TOKENS_PER_PROCESS = 500_000  # for fewer tokens, loading another copy of spaCy is not worth it
 
 
 @dataclass(frozen=True, kw_only=True)
-class PrepareSettings:
-    """Tokenise a corpus into the cache, so that pretrain starts at once. Needs no GPU."""
+class PrepareSettings(Settings):
+    """Tokenise a corpus into the cache, so that pretrain starts at once. It needs no GPU."""
 
     corpus: list[Path]
-    """As for pretrain."""
+    """The training text, as for pretrain."""
     dev_corpus: list[Path] = field(default_factory=list)
-    """As for pretrain."""
+    """The validation text, as for pretrain."""
     text_field: str = "text"
-    """As for pretrain."""
+    """The field of a JSONL record that holds its text."""
     tokenizer: str | None = None
-    """A hub name, folder or vocab.txt, such as pretrain's --model. None is the tiny model's."""
-    vocab_size: int | None = None
-    """Train a new vocabulary instead, as --from-scratch does: 8000 for tiny, otherwise 28996."""
+    """A hub name, a folder or a vocab.txt, such as pretrain's --model. Default: the tiny model."""
+    vocab_size: Annotated[int, Field(ge=300)] | None = None
+    """Train a new vocabulary of this size. --from-scratch uses 8000 for tiny, otherwise 28996."""
     tags: list[Literal["entity", "noun-phrase", "noun"]] = field(default_factory=list)
-    """Also tag the text with spaCy: for these kinds of --masking, or noun for corefbert."""
+    """Also tag the text with spaCy, for these kinds of --masking. corefbert needs noun."""
+
+    def check(self) -> None:
+        if self.vocab_size and self.tokenizer:
+            raise InputError("--vocab-size takes the place of --tokenizer. Give only one of them.")
 
 
 def prepare(settings: PrepareSettings) -> None:
-    if settings.vocab_size is not None and (settings.tokenizer or settings.vocab_size < 300):
-        raise InputError("--vocab-size must be 300 or more, and takes the place of --tokenizer.")
     files, dev_files = corpus_files(settings.corpus, settings.dev_corpus)
 
     from spanbert_lite.text.corpus import load_corpus
@@ -56,7 +60,7 @@ def prepare(settings: PrepareSettings) -> None:
     corpora = {k: load_corpus(v, tokenizer, settings.text_field) for k, v in parts.items() if v}
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     for part, corpus in corpora.items():
-        processes = min(cores or 1, 1 + len(corpus.ids) // PIECES_FOR_A_PROCESS)
+        processes = min(cores or 1, 1 + len(corpus.ids) // TOKENS_PER_PROCESS)
         for kind in settings.tags:
             with_tags(kind, corpus, parts[part], tokenizer, settings.text_field, processes)
     name = "a new vocabulary" if settings.vocab_size else shown(settings.tokenizer or TINY_MODEL)
@@ -70,7 +74,7 @@ def prepare(settings: PrepareSettings) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class AnchorsSettings(AnchorSettings):
-    """Turn links into PMR's examples, and count what is dropped. pretrain reuses the parsing."""
+    """Turn links into PMR's examples, and count what is dropped. pretrain reuses the work."""
 
     corpus: list[Path]
     """MediaWiki XML dumps, or WikiExtractor output with links; gzip and bzip2 are fine."""
@@ -81,9 +85,9 @@ class AnchorsSettings(AnchorSettings):
     queries: Queries = PMR_EXAMPLES["queries"]
     """How to ask for a link. auto is hinted below a million links, and otherwise definition."""
     negatives: NonNegativeFloat = PMR_EXAMPLES["negatives"]
-    """Contexts without the answer, for each with it."""
+    """The number of contexts without the answer, for each context with it."""
     context_sentences: NonNegativeInt = PMR_EXAMPLES["context_sentences"]
-    """The sentences on each side of a link's own."""
+    """The number of sentences in a context on each side of the link's sentence."""
 
 
 def anchors(settings: AnchorsSettings) -> None:
@@ -93,7 +97,7 @@ def anchors(settings: AnchorsSettings) -> None:
         inputs = list_files([*settings.corpus, *settings.definitions])
         claim_output(settings.output, "anchors", inputs, settings.overwrite)
     examples = Anchors(settings.corpus, settings)
-    for _ in examples:
+    for _ in examples:  # one pass completes the summary
         pass
     report(examples.summary)
     if settings.output:

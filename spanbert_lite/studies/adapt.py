@@ -1,10 +1,11 @@
-"""`spanbert-lite adapt`: did my text help? It compares two rows, and keeps the better model.
+"""`spanbert-lite adapt`: find out whether pre-training on your own text helps your task.
 
-The data of `adapt`: three separate sets of examples, and a corpus without the scored ones.
+It fine-tunes the original encoder and the adapted one with several seeds, compares their test
+scores, and keeps the better model. Against leakage, no example is in two of the training,
+validation and test sets, and the scored sentences are removed from the corpus.
 """
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,19 +19,30 @@ from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, briefly, counted, say, shown
-from spanbert_lite.storage import digest, make_writable, scratch_folder, write_lines, write_text
-from spanbert_lite.studies.comparison import FILES, FORMAT_VERSION, Comparison
+from spanbert_lite.storage import digest, make_writable, scratch_folder, write_lines
+from spanbert_lite.studies.comparison import FILES, Comparison, write_result
 from spanbert_lite.studies.plan import read_adapt_plan
 from spanbert_lite.studies.settings import AdaptSettings
-from spanbert_lite.studies.stages import Finetuning, Scores, explained, recipe_of, stage
+from spanbert_lite.studies.stages import (
+    Finetuning,
+    Scores,
+    explained,
+    recipe_of,
+    refuse_launcher,
+    save_comparison,
+    stage,
+)
 from spanbert_lite.tasks.examples import folded, without_copies
 from spanbert_lite.tasks.load import load_task
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.sentences import SentenceRemover
 from spanbert_lite.training.checkpoints import copy_run, remove_abandoned
-from spanbert_lite.training.devices import choose_device, provenance
+from spanbert_lite.training.devices import choose_device
 from spanbert_lite.training.resuming import settings_for
 from spanbert_lite.training.run import Run
+
+DEV_SHARE, MOST_DEV_EXAMPLES = 0.2, 1000
+RECORD_CHARACTERS = 2**20  # a longer document is cut between lines, to limit the memory used
 
 
 def adapt(task: str, **keywords: Any) -> Run:
@@ -41,8 +53,7 @@ def adapt(task: str, **keywords: Any) -> Run:
     The keywords are the flags of `spanbert-lite adapt`. Here `plan` may also be a dict.
     """
     settings = AdaptSettings.from_keywords({"task": task, **keywords})
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-        raise InputError("adapt runs as one process, so start it without a launcher.")
+    refuse_launcher("adapt runs as one process, so start it without a launcher.")
     folder = settings.output_dir
     pretraining, tuning = read_adapt_plan(settings)
     shared = PretrainSettings.from_keywords(pretraining | {"output_dir": folder})
@@ -59,35 +70,31 @@ def adapt(task: str, **keywords: Any) -> Run:
         for seed in range(settings.seeds):
             say(f"Fine-tuning {seed + 1} of {settings.seeds}: the {row} encoder, seed {seed}.")
             with briefly():
-                runs.append(finetuning.figures(model, seed, folder / row / f"seed-{seed}", row))
+                runs.append(finetuning.scores(model, seed, folder / row / f"seed-{seed}", row))
         return runs
 
-    # Each row's fine-tuning lies inside its encoder's folder, so that it goes when that does.
+    # Each row's fine-tuning goes inside its encoder's folder, so that redoing one redoes both.
     stage(folder / "original", start, lambda: {"tokens": 0}, settings.overwrite)
-    with scratch_folder(folder) as scratch:  # the user's text does not stay beside the model
-        write_corpus(corpus := scratch / "corpus.jsonl", files, shared.text_field, [*dev, *test])
+    with scratch_folder(folder) as scratch:  # the user's text must not stay beside the model
+        corpus = scratch / "corpus.jsonl"
+        write_corpus(corpus, files, shared.text_field, [*dev, *test])
         runs = {"original": finetuned("original", str(shared.model))}
         pretraining |= {"corpus": corpus, "text_field": "text"}
         tokens = _pretrained(folder / "adapted", pretraining, start, settings.overwrite)["tokens"]
     runs["adapted"] = finetuned("adapted", str(folder / "adapted" / "run"))
 
-    comparison = Comparison(
-        {
-            "format_version": FORMAT_VERSION,
-            **provenance(choose_device(shared.device)),
-            "max_tokens": tokens,
-            "seeds": list(range(settings.seeds)),
-            "measures": [finetuning.measure, f"test_{finetuning.metric}"],
-            "against": {"adapted": "original"},
-            "runs": runs,
-        }
+    measures, device = (
+        [finetuning.measure, f"test_{finetuning.metric}"],
+        choose_device(shared.device),
     )
-    comparison.save(folder)
+    against = {"adapted": "original"}
+    comparison = save_comparison(folder, runs, measures, against, device, max_tokens=tokens)
     say(f"\n{comparison}\n")
     return _keep_the_better(comparison, finetuning, folder)
 
 
 def _claim(folder: Path) -> None:
+    """Refuse an output folder that holds the results of another command."""
     make_writable(folder, "Choose another --output-dir.")
     taken = [name for name in (*RUN_FILES, *FILES, "checkpoints") if (folder / name).exists()]
     if taken and not (folder / "original" / "stage.json").exists():
@@ -104,14 +111,12 @@ def _pretrained(folder: Path, keywords: dict[str, Any], start: Scores, redo: boo
         with explained("adapted"):
             return {"tokens": pretrain(**keywords).metrics["tokens"]}
 
-    text = {"#text": digest("text", [keywords["corpus"]])}
-    return stage(
-        folder, recipe_of(settings_for(PretrainSettings, keywords)) | start | text, train, redo
-    )
+    recipe = recipe_of(settings_for(PretrainSettings, keywords)) | start
+    return stage(folder, recipe | {"#text": digest("text", [keywords["corpus"]])}, train, redo)
 
 
 def _keep_the_better(comparison: Comparison, finetuning: Finetuning, folder: Path) -> Run:
-    """The dev scores choose the row, and then its seed. The test scores choose nothing."""
+    """The validation scores choose the row and then its seed. The test scores choose nothing."""
     dev, test = comparison.result["measures"]
     row = max(("original", "adapted"), key=lambda row: np.mean(comparison.values(row, dev)))
     seed = int(np.argmax(comparison.values(row, dev)))
@@ -123,7 +128,7 @@ def _keep_the_better(comparison: Comparison, finetuning: Finetuning, folder: Pat
     assert baseline is not None  # there are training examples
 
     gain = comparison.estimate(test, "adapted", "original")
-    figures = {
+    scores = {
         test: comparison.values(row, test)[seed],
         "test_original": comparison.estimate(test, "original")["mean"],
         "test_adapted": comparison.estimate(test, "adapted")["mean"],
@@ -131,23 +136,23 @@ def _keep_the_better(comparison: Comparison, finetuning: Finetuning, folder: Pat
         "test_difference_low": gain["interval"][0],
         "test_difference_high": gain["interval"][1],
     }
-    if (trivial := baseline.scores.get(finetuning.metric)) is not None:
-        figures["test_baseline"] = trivial
+    if finetuning.metric in baseline.scores:
+        trivial = scores["test_baseline"] = baseline.scores[finetuning.metric]
         say(f"The baseline, {baseline.rule}, gets a test {finetuning.metric} of {trivial:.1f}.")
     copy_run(best.path, folder)
-    write_text(folder / "metrics.json", json.dumps(best.metrics | figures, indent=1) + "\n")
+    write_result(folder / "metrics.json", best.metrics | scores)
     say(
-        f"The dev examples chose the {row} encoder with seed {seed}, whose test "
-        f"{finetuning.metric} is {figures[test]:.1f}. That model is in {shown(folder)}."
+        f"The validation examples chose the {row} encoder with seed {seed}, whose test "
+        f"{finetuning.metric} is {scores[test]:.1f}. That model is in {shown(folder)}."
     )
-    if figures["test_difference_low"] <= 0 <= figures["test_difference_high"]:
+    if scores["test_difference_low"] <= 0 <= scores["test_difference_high"]:
         say("More test examples and more --seeds would make the comparison more precise.")
-    say(verdict(finetuning.metric, figures))
+    say(verdict(finetuning.metric, scores))
     return Run.open(folder)
 
 
-def verdict(metric: str, figures: Scores) -> str:
-    low, high = figures["test_difference_low"], figures["test_difference_high"]
+def verdict(metric: str, scores: Scores) -> str:
+    low, high = scores["test_difference_low"], scores["test_difference_high"]
     if low > 0:
         answer = "Your text helped"
     elif high < 0:
@@ -155,18 +160,14 @@ def verdict(metric: str, figures: Scores) -> str:
     else:
         answer = "This test cannot tell whether your text helped"
     return (
-        f"{answer}: the mean test {metric} went from {figures['test_original']:.1f} to "
-        f"{figures['test_adapted']:.1f}, a change of {figures['test_difference']:+.1f} "
+        f"{answer}: the mean test {metric} went from {scores['test_original']:.1f} to "
+        f"{scores['test_adapted']:.1f}, a change of {scores['test_difference']:+.1f} "
         f"(95% confidence interval {low:+.1f} to {high:+.1f})."
     )
 
 
-DEV_SHARE, MOST_DEV_EXAMPLES = 0.2, 1000
-RECORD_CHARACTERS = 2**20  # a longer document is cut between lines, to bound the memory
-
-
 def texts_of(example: Any) -> list[str]:
-    """Everything in an example that a corpus may repeat. Its passage or sentence is first."""
+    """The texts of an example that a corpus may repeat. Its passage or sentence comes first."""
     names = ("context", "text", "question", "pair")
     texts = [getattr(example, name) for name in names if getattr(example, name, None)]
     texts += [evidence.text for evidence in getattr(example, "evidence", ()) if evidence.text]
@@ -174,19 +175,15 @@ def texts_of(example: Any) -> list[str]:
 
 
 def read_examples(settings: AdaptSettings, options: dict[str, Any]) -> list[list[Any]]:
-    """Training, dev and test examples. No input is in more than one of them."""
+    """Return the training, validation and test examples. No input is in two of these sets."""
     task = task_class(settings.task)
 
-    def without(examples: list[Any], others: list[Any], name: str, other_name: str) -> list[Any]:
+    def without(examples: list[Any], others: list[Any], name: str, other: str) -> list[Any]:
         kept = without_copies(task, examples, others)
         if not kept:
-            raise InputError(
-                f"Every {name} example is also a {other_name} example. Split the data."
-            )
+            raise InputError(f"Every {name} example is also a {other} example. Split the data.")
         if copies := len(examples) - len(kept):
-            say(
-                f"Left out {counted(copies, f'{name} example')} that the {other_name} file repeats."
-            )
+            say(f"Left out {counted(copies, f'{name} example')} that the {other} file repeats.")
         return kept
 
     train, test = (task.read(f, True, options) for f in (settings.train_file, settings.test_file))
@@ -195,12 +192,12 @@ def read_examples(settings: AdaptSettings, options: dict[str, Any]) -> list[list
     train = without(train, test, "training", "test")
     if settings.dev_file is None:
         return [*hold_out(train), test]
-    dev = without(task.read(settings.dev_file, True, options), test, "dev", "test")
-    return [without(train, dev, "training", "dev"), dev, test]
+    dev = without(task.read(settings.dev_file, True, options), test, "validation", "test")
+    return [without(train, dev, "training", "validation"), dev, test]
 
 
 def hold_out(examples: list[Any]) -> tuple[list[Any], list[Any]]:
-    """Training and dev examples. Those that share a passage or sentence stay together."""
+    """Split off validation examples. Those that share a passage or a sentence stay together."""
     passages = [folded(texts_of(example)[0]) for example in examples]
     distinct = list(dict.fromkeys(passages))
     if len(distinct) < 2:
@@ -210,7 +207,7 @@ def hold_out(examples: list[Any]) -> tuple[list[Any], list[Any]]:
     held = {distinct[k] for k in order[: max(1, round(share * len(distinct)))]}
     train = [e for e, passage in zip(examples, passages, strict=True) if passage not in held]
     dev = [e for e, passage in zip(examples, passages, strict=True) if passage in held]
-    say(f"Held out {len(dev):,} of the {len(examples):,} training examples as dev examples.")
+    say(f"Held out {len(dev):,} of the {len(examples):,} training examples for validation.")
     return train, dev
 
 
@@ -220,8 +217,8 @@ def write_corpus(target: Path, files: list[Path], text_field: str, scored: Seque
     texts = filter(None, map(remove, _documents(files, text_field)))
     write_lines(target, (json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts))
     if target.stat().st_size == 0:
-        raise InputError("The corpus has no text besides the test and dev sentences.")
-    say(f"Left out of the corpus: {counted(remove.removed, 'sentence')} of the test and dev sets.")
+        raise InputError("The corpus has no text besides the test and validation sentences.")
+    say(f"Left out of the corpus: {counted(remove.removed, 'sentence')} of the scored examples.")
 
 
 def _documents(files: list[Path], text_field: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The trivial baselines that the lessons use. A trained model should do better than these."""
+"""Trivial baselines for the tasks and the lessons. A trained model should do better than these."""
 
 import re
 from collections import Counter, defaultdict

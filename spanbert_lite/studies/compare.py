@@ -1,6 +1,5 @@
-"""`spanbert-lite compare`: every row of a plan, with every seed, on the same number of tokens."""
+"""`spanbert-lite compare`: pre-train each row of a plan with each seed, on equally many tokens."""
 
-import os
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
@@ -16,14 +15,22 @@ from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.report import InputError, briefly, say, shown, warn
 from spanbert_lite.storage import digest, make_writable
-from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison
+from spanbert_lite.studies.comparison import Comparison
 from spanbert_lite.studies.measures import boundary_probe, recovery
-from spanbert_lite.studies.plan import START, Plan, checked, read_plan
+from spanbert_lite.studies.plan import START, Plan, pretrain_settings, read_plan
 from spanbert_lite.studies.settings import CompareSettings
-from spanbert_lite.studies.stages import Finetuning, Scores, explained, recipe_of, stage
+from spanbert_lite.studies.stages import (
+    Finetuning,
+    Scores,
+    explained,
+    recipe_of,
+    refuse_launcher,
+    save_comparison,
+    stage,
+)
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.tags import PIPES
-from spanbert_lite.training.devices import choose_device, provenance
+from spanbert_lite.training.devices import choose_device
 from spanbert_lite.training.schedule import describe
 
 
@@ -34,56 +41,55 @@ def compare(**keywords: Any) -> Comparison:
     """
     settings = CompareSettings.from_keywords(keywords)
     folder = settings.output_dir
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-        raise InputError("compare needs no launcher. Start it once for each GPU instead.")
+    refuse_launcher("compare needs no launcher. Start it once for each GPU instead.")
     study = _Study(settings, read_plan(settings))
     make_writable(folder, "Choose another --output-dir.")
 
-    # Rows that need spaCy go first, so that its absence shows at once.
+    # Rows that need spaCy go first, so that the user learns at once if it is missing.
     rows = sorted(study.plan.rows, key=lambda row: not _needs_tags(study.plan.rows[row]))
     jobs = [(row, seed) for seed in range(settings.seeds) for row in rows]
-    figures: dict[tuple[str, int], Scores] = {}
-    for wait in (False, True):  # at first, pass over a run that another copy of this command has
-        for row, seed in (job for job in jobs if job not in figures):
+    scores: dict[tuple[str, int], Scores] = {}
+    # Several copies of this command may share the folder. The first pass skips the runs that
+    # another copy has locked, and the second pass waits for them.
+    for wait in (False, True):
+        for row, seed in (job for job in jobs if job not in scores):
             try:
                 with FileLock(folder / f".{row}-{seed}.lock", blocking=wait):
-                    say(f"Run {len(figures) + 1} of {len(jobs)}: {row}, seed {seed}.")
+                    say(f"Run {len(scores) + 1} of {len(jobs)}: {row}, seed {seed}.")
                     with briefly():
-                        figures[row, seed] = study.figures(row, seed)
-                    say(f"  {describe({m: figures[row, seed][m] for m in study.measures})}")
+                        scores[row, seed] = study.scores(row, seed)
+                    say(f"  {describe({m: scores[row, seed][m] for m in study.measures})}")
             except Timeout:
                 continue
 
     if 0 < study.dev_tokens < 10_000:
         warn(
-            f"the measures rest on about {0.15 * study.dev_tokens:.0f} hidden pieces, which is too "
+            f"the scores rest on about {0.15 * study.dev_tokens:.0f} masked tokens, which is too "
             "few, however narrow the intervals look. Give it more text, or more dev_blocks."
         )
-    seeds = list(range(settings.seeds))
-    comparison = Comparison(
-        {
-            "format_version": FORMAT_VERSION,
-            **provenance(study.device),
-            "max_tokens": settings.max_tokens,
-            "seeds": seeds,
-            "measures": study.measures,
-            "against": study.plan.against,
-            "runs": {row: [figures[row, seed] for seed in seeds] for row in study.plan.rows},
-        }
+    runs = {row: [scores[row, seed] for seed in range(settings.seeds)] for row in study.plan.rows}
+    comparison = save_comparison(
+        folder,
+        runs,
+        study.measures,
+        study.plan.against,
+        study.device,
+        max_tokens=settings.max_tokens,
     )
-    comparison.save(folder)
     say(f"Saved the comparison in {shown(folder)}.")
     return comparison
 
 
 class _Study:
+    """The text, the starting model and the fine-tuning that all rows share."""
+
     def __init__(self, settings: CompareSettings, plan: Plan):
         self.settings, self.plan, shared = settings, plan, plan.shared
         self.device = choose_device(shared.device)
         self.files = corpus_files(shared.corpus, shared.dev_corpus)
-        self.dev_tokens = 0  # once something has been measured
+        self.dev_tokens = 0  # known once a model has been measured
         self.measures = ["span_recovery", "piece_recovery", "boundary_probe"]
-        # Data and models count by their content, so their files may move.
+        # The text and the model are identified by their content, so their files may move.
         self.shared_recipe: dict[str, Any] = {
             "#starting model": None,
             "#text": [digest(shared.text_field, files) for files in self.files],
@@ -106,8 +112,8 @@ class _Study:
             )
             self.measures.append(self.finetuning.measure)
 
-    def figures(self, row: str, seed: int) -> Scores:
-        """Fine-tuning lies inside its pre-training's folder, so that it goes when that does."""
+    def scores(self, row: str, seed: int) -> Scores:
+        """Pre-train, measure and fine-tune one run, or read the scores that it has stored."""
         settings, keywords = self.settings, self.plan.rows[row]
         folder = settings.output_dir / row / f"seed-{seed}"
         model = str(self.plan.shared.model if row == START else folder / "run")
@@ -121,12 +127,16 @@ class _Study:
                 tokens = run.metrics["tokens"]
             return {"tokens": tokens, **self._measure(model)}
 
-        recipe = self.shared_recipe | ({} if row == START else recipe_of(checked(keywords)))
-        recipe["#row's own code"] = uuid4().hex if own_code else None  # code cannot be compared
-        figures = stage(folder, recipe, pretrained, redo=settings.overwrite or own_code)
+        recipe = self.shared_recipe | (
+            {} if row == START else recipe_of(pretrain_settings(keywords))
+        )
+        # We cannot tell whether a user's code has changed, so such a row is always run again.
+        recipe["#row's own code"] = uuid4().hex if own_code else None
+        scores = stage(folder, recipe, pretrained, redo=settings.overwrite or own_code)
         if self.finetuning is None:
-            return figures
-        return figures | self.finetuning.figures(model, seed, folder, row)
+            return scores
+        # Fine-tuning goes inside the pre-training's folder, so that redoing one redoes both.
+        return scores | self.finetuning.scores(model, seed, folder, row)
 
     def _open(self, name: str) -> tuple[Any, Any]:
         with briefly():
@@ -135,15 +145,19 @@ class _Study:
         return model, tokenizer_for(name, len(model.embeddings), own)
 
     def _measure(self, name: str) -> Scores:
-        shared, (model, tokenizer) = self.plan.shared, self._open(name)
-        blocks = replace(
+        """Score a model on plain blocks of text, whatever objective it was trained with."""
+        shared = self.plan.shared
+        model, tokenizer = self._open(name)
+        plain = replace(
             shared, objective="spanbert", masking="span", mention_share=0, copy_weight=0
         )
-        data = prepare_data(*self.files, tokenizer, blocks)
-        train, dev = (
-            [part[i]["input_ids"] for i in np.random.default_rng(0).permutation(len(part))[:most]]
-            for part, most in ((data.train, 2 * shared.dev_blocks), (data.dev, shared.dev_blocks))
-        )
+        data = prepare_data(*self.files, tokenizer, plain)
+
+        def sample(blocks: Any, count: int) -> list[np.ndarray]:
+            chosen = np.random.default_rng(0).permutation(len(blocks))[:count]
+            return [blocks[index]["input_ids"] for index in chosen]
+
+        train, dev = sample(data.train, 2 * shared.dev_blocks), sample(data.dev, shared.dev_blocks)
         self.dev_tokens = sum(map(len, dev))
         model.to(self.device)
         return {
@@ -154,4 +168,7 @@ class _Study:
 
 
 def _needs_tags(row: dict[str, Any]) -> bool:
-    return bool(row) and (checked(row).masking in PIPES or bool(checked(row).mention_share))
+    if not row:
+        return False
+    settings = pretrain_settings(row)
+    return settings.masking in PIPES or bool(settings.mention_share)

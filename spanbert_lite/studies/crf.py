@@ -1,4 +1,8 @@
-"""The SpanBERT-CRF report's study, over several seeds and with held-out articles."""
+"""`spanbert-lite crf-study`: compare the CRF and start/end heads, as the SpanBERT-CRF report did.
+
+Unlike the report, it runs several seeds and tests on held-out articles. In study.json, the
+validation questions are called "tune", and the test questions "report".
+"""
 
 from collections import Counter
 from dataclasses import replace
@@ -11,8 +15,8 @@ from spanbert_lite.metrics import squad
 from spanbert_lite.models.encoders import quiet_transformers
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import say, warn
-from spanbert_lite.storage import make_writable, write_json
-from spanbert_lite.studies.comparison import described, interval
+from spanbert_lite.storage import make_writable
+from spanbert_lite.studies.comparison import FORMAT_VERSION, described, interval, write_result
 from spanbert_lite.studies.settings import CrfStudySettings
 from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.tasks.load import load
@@ -24,23 +28,23 @@ from spanbert_lite.training.devices import choose_device, provenance
 from spanbert_lite.training.run import Run
 
 HEADS = ("start-end", "crf")
-LEAST_LEAD = 5  # EM over always abstaining. Below it, a comparison of heads says nothing
+LEAST_LEAD = 5  # points of exact match (EM) over always abstaining, for a head to be worth ranking
 KINDS = ("right", "too long", "too short", "shifted", "elsewhere", "abstained", "answered anyway")
 Parts = dict[str, list[Question]]
 
 
 def error_kind(question: Question, text: str, start: int, end: int) -> str:
-    """How a prediction misses, judged against the first reference's place."""
+    """Say how the prediction context[start:end] misses the first reference answer."""
     if squad.score_question(text, question.answers or (), v2=True)[0]:
         return "right"
     if not question.answers or not text:
         return "answered anyway" if text else "abstained"
-    a, b = question.span or (0, 0)
-    if end <= a or start >= b:
+    gold_start, gold_end = question.span or (0, 0)
+    if end <= gold_start or start >= gold_end:
         return "elsewhere"
-    if start <= a and b <= end:
+    if start <= gold_start and gold_end <= end:
         return "too long"
-    return "too short" if a <= start and end <= b else "shifted"
+    return "too short" if gold_start <= start and end <= gold_end else "shifted"
 
 
 def study_parts(settings: CrfStudySettings) -> Parts:
@@ -52,13 +56,13 @@ def study_parts(settings: CrfStudySettings) -> Parts:
 
 
 def without_a_head(settings: CrfStudySettings) -> str:
-    """The model, or a copy of its bare encoder if it is a reader. Both heads must start new."""
+    """Both heads must start new. So if the model has a QA head, save a copy without it."""
     folder = model_folder(settings.model)
     readers = (QaModel(folder, head) for head in HEADS)
     reader = next((reader for reader in readers if reader.had_head), None)
     if reader is None:
         return settings.model
-    say("The model is a reader already. Both heads start new, on its encoder.")
+    say("The model has a QA head already. Both heads start new, on its encoder.")
     with quiet_transformers():
         reader.encoder.save_pretrained(settings.output_dir / "encoder")
     load_tokenizer(settings.model).save_pretrained(settings.output_dir / "encoder")
@@ -83,7 +87,7 @@ def train_one(settings: CrfStudySettings, parts: Parts, head: str, seed: int) ->
     )
 
 
-def _figures(reader: Reader, questions: list[Question]) -> dict[str, Any]:
+def _scores(reader: Reader, questions: list[Question]) -> dict[str, Any]:
     answers = reader([q.question for q in questions], [q.context for q in questions])
     pairs = list(zip(questions, answers, strict=True))
     gold, texts = references(questions), {q.id: answer.text for q, answer in pairs}
@@ -95,13 +99,13 @@ def _figures(reader: Reader, questions: list[Question]) -> dict[str, Any]:
     }
 
 
-def _report(run: Run, questions: list[Question]) -> dict[str, Any]:
+def _tested(run: Run, questions: list[Question]) -> dict[str, Any]:
     reader = load(run, batch_size=64)
-    figures = _figures(reader, questions)
+    scores = _scores(reader, questions)
     reader.threshold = None  # a reader that mostly abstains would hide its boundary errors
     return {
-        **figures,
-        "made_to_answer": _figures(reader, [q for q in questions if q.answers]),
+        **scores,
+        "made_to_answer": _scores(reader, [q for q in questions if q.answers]),
         "tune_loss": [point["qa_loss"] for point in run.history["dev"][1:]],
         "tune_exact_match": [point["exact_match"] for point in run.history["dev"][1:]],
         "train_loss": _by_epoch(run),
@@ -109,6 +113,7 @@ def _report(run: Run, questions: list[Question]) -> dict[str, Any]:
 
 
 def _by_epoch(run: Run) -> list[float]:
+    """The mean training loss of each epoch. There is one evaluation at the end of each."""
     ends = [point["step"] for point in run.history["dev"][1:]]
     steps, losses = np.array([(p["step"], p["qa_loss"]) for p in run.history["train"]]).T
     epochs = np.searchsorted(ends, steps)
@@ -128,17 +133,15 @@ def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
     lengths = {f"{name} (words)": [len(t.split()) for t in some] for name, some in texts.items()}
     histograms(lengths, "training questions").save(folder / "lengths.png")
 
+    seeds = list(range(settings.seeds))
     runs = {
-        head: [
-            _report(train_one(settings, parts, head, seed), report)
-            for seed in range(settings.seeds)
-        ]
+        head: [_tested(train_one(settings, parts, head, seed), report) for seed in seeds]
         for head in HEADS
     }
     panels = {
         "train_loss": "training loss",
-        "tune_loss": "tuning loss",
-        "tune_exact_match": "tuning EM",
+        "tune_loss": "validation loss",
+        "tune_exact_match": "validation EM",
     }
     curves = {
         label: {head: [run[key] for run in runs[head]] for head in HEADS}
@@ -158,15 +161,15 @@ def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
         ]
     )
     result: dict[str, Any] = {
-        "format_version": 1,
-        "seeds": list(range(settings.seeds)),
+        "format_version": FORMAT_VERSION,
+        "seeds": seeds,
         **provenance(choose_device()),
         "questions": {name: len(part) for name, part in parts.items()},
         "always_abstain": 100 * sum(not q.answers for q in report) / len(report),
         "crf_minus_start_end": differences,
         "runs": runs,
     }
-    write_json(folder / "study.json", result)
+    write_result(folder / "study.json", result)
     for name, difference in differences.items():
         say(f"CRF - start/end, {name}: {described(difference)}.")
     for head, own in runs.items():

@@ -1,6 +1,9 @@
-"""PMR's protocol: fine-tune on a few examples, over several splits, and test widely."""
+"""`spanbert-lite few-shot`: fine-tune on a few examples, as PMR's paper does.
 
-import json
+For each size of training set, several *splits* are drawn from a pool of examples. Each split is
+fine-tuned with every learning rate, and the best run on its validation set is scored on each test.
+"""
+
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +17,8 @@ from spanbert_lite.formats.records import is_file
 from spanbert_lite.models.encoders import weights_digest
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, briefly, say
-from spanbert_lite.storage import digest, make_writable, remove_folder, write_text
+from spanbert_lite.storage import digest, make_writable, remove_folder
+from spanbert_lite.studies.comparison import FORMAT_VERSION, write_result
 from spanbert_lite.studies.settings import FewShotSettings
 from spanbert_lite.studies.stages import Scores, stage
 from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS
@@ -25,12 +29,11 @@ from spanbert_lite.tasks.predict import infer
 from spanbert_lite.tasks.registry import task_class, task_settings
 from spanbert_lite.tasks.warm_start import learned_before
 
-FORMAT_VERSION = 1
-FIRST_SPLIT = 42
+FIRST_SPLIT = 42  # the seed of the first split, as in the published few-shot sets
 
 
 def few_shot(task: str, **keywords: Any) -> dict[str, Any]:
-    """The keywords are the flags of `spanbert-lite few-shot TASK`. Returns what it prints.
+    """Run the study. The keywords are the flags of `spanbert-lite few-shot TASK`.
 
     result["scores"][test][size] has the "mean", the "deviation" and each split's value.
     """
@@ -41,28 +44,28 @@ def few_shot(task: str, **keywords: Any) -> dict[str, Any]:
         for test in runs[0]:
             values = [run[test] for run in runs]
             mean, deviation = float(np.mean(values)), float(np.std(values))
-            scores.setdefault(test, {})[str(size)] = {
-                "mean": mean,
-                "deviation": deviation,
-                "values": values,
-            }
+            summary = {"mean": mean, "deviation": deviation, "values": values}
+            scores.setdefault(test, {})[str(size)] = summary
             say(f"{size:>5,} examples{study.unit}: {mean:5.1f} ± {deviation:4.1f}  {test}")
     result = {"format_version": FORMAT_VERSION, "task": task, "metric": study.metric}
     result |= {"head": study.settings.head, "scores": scores, "copies": study.copies}
-    write_text(study.folder / "few_shot.json", json.dumps(result, indent=1) + "\n")
+    write_result(study.folder / "few_shot.json", result)
     return result
 
 
-def draw(kinds: Sequence[set[str]], size: int, free: list[int]) -> list[int]:
-    """Take from `free`, for each kind in turn, the first `size` examples that have it."""
+def draw(labels: Sequence[set[str]], size: int, free: list[int]) -> list[int]:
+    """For each label in turn, remove from `free` the first `size` examples that have it.
+
+    `free` holds indices into the pool, and `labels` the labels of each example in the pool.
+    """
     chosen: list[int] = []
-    for kind in sorted(set().union(*kinds)):
-        own = [index for index in free if kind in kinds[index]][:size]
+    for label in sorted(set().union(*labels)):
+        own = [index for index in free if label in labels[index]][:size]
         if len(own) < size:
+            examples = f"examples of {label!r}" if label else "examples"
             raise InputError(
-                f"--train-file has too few examples{f' of {kind!r}' * bool(kind)} for {size} to "
-                f"train on and as many others to choose by: earlier draws left {len(own)}. "
-                "Lower --sizes."
+                f"--train-file has too few {examples} for {size} to train on and as many others "
+                f"for validation: earlier draws left {len(own)}. Lower --sizes."
             )
         chosen += own
         free[:] = [index for index in free if index not in own]
@@ -70,15 +73,16 @@ def draw(kinds: Sequence[set[str]], size: int, free: list[int]) -> list[int]:
 
 
 class FewShot:
+    """The study's data and settings. Making it checks them all, before anything trains."""
+
     def __init__(self, settings: FewShotSettings):
         self.settings, self.folder = settings, settings.output_dir
-        name, self.kind = settings.task, task_class(settings.task)
+        name, self.task_class = settings.task, task_class(settings.task)
         self.sizes = settings.sizes or ([4, 8, 32, 64] if name == "ner" else [16, 32, 128, 1024])
         self.unit = {"ner": " of each type", "classify": " of each label"}.get(name, "")
         given = {"labels": settings.labels, "max_seq_length": settings.max_seq_length}
-        self.options: dict[str, Any] = {
-            key: value for key, value in given.items() if value is not None
-        } | {
+        self.options: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
+        self.options |= {
             "head": settings.head,
             "batch_size": 12,
             "epochs": settings.epochs or (20 if name == "ner" else 12),
@@ -92,36 +96,38 @@ class FewShot:
         task_settings(name).from_keywords(self.options | self.hardware | places)  # fail early
         self.columns = {key: vars(settings)[key] for key in COLUMN_SETTINGS}
         if name != "classify" and any(self.columns.values()):
-            raise InputError("Columns are named only for classify.")
+            raise InputError("The column flags are for classify.")
         self.pool = with_one_spelling(self._read(settings.train_file))
-        self.metric = self.kind.main_metric(self.pool, task_settings(name).for_inference({}))
+        self.metric = self.task_class.main_metric(self.pool, task_settings(name).for_inference({}))
         self.tests = {n: self._read(f) for n, f in _named(settings.test_file, "test")}
         self.wordings = {n: read_descriptions(f) for n, f in _named(settings.reworded, "wording")}
         if self.wordings and (settings.head != "matrix" or name not in ("ner", "classify")):
             raise InputError("--reworded is for ner and classify, with --head matrix.")
-        labels = sorted(set().union(*self._kinds))
+        labels = sorted(set().union(*self._labels))
         for wording, described in self.wordings.items():
             if sorted(described) != labels:
                 raise InputError(
                     f"--reworded {wording} describes {', '.join(sorted(described))}. "
                     f"Give it the labels of --train-file: {', '.join(labels)}."
                 )
-        self.copies: dict[str, int] = {}  # in each test, of examples of the pool
+        self.copies: dict[str, int] = {}  # for each test, how many examples the pool has too
         for test, examples in self.tests.items():
-            self.tests[test], self.copies[test] = to_score(self.kind, examples, self.pool, test)
+            self.tests[test], self.copies[test] = to_score(
+                self.task_class, examples, self.pool, test
+            )
         for size in filter(None, self.sizes):
             for split in self.splits(size):
-                self.sample(size, split)
+                self.sample(size, split)  # this fails now if the pool is too small
         make_writable(self.folder, "Choose another --output-dir.")
 
     def _read(self, source: Any) -> list[Any]:
-        return self.kind.read(source, True, self.columns)
+        return self.task_class.read(source, True, self.columns)
 
     @cached_property
-    def _kinds(self) -> list[set[str]]:
-        """The labels of each example in the pool, where sizes are counted by label."""
+    def _labels(self) -> list[set[str]]:
+        """The labels of each example in the pool. A task that has none gets an empty one."""
         if self.settings.task == "ner":
-            return [{kind for *_, kind in e.label} for e in self.pool]
+            return [{entity_type for *_, entity_type in e.label} for e in self.pool]
         return [{e.label if self.unit else ""} for e in self.pool]
 
     @cached_property
@@ -141,13 +147,13 @@ class FewShot:
         return task
 
     def splits(self, size: int) -> range:
-        """With no examples, only a new head's random weights differ from one to the next."""
+        """The seeds of the splits. A trained head with no examples needs only one."""
         count = 1 if size == 0 and self._start[0] else self.settings.splits
         return range(FIRST_SPLIT, FIRST_SPLIT + count)
 
     def sample(self, size: int, split: int) -> tuple[list[Any], list[Any]]:
-        """Training examples, and as many others for dev."""
-        pool, kinds = self.pool, self._kinds
+        """Draw a split's training examples, and as many others for validation."""
+        pool, labels = self.pool, self._labels
         by_text = {_text(pool[k]): k for k in np.random.default_rng(split).permutation(len(pool))}
         if pattern := self.settings.split_files:
             file = pattern.replace("{size}", str(size)).replace("{seed}", str(split))
@@ -156,19 +162,20 @@ class FewShot:
             free = [k for text, k in by_text.items() if text not in used]
         else:
             free = list(by_text.values())
-            train = [pool[k] for k in draw(kinds, size, free)]
-        return train, [pool[k] for k in draw(kinds, size, free)]
+            train = [pool[k] for k in draw(labels, size, free)]
+        return train, [pool[k] for k in draw(labels, size, free)]
 
     def run(self, size: int, split: int) -> Scores:
-        """One split's score on each test. It is stored, and its models are not."""
+        """Return one split's score on each test. The scores are stored, and the models deleted."""
         settings, folder = self.settings, self.folder / f"size-{size}" / f"split-{split}"
         train, dev = self.sample(size, split) if size else ([], [])
         labels = settings.labels and read_descriptions(settings.labels)
         recipe = self.options | {"labels": labels, "learning_rates": settings.learning_rates}
-        recipe["#labelled examples"] = examples_digest(self.kind, train, dev, *self.tests.values())
-        recipe["#names of the tests, or the wordings"] = digest(
-            ascii([*self.tests, self.wordings]), []
+        recipe["#labelled examples"] = examples_digest(
+            self.task_class, train, dev, *self.tests.values()
         )
+        names = ascii([*self.tests, self.wordings])
+        recipe["#names of the tests, or the wordings"] = digest(names, [])
         recipe["#model"] = self._start[1]
 
         def make() -> Scores:
@@ -184,21 +191,21 @@ class FewShot:
                         settings.task,
                         learning_rate=rate,
                         output_dir=folder / f"rate-{rate:g}",
-                        save_steps=10**9,
+                        save_steps=10**9,  # the runs are too short to need checkpoints
                         **shared,
                     )
                     for rate in dict.fromkeys(settings.learning_rates)
                 ]
             best = max(runs, key=lambda run: run.metrics[self.metric])
-            figures = self._tested(load_task(best.path, settings.device, settings.precision))
+            scores = self._tested(load_task(best.path, settings.device, settings.precision))
             for run in runs:
                 remove_folder(run.path)
-            return figures
+            return scores
 
         return stage(folder, recipe, make, settings.overwrite)
 
     def _tested(self, task: Any) -> Scores:
-        figures = {}
+        scores = {}
         for wording, described in {"": None, **self.wordings}.items():
             if described:
                 task.describe(described)
@@ -207,8 +214,8 @@ class FewShot:
                 task.check_inputs(examples)
                 found = infer(task, examples, self.settings.micro_batch_size or 64).predictions
                 key = f"{name} with {wording}" if wording else name
-                figures[key] = task.score(examples, found)[self.metric]
-        return figures
+                scores[key] = task.score(examples, found)[self.metric]
+        return scores
 
 
 def _text(example: Any) -> tuple[str, ...]:
@@ -216,8 +223,8 @@ def _text(example: Any) -> tuple[str, ...]:
 
 
 def _named(sources: Sequence[Any], noun: str) -> list[tuple[str, Any]]:
-    """By file name, unless two share one."""
+    """Name each source by its file's name, or by its whole path if two share a name."""
     names = [Path(s).name if is_file(s) else f"{noun} {k}" for k, s in enumerate(sources, start=1)]
-    return list(
-        zip(map(str, sources) if len(set(names)) < len(names) else names, sources, strict=True)
-    )
+    if len(set(names)) < len(names):
+        names = [str(source) for source in sources]
+    return list(zip(names, sources, strict=True))

@@ -15,7 +15,7 @@ from spanbert_lite.studies.shortcut_language import FILLERS, NAME_WORDS
 
 PEOPLE_IN_DOCUMENT = 3
 NAMES = [*NAME_WORDS[0].split(), *NAME_WORDS[1].split()]
-TRAINING_NAMES, TEST_NAMES = NAMES[::2], NAMES[1::2]  # of the task. Pre-training shows all 40
+TRAINING_NAMES, TEST_NAMES = NAMES[::2], NAMES[1::2]  # pre-training shows all 40 names
 PLACES = [place.split()[-1] for place in shortcut_language.PLACES]
 NOUNS = {*NAMES, *PLACES}
 

@@ -1,4 +1,8 @@
-"""A comparison's plan: named rows of settings, all checked before the first one trains."""
+"""Read the plan of `compare` or `adapt`, and check all its settings before anything trains.
+
+A plan is a TOML file or a dict. Its table [pretrain] holds keywords of `sl.pretrain`, and
+[finetune] those of `sl.finetune`. For `compare`, each [rows.NAME] says how one row differs.
+"""
 
 import re
 import tomllib
@@ -18,8 +22,8 @@ from spanbert_lite.tasks.registry import TASKS, task_settings
 from spanbert_lite.training.settings import BUDGETS
 
 START = "start"  # the row that gets no more pre-training
-# compare sets these in each run.
-_OURS = {"output_dir", "backup_dir", "seed", "resume", "overwrite", "dry_run"}
+# The study sets these in each run.
+_PER_RUN = {"output_dir", "backup_dir", "seed", "resume", "overwrite", "dry_run"}
 _BUDGETS = set(BUDGETS)
 _TEXT_AND_START = {"dev_corpus", "text_field", "model", "from_scratch", "tokenizer", "vocab_size"}
 
@@ -36,19 +40,18 @@ def read_plan(settings: CompareSettings) -> Plan:
     source: Any = settings.plan or "spanbert-ablation"
     if str(source) in ("spanbert-ablation", "corefbert-ablation"):
         source = bundled("data", "plans", f"{source}.toml")
-    tables, path = _tables(source)
-    if unknown := sorted(tables.keys() - {"pretrain", "finetune", "rows"}):
-        cure = "A plan has only [pretrain], [finetune] and a [rows.NAME] for each row."
-        raise InputError(f"{unknown[0]!r} is out of place. {cure}", path)
+    tables, path = _tables(source, ["pretrain", "finetune", "rows"])
     given = {"corpus": settings.corpus, "max_tokens": settings.max_tokens}
-    given |= {"model": settings.model} if settings.model else {}
-    checked(given)
+    if settings.model:
+        given["model"] = settings.model
+    pretrain_settings(given)
 
     with _in_table("pretrain", path):
-        common = _keywords(tables.get("pretrain", {}), _OURS | _BUDGETS | {"corpus"}) | given
-        common = {"preset": "paper"} | common  # so a row differs from the paper only as it says
-        common |= {"max_steps": None}  # a preset's would cut some rows short
-        shared = checked(common)
+        common = _keywords(tables.get("pretrain", {}), _PER_RUN | _BUDGETS | {"corpus"}) | given
+        # A row differs from the paper only where it says so. A preset's max_steps is dropped,
+        # because it would end some rows before --max-tokens.
+        common = {"preset": "paper"} | common | {"max_steps": None}
+        shared = pretrain_settings(common)
     rows: dict[str, dict[str, Any]] = {} if shared.from_scratch else {START: {}}
     against = {}
     named = tables.get("rows")
@@ -58,8 +61,11 @@ def read_plan(settings: CompareSettings) -> Plan:
         with _in_table(f"rows.{name}", path):
             taken = {START, *map(str.lower, rows)}
             if not re.fullmatch(r"\w[\w-]{0,59}", name) or name.lower() in taken:
-                raise InputError(f"A name is new, not {START!r}, and of letters, digits, - and _.")
-            barred = _OURS | _BUDGETS | _TEXT_AND_START | {"corpus", "preset"}
+                raise InputError(
+                    f"A row needs a name of its own, other than {START!r}, that has only letters, "
+                    "digits, - and _."
+                )
+            barred = _PER_RUN | _BUDGETS | _TEXT_AND_START | {"corpus", "preset"}
             if isinstance(table, Mapping) and table.get("preset") in ("paper", "adapt"):
                 barred.remove("preset")  # the others choose a starting model too
             own = _keywords(table, barred)
@@ -70,7 +76,7 @@ def read_plan(settings: CompareSettings) -> Plan:
                     f"against must name another row ({others}), not {against[name]!r}."
                 )
             rows[name] = common | own
-            checked(rows[name])
+            pretrain_settings(rows[name])
 
     if missing := [name for name in settings.only if name not in rows]:
         raise InputError(f"--only names {missing[0]!r}, but the rows are {', '.join(rows)}.")
@@ -85,90 +91,89 @@ def read_plan(settings: CompareSettings) -> Plan:
             warn(f"--only leaves out {against[name]}, so {name} is compared with {default[name]}.")
     against = {n: against[n] if against[n] in rows else default[n] for n in rows if n != START}
     against = {name: other for name, other in against.items() if other in rows}
-    return Plan(shared, rows, against, _finetune(tables.get("finetune", {}), settings, path))
 
-
-def _finetune(table: Any, settings: CompareSettings, path: Path | None) -> dict[str, Any] | None:
-    files = {"train_file": settings.train_file, "dev_file": settings.dev_file}
     if settings.train_file is None and settings.dev_file is None:
-        return None
+        return Plan(shared, rows, against, finetune=None)
     if settings.train_file is None or settings.dev_file is None:
         raise InputError("--train-file and --dev-file go together. Give both, or neither.")
-    return _finetune_keywords(table, settings.task, files, path)
+    files = {"train_file": settings.train_file, "dev_file": settings.dev_file}
+    return Plan(shared, rows, against, _finetune_keywords(tables, settings.task, files, path))
 
 
 def read_adapt_plan(settings: AdaptSettings) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The keywords of `sl.pretrain`, and those of `sl.finetune`."""
-    if settings.task not in (tasks := [name for name in TASKS if name != "multi"]):
+    """Return the keywords of `sl.pretrain`, and those of `sl.finetune`."""
+    tasks = [name for name in TASKS if name != "multi"]
+    if settings.task not in tasks:
         raise InputError(f"adapt has no task {settings.task!r}. Its tasks are: {', '.join(tasks)}.")
-    tables, path = _tables(settings.plan or {})
-    if unknown := sorted(tables.keys() - {"pretrain", "finetune"}):
-        advice = "A plan for adapt has only [pretrain] and [finetune]."
-        raise InputError(f"{unknown[0]!r} is out of place. {advice}", path)
+    tables, path = _tables(settings.plan or {}, ["pretrain", "finetune"])
 
     def given(*names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(settings, name)) is not None}
+        return {name: vars(settings)[name] for name in names if vars(settings)[name] is not None}
 
     flags = given("corpus", "model", "epochs", "minutes", "text_field")
-    checked(flags)
+    pretrain_settings(flags)
     with _in_table("pretrain", path):
-        barred = _OURS - {"seed"} | {"from_scratch"}
+        barred = _PER_RUN - {"seed"} | {"from_scratch"}
         pretraining = _keywords(tables.get("pretrain", {}), barred) | flags
-        checked(pretraining)
-    if (columns := given(*COLUMN_SETTINGS)) and settings.task != "classify":
+        pretrain_settings(pretraining)
+    columns = given(*COLUMN_SETTINGS)
+    if columns and settings.task != "classify":
         raise InputError("The column flags are for classify.")
     files: dict[str, Any] = {"train_file": [], "dev_file": []}  # adapt splits the examples first
-    tuning = _finetune_keywords(tables.get("finetune", {}), settings.task, files, path)
-    return pretraining, tuning | columns
+    return pretraining, _finetune_keywords(tables, settings.task, files, path) | columns
 
 
-def _tables(source: Any) -> tuple[Mapping[str, Any], Path | None]:
-    if isinstance(source, Mapping):
-        return source, None
-    path = Path(source).expanduser()
-    return _read_toml(path), path
+def _tables(source: Any, allowed: list[str]) -> tuple[Mapping[str, Any], Path | None]:
+    """Return a plan's tables and, if they come from a file, its path."""
+    tables, path = source, None
+    if not isinstance(source, Mapping):
+        path = Path(source).expanduser()
+        try:
+            tables = tomllib.loads("\n".join(line for _, line in read_lines(path)))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"is not TOML: {error}.", path) from None
+    if unknown := sorted(tables.keys() - set(allowed)):
+        names = ", ".join(f"[{name}]" for name in allowed).replace("[rows]", "[rows.NAME]")
+        raise InputError(f"{unknown[0]!r} is out of place. The tables may be {names}.", path)
+    return tables, path
 
 
 def _finetune_keywords(
-    table: Any, task: str, files: dict[str, Any], path: Path | None
+    tables: Mapping[str, Any], task: str, files: dict[str, Any], path: Path | None
 ) -> dict[str, Any]:
-    kind = task_settings(task)
+    table, settings_class = tables.get("finetune", {}), task_settings(task)
     with _in_table("finetune", path):
-        if isinstance(table, Mapping):  # [finetune.TASK] holds what is for that task alone
+        if isinstance(table, Mapping):  # [finetune.TASK] holds the settings for that task alone
             own = table.get(task)
             table = {key: value for key, value in table.items() if key not in TASKS}
             table |= own if isinstance(own, Mapping) else {}
-        keywords = _keywords(table, _OURS | {"model", "minutes", *files}) | files
-        kind.from_keywords(keywords | {"model": "", "output_dir": ""})
+        keywords = _keywords(table, _PER_RUN | {"model", "minutes", *files}) | files
+        settings_class.from_keywords(keywords | {"model": "", "output_dir": ""})
     return keywords
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads("\n".join(line for _, line in read_lines(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"is not TOML: {error}.", path) from None
-
-
 def _keywords(table: Any, barred: set[str]) -> dict[str, Any]:
+    """Turn a table into keywords. Refuse the `barred` settings, and say where they belong."""
     if not isinstance(table, Mapping):
         raise InputError("This must be a table of settings.")
     keywords = {name.replace("-", "_"): value for name, value in table.items()}
     if found := sorted(barred & keywords.keys()):
-        cure = "Remove it."
+        hint = "Remove it."
         if found[0] in {*_BUDGETS, "corpus"} and "corpus" in barred:
-            cure = "Every row takes --corpus and --max-tokens from the command."
-            cure += " Fine-tuning's budget goes in [finetune]." * (found[0] != "corpus")
+            hint = "Every row takes --corpus and --max-tokens from the command."
+            if found[0] != "corpus":
+                hint += " Fine-tuning's budget goes in [finetune]."
         elif found[0] in {*_TEXT_AND_START, "preset"} and "tokenizer" in barred:
-            cure = "Move it to [pretrain]."
-        raise InputError(f"{found[0]} is not set here, as the runs must be comparable. {cure}")
+            hint = "Move it to [pretrain]."
+        raise InputError(f"{found[0]} is not set here, as the runs must be comparable. {hint}")
     if nested := [name for name, value in keywords.items() if isinstance(value, Mapping)]:
         raise InputError(f"This holds another table, {nested[0]!r}. A name cannot have a dot.")
     return keywords
 
 
-def checked(keywords: dict[str, Any]) -> PretrainSettings:
-    flags = {name: value for name, value in keywords.items() if not callable(value)}  # own code
+def pretrain_settings(keywords: dict[str, Any]) -> PretrainSettings:
+    """Check a row's keywords, apart from a user's own sampler or head."""
+    flags = {name: value for name, value in keywords.items() if not callable(value)}
     settings = PretrainSettings.from_keywords(flags | {"output_dir": ""})
     if settings.objective == "pmr":
         raise InputError("This command needs an MLM head, and pmr trains none. See few-shot.")

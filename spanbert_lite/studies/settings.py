@@ -29,17 +29,17 @@ class CrfStudySettings(Settings):
     model: ModelName
     """The encoder that both heads start from."""
     input: Path
-    """Questions with titles. Split by article: 60% to train, 20% to tune and 20% to report."""
+    """Questions with titles. They are split by article: 60% training, 20% validation, 20% test."""
     output_dir: Folder
-    """Gets the runs, study.json and two plots. Running again goes on where it stopped."""
+    """The folder for the runs, study.json and two plots. A second call resumes the study."""
     train_file: FileOrData | None = None
-    """Train on this instead, and split --input into halves to tune and to report."""
+    """Train on this file instead, and split --input into halves for validation and test."""
     seeds: Seeds = 3
-    """Runs of each head."""
-    epochs: int = 6
-    """The report's is 6."""
-    learning_rate: float = 3e-5
-    """The report's is 3e-5, which suits a base model."""
+    """The number of runs of each head."""
+    epochs: PositiveInt = 6
+    """The number of passes over the training questions. The report uses 6."""
+    learning_rate: PositiveFloat = 3e-5
+    """The peak learning rate. The report uses 3e-5, which suits a base model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,25 +47,25 @@ class CompareSettings(Settings):
     """Pre-train with several settings and seeds, on equal tokens, and measure what differs."""
 
     corpus: Paths
-    """As for pretrain."""
+    """The text to pre-train on, as for pretrain."""
     output_dir: Folder
-    """Gets the runs, a table and two plots. Running again goes on where it stopped."""
-    max_tokens: int
-    """What each run trains on, padding not counted."""
+    """The folder for the runs, a table and two plots. A second call resumes the study."""
+    max_tokens: PositiveInt
+    """The number of tokens that each run trains on, without padding."""
     plan: FileOrData | None = None
-    """A TOML file of settings. Ours are corefbert-ablation and, for None, spanbert-ablation."""
+    """A TOML file of settings, or corefbert-ablation. Default: spanbert-ablation."""
     only: Annotated[list[str], OneOrMore] = field(default_factory=list)
-    """Run just these rows of the plan."""
+    """Run only these rows of the plan."""
     seeds: Seeds = 3
-    """Runs of each row."""
+    """The number of runs of each row."""
     model: ModelName | None = None
-    """What every row continues. None is the plan's, or else the tiny model."""
+    """The model that every row continues. Default: the plan's model, or else the tiny model."""
     task: str = "qa"
-    """The task to fine-tune each run on, if the next two are given."""
+    """The task to fine-tune each run on, if --train-file and --dev-file are given."""
     train_file: FileOrData | None = None
-    """As for finetune."""
+    """The examples to fine-tune on."""
     dev_file: FileOrData | None = None
-    """As for finetune."""
+    """The validation examples, which give the task's score."""
     overwrite: bool = False
     """Replace runs whose settings or data have changed, instead of refusing them."""
 
@@ -77,20 +77,20 @@ class AdaptSettings(ColumnSettings, Settings):
     task: Positional[Annotated[str, arg(metavar="TASK")]]
     """A task of finetune: ner, classify, qa, relation, and so on."""
     corpus: Paths
-    """Unlabelled text, as for pretrain. Test and dev sentences are left out of it."""
+    """Unlabelled text, as for pretrain. Test and validation sentences are left out of it."""
     train_file: FileOrData
     """The labelled examples to fine-tune on."""
     test_file: FileOrData
     """The examples that give the reported scores. They choose nothing."""
     output_dir: Folder
-    """Gets the better model, a table and two plots. Running again goes on where it stopped."""
+    """The folder for the better model, a table and two plots. A second call resumes the study."""
     dev_file: FileOrData | None = None
-    """The examples that choose the model. Default: a fifth of the training examples."""
+    """The validation examples, which choose the model. Default: a fifth of the training examples."""
     model: ModelName | None = None
     """The encoder to start from. Default: google/bert_uncased_L-2_H-128_A-2, which suits a CPU."""
-    epochs: float | None = None
-    """Passes over the corpus. With no budget, 3."""
-    minutes: float | None = None
+    epochs: PositiveFloat | None = None
+    """A budget for pre-training in passes over the corpus. Default: 3, if there is no other."""
+    minutes: PositiveFloat | None = None
     """A budget for pre-training in minutes. Fine-tuning is not counted."""
     seeds: Seeds = 3
     """How many times to fine-tune each encoder."""
@@ -107,11 +107,11 @@ class ShortcutSettings(Settings):
     """Show why span masking and SBO help, on an invented language. It needs no data or network."""
 
     output_dir: Folder
-    """Gets the runs, a table and two plots. Running again goes on where it stopped."""
+    """The folder for the runs, a table and two plots. A second call resumes the study."""
     seeds: Seeds = 5
-    """Runs of each of the six rows. Each seed has its own people and starting weights."""
-    max_steps: int = 2400
-    """The updates of each pre-training run."""
+    """The number of runs of each row. Each seed has its own people and starting weights."""
+    max_steps: PositiveInt = 2400
+    """The number of updates in each pre-training run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,40 +120,41 @@ class FewShotSettings(ColumnSettings, Settings):
 
     task: Positional[Literal["qa", "ner", "classify", "choice"]]
     model: ModelName
-    """What every split starts from."""
+    """The model that every split starts from."""
     train_file: FileOrData
-    """The pool. Each split draws its training examples from it, and as many others for dev."""
+    """The pool from which each split draws its training examples, and as many for validation."""
     test_file: Annotated[list[FileOrData], OneOrMore, Field(min_length=1)]
-    """Scored after each split's training. Add files from other domains to test those too."""
+    """The files to score after each split's training. They may come from other domains."""
     output_dir: Folder
-    """Gets few_shot.json and each split's scores. Running again goes on where it stopped."""
+    """The folder for few_shot.json and each split's scores. A second call resumes the study."""
     head: str = "matrix"
     """Any head of the task."""
     sizes: Annotated[list[NonNegativeInt], OneOrMore] = field(default_factory=list)
-    """Examples to train on; for ner and classify, of each label. 0 is zero-shot."""
+    """The numbers of training examples (for ner and classify, of each label). 0 is zero-shot.
+    Default: 4 8 32 64 for ner, and otherwise 16 32 128 1024."""
     splits: PositiveInt = 5
-    """Draws of each size, with the seeds 42, 43, …"""
+    """How many training sets of each size to draw, with the seeds 42, 43, …"""
     split_files: str | None = None
     """Published training sets to use instead of draws: a path with {size} and {seed} in it."""
     labels: FileOrData | None = None
-    """As for finetune."""
+    """Descriptions of the labels, as for finetune."""
     reworded: Annotated[list[FileOrData], OneOrMore] = field(default_factory=list)
     """Other descriptions of the same labels. Each test is scored again with each of them."""
     learning_rates: Annotated[list[PositiveFloat], OneOrMore, Field(min_length=1)] = field(
         default_factory=lambda: [5e-5, 1e-4]
     )
-    """Each is tried, and dev chooses."""
-    epochs: float | None = None
-    """None is 20 for ner, otherwise 12."""
-    min_steps: int = 200
-    """Train for this many updates, of 12 inputs, if the epochs make fewer."""
-    max_seq_length: int | None = None
-    """None is the task's own."""
-    micro_batch_size: int | None = None
-    """Inputs in one pass. The updates are the same. With passages on a CPU, 2 is fastest."""
+    """Each learning rate is tried, and the validation examples choose one."""
+    epochs: PositiveFloat | None = None
+    """The number of passes over the training examples. Default: 20 for ner, and otherwise 12."""
+    min_steps: PositiveInt = 200
+    """Make at least this many updates, of 12 inputs each, even if --epochs would give fewer."""
+    max_seq_length: PositiveInt | None = None
+    """The most tokens in one input. Default: the task's own."""
+    micro_batch_size: PositiveInt | None = None
+    """The number of inputs in one forward pass. For passages on a CPU, 2 is fastest."""
     device: Device = "auto"
-    """auto is a CUDA GPU if there is one, otherwise the CPU."""
+    """auto uses a CUDA GPU if there is one, and otherwise the CPU."""
     precision: Precision = "auto"
-    """auto is the fastest that the hardware has natively."""
+    """auto uses mixed precision if the hardware supports it natively."""
     overwrite: bool = False
     """Replace scores whose settings or data have changed, instead of refusing them."""

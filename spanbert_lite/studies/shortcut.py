@@ -18,11 +18,10 @@ from spanbert_lite.models.encoders import from_folder, quiet_transformers
 from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.report import briefly, say, shown
 from spanbert_lite.storage import make_writable, scratch_folder, write_lines
-from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison
+from spanbert_lite.studies.comparison import Comparison
 from spanbert_lite.studies.settings import ShortcutSettings
 from spanbert_lite.studies.shortcut_language import Language, language_tokenizer
-from spanbert_lite.studies.stages import Scores, explained, stage
-from spanbert_lite.training.devices import provenance
+from spanbert_lite.studies.stages import Scores, explained, save_comparison, stage
 from spanbert_lite.training.schedule import describe
 
 OBJECTIVES: dict[str, dict[str, Any]] = {
@@ -30,7 +29,7 @@ OBJECTIVES: dict[str, dict[str, Any]] = {
     "span": {"masking": "span", "sbo_weight": 0},
     "span-sbo": {"masking": "span", "sbo_weight": 1},
 }
-PLACE_WORDS = {"": 3, "control-": 1}  # by the prefix of a row's name
+PLACE_WORDS = {"": 3, "control-": 1}  # the words in a place's name, by the prefix of a row's name
 AGAINST = {"span": "subword", "span-sbo": "span"}
 # The position that the task's head reads in `[CLS] Ada Lee Marsh from . [SEP]`. When a place is
 # masked, `from` is SBO's left boundary. [CLS] is never a boundary.
@@ -42,32 +41,23 @@ TASK_STEPS = 100
 
 
 def shortcut_study(settings: ShortcutSettings) -> Comparison:
-    folder, seeds = settings.output_dir.expanduser(), list(range(settings.seeds))
+    folder, measures = settings.output_dir, ["name_filled", *POSITIONS]
     make_writable(folder, "Choose another --output-dir.")
     runs: dict[str, list[Scores]] = {}
-    for seed in seeds:
+    for seed in range(settings.seeds):
         for prefix, place_words in PLACE_WORDS.items():
             for objective in OBJECTIVES:
                 row = prefix + objective
                 say(f"Seed {seed}: {row}.")
-                place = folder / row / f"seed-{seed}"
-                figures = shortcut_run(place, objective, seed, settings.max_steps, place_words)
-                runs.setdefault(row, []).append(figures)
-                say(f"  {describe({name: figures[name] for name in ('name_filled', *POSITIONS)})}")
+                run_folder = folder / row / f"seed-{seed}"
+                scores = shortcut_run(run_folder, objective, seed, settings.max_steps, place_words)
+                runs.setdefault(row, []).append(scores)
+                say(f"  {describe({name: scores[name] for name in measures})}")
 
-    against = {p + row: p + other for p in PLACE_WORDS for row, other in AGAINST.items()}
-    comparison = Comparison(
-        {
-            "format_version": FORMAT_VERSION,
-            **provenance("cpu"),
-            "max_steps": settings.max_steps,
-            "seeds": seeds,
-            "measures": ["name_filled", *POSITIONS],
-            "against": against,
-            "runs": runs,
-        }
+    against = {prefix + a: prefix + b for prefix in PLACE_WORDS for a, b in AGAINST.items()}
+    comparison = save_comparison(
+        folder, runs, measures, against, "cpu", max_steps=settings.max_steps
     )
-    comparison.save(folder)
     say(f"Saved the study in {shown(folder)}.")
     return comparison
 
@@ -81,11 +71,11 @@ def shortcut_run(
         language = Language.invent(np.random.default_rng(seed), place_words)
         model, loss = pretrained_model(language, objective, folder / "run", seed, max_steps=steps)
         filled = filled_places(model, language)
-        figures = {"mlm_loss": loss, "name_filled": accuracy(filled, language)}
+        scores = {"mlm_loss": loss, "name_filled": accuracy(filled, language)}
         for name, position in POSITIONS.items():
             answers = task_answers(model.bert, language, position, seed)
-            figures[name] = accuracy(answers, language)
-        return figures
+            scores[name] = accuracy(answers, language)
+        return scores
 
     return stage(folder, {"max_steps": steps}, trained_and_scored, redo=False)
 
@@ -115,7 +105,7 @@ def new_model(vocab_size: int) -> BertForMaskedLM:
 def pretrained_model(
     language: Language, objective: str, folder: Path, seed: int, **keywords: Any
 ) -> tuple[BertForMaskedLM, float]:
-    """A new model and its validation MLM loss. `keywords` go to `sl.pretrain`, with the budget."""
+    """Pre-train a new model, and give its validation MLM loss. `keywords` must hold a budget."""
     tokenizer, rng = language_tokenizer(), np.random.default_rng([seed, 1])
     torch.manual_seed(seed)
     model = new_model(len(tokenizer))
@@ -184,6 +174,5 @@ def task_answers(
 
 
 def accuracy(answers: dict[str, str], language: Language) -> float:
-    return (
-        100 * sum(language.homes[person] == got for person, got in answers.items()) / len(answers)
-    )
+    right = sum(language.homes[person] == place for person, place in answers.items())
+    return 100 * right / len(answers)
