@@ -7,21 +7,21 @@ ENTITY_SIZE, DISTANCE_SIZE = 128, 20
 
 
 def distance_bucket(offset: Tensor) -> Tensor:
-    """From -9 to 9: the sign, times 1 for 1 piece, 2 for 2-3, 3 for 4-7, and so on."""
+    """A bucket from -9 to 9: the sign, times 1 for 1 token, 2 for 2-3, 3 for 4-7, and so on."""
     edges = 2 ** torch.arange(9, device=offset.device)
     return offset.sign() * (offset.abs()[..., None] >= edges).sum(-1)
 
 
 def entity_states(states: Tensor, mentions: Tensor, entities: int) -> Tensor:
-    """(T, H) -> (entities, H). A mention is the mean of its pieces, an entity of its mentions.
+    """(T, H) -> (entities, H). Average the tokens of each mention, and then the mentions.
 
     `mentions` is (M, 3): each one's entity, and its inclusive (s, e).
     """
     entity, s, e = mentions[:, :, None].unbind(1)  # each (M, 1)
     t = torch.arange(len(states), device=states.device)
-    of_pieces = ((t >= s) & (t <= e)) / (e - s + 1)  # (M, T)
+    of_tokens = ((t >= s) & (t <= e)) / (e - s + 1)  # (M, T)
     owns = (entity == torch.arange(entities, device=states.device)).T.float()  # (entities, M)
-    weights = (owns / owns.sum(1, keepdim=True).clamp(min=1)) @ of_pieces  # (entities, T)
+    weights = (owns / owns.sum(1, keepdim=True).clamp(min=1)) @ of_tokens  # (entities, T)
     return weights.to(states.dtype) @ states
 
 
@@ -34,7 +34,7 @@ class BilinearHead(nn.Module):
         self.project = nn.Linear(hidden_size, ENTITY_SIZE)
         self.distance = nn.Embedding(20, DISTANCE_SIZE, padding_idx=10)  # b = 0 stays at zero
         self.bilinear = nn.Bilinear(size, size, classes)
-        # Nearly every relation is absent from nearly every pair. Starting so saves many updates.
+        # Nearly every relation is absent from nearly every pair. A low bias saves many updates.
         nn.init.normal_(self.bilinear.weight, std=0.002)
         nn.init.constant_(self.bilinear.bias, -5.0)
 
@@ -46,7 +46,7 @@ class BilinearHead(nn.Module):
     ) -> Tensor:  # (P, classes)
         x, (h, t), W = self.project(entities), pairs.unbind(1), self.bilinear.weight
         b = distance_bucket(first[h] - first[t])
-        # nn.Bilinear would multiply W by every pair. Each entity and bucket need meet it only once.
+        # nn.Bilinear multiplies W by every pair. Once for each entity and bucket is enough.
         by_entity = torch.einsum("ni,rij->nrj", x, W[:, :ENTITY_SIZE])
         by_bucket = torch.einsum("ni,rij->nrj", self.distance.weight, W[:, ENTITY_SIZE:])
         left = by_entity.index_select(0, h) + by_bucket.index_select(0, 10 + b)  # (P, classes, 148)

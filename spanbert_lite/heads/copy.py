@@ -16,7 +16,7 @@ class CopyHead(nn.Module):
     def forward(
         self,
         states: Tensor,  # (B, T, H)
-        positions: Tensor,  # (B, N): each i
+        positions: Tensor,  # (B, N): the positions i that copy
         attention_mask: Tensor,  # (B, T): padding cannot be copied
     ) -> Tensor:  # (B, N, T): log P(j | i)
         h_i = states.gather(1, positions[..., None].expand(-1, -1, states.shape[-1]))  # (B, N, H)
@@ -25,11 +25,11 @@ class CopyHead(nn.Module):
 
 
 def copying_ends(mentions: Tensor) -> Tensor:
-    """(B, N, 2) of bool. A mention's first piece copies, and so does its last if it has two."""
+    """(B, N, 2) of bool. A mention's first token copies, and its last too if that is another."""
     s, e = mentions.unbind(-1)
     return torch.stack([s >= 0, e > s], dim=-1)
 
 
 def copy_loss(log_p: Tensor, referents: Tensor) -> Tensor:
-    """-log Σ P(referent), over the last axis of both. Any one of the referents will do."""
+    """-log Σ P(referent), summed over the last axis. Pointing at any referent is right."""
     return -log_p.masked_fill(referents == 0, IMPOSSIBLE).logsumexp(-1)

@@ -27,22 +27,23 @@ class Crf(nn.Module):
         self.end = nn.Parameter(torch.zeros(K))
 
     def _constrained(self) -> tuple[Tensor, Tensor]:
-        """(K + 1, K) moves, the last row from the start; (K + 1,) ends, the last for no chain."""
+        """Transition scores (K + 1, K) and end scores (K + 1,). The extra tag K is the start."""
         moves = torch.cat([self.transitions, self.start[None]]).float()
         tags = torch.arange(len(moves), device=moves.device)
         source, target = tags[:, None], tags[:-1]
+        # The I tags are 2, 4, …. Each may follow only itself, or the B that is numbered before it.
         forbidden = (target > 0) & (target % 2 == 0) & (source != target) & (source != target - 1)
         return moves.masked_fill(forbidden, IMPOSSIBLE), pad(self.end.float(), (0, 1))
 
     def loss(self, emissions: Tensor, mask: Tensor, tags: Tensor) -> Tensor:
-        """(B,): log Z - the score of `tags`. emissions is (B, T, K); mask and tags are (B, T)."""
+        """(B,): log Z minus the score of `tags`. emissions is (B, T, K); the rest are (B, T)."""
         moves, ends = self._constrained()
         emissions, rows = emissions.float(), torch.arange(len(tags), device=tags.device)
         alpha = _at_the_start(emissions)  # (B, K + 1): log Σ of paths so far, by their last tag
         gold, previous = emissions.new_zeros(len(tags)), torch.full_like(rows, len(self.start))
         shift = moves.detach().amax(0)  # (K,)
         weights = (moves - shift).exp()  # (K + 1, K), each at most 1
-        for t in range(emissions.shape[1]):
+        for t in range(emissions.shape[1]):  # the forward algorithm
             on, tag = mask[:, t], tags[:, t].clamp(min=0)
             stepped = _log_product(alpha, weights, shift) + emissions[:, t]  # (B, K)
             alpha = pad(stepped, (0, 1), value=IMPOSSIBLE).where(on[:, None], alpha)
@@ -52,7 +53,7 @@ class Crf(nn.Module):
 
     @torch.no_grad()
     def viterbi(self, emissions: Tensor, mask: Tensor) -> Tensor:
-        """(B, T): the best path, with O off the chain."""
+        """(B, T): the tags of the best path. Positions outside `mask` get O."""
         moves, ends = self._constrained()
         best, earlier = _at_the_start(emissions.float()), []  # (B, K + 1): by the last tag
         for t in range(emissions.shape[1]):
@@ -68,7 +69,7 @@ class Crf(nn.Module):
 
 
 def _log_product(alpha: Tensor, weights: Tensor, shift: Tensor) -> Tensor:
-    """(alpha[:, :, None] + moves).logsumexp(1), as a matrix product: that needs no (B, K, K)."""
+    """(alpha[:, :, None] + moves).logsumexp(1), as a matrix product, which saves memory."""
     top = alpha.detach().amax(1, keepdim=True)  # (B, 1)
     with torch.autocast(alpha.device.type, enabled=False):
         total = (alpha - top).exp() @ weights  # (B, K)
@@ -108,7 +109,7 @@ class OneAnswerCrf(Crf):
 
     @staticmethod
     def span_loss(scores: SpanScores, spans: Tensor) -> Tensor:
-        """(B,): log Z - the gold margin. `spans` is (B, 2), with (0, 0) for no answer."""
+        """(B,): log Z minus the gold margin. `spans` is (B, 2), with (0, 0) for no answer."""
         start, end, single, null = scores
         longer = start.logcumsumexp(1)[:, :-1] + end[:, 1:]  # all spans that end at e, from s < e
         log_z = torch.cat([null[:, None], single, longer], dim=1).logsumexp(1)

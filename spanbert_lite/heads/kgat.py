@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from spanbert_lite.heads.start_end import IMPOSSIBLE
 
-# One narrow kernel counts exact matches. Twenty more tile the cosines from 1 to -1.
+# One narrow kernel counts exact matches. Twenty more cover the cosines from 1 to -1.
 MU = torch.tensor([1.0, *(0.95 - 0.1 * k for k in range(20))])
 SIGMA = torch.tensor([0.001] + [0.1] * 20)
 

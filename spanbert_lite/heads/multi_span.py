@@ -8,7 +8,7 @@ from spanbert_lite.heads.start_end import SpanScores, start_end_loss, start_end_
 
 
 class ReasoningLayer(nn.Module):
-    """One more BERT layer, with new weights, a quarter of the heads, and 256 FFN units for each."""
+    """A new BERT layer, with a quarter of the attention heads and 256 FFN units for each head."""
 
     def __init__(self, H: int, encoder_heads: int):
         super().__init__()
@@ -51,8 +51,8 @@ def multi_span_loss(
     A window with no span has the one target [CLS].
     """
     is_span = spans[..., 1] > 0  # (B, S)
-    each = [2 * start_end_loss(scores, attention_mask, span) for span in spans.unbind(1)]
-    counted = is_span | (torch.arange(spans.shape[1], device=spans.device) == 0)
+    span_losses = [2 * start_end_loss(scores, attention_mask, span) for span in spans.unbind(1)]
+    has_loss = is_span | (torch.arange(spans.shape[1], device=spans.device) == 0)
     count = is_span.sum(1).clamp(max=count_logits.shape[1] - 1)
     count_loss = functional.cross_entropy(count_logits, count, reduction="none")
-    return torch.stack(each, dim=1).where(counted, 0).sum(1) + count_loss
+    return torch.stack(span_losses, dim=1).where(has_loss, 0).sum(1) + count_loss

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class NspHead(nn.Module):
-    """From the state at [CLS]: does segment B continue A (class 0), or is it random (class 1)?"""
+    """Predicts from [CLS] whether segment B continues A (class 0), or is random (class 1)."""
 
     def __init__(self, hidden_size: int):
         super().__init__()

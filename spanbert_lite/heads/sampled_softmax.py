@@ -29,14 +29,17 @@ def inclusion_probabilities(counts: np.ndarray, size: int) -> np.ndarray:
     certain = np.zeros(len(weights), bool)
     while True:
         p = weights * (size - certain.sum()) / weights[~certain].sum()
-        if not (too_likely := ~certain & (p > 1)).any():
+        too_likely = ~certain & (p > 1)
+        if not too_likely.any():
             return np.where(certain, 1.0, p)
         certain |= too_likely
 
 
 class VocabularySampler:
-    """Systematic sampling: lay the probabilities end to end, and take a token at every whole step
-    from a random start. That gives exactly K distinct tokens, each with its own probability."""
+    """Draws exactly K distinct tokens, each with its own probability, by systematic sampling.
+
+    It lays the probabilities end to end, and takes a token at every whole step from a random start.
+    """
 
     def __init__(self, counts: np.ndarray, size: int):
         p = inclusion_probabilities(counts, size)

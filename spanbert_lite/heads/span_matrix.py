@@ -24,7 +24,7 @@ class SpanMatrixHead(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:  # (B, T, H) -> (B, T, T)
         starts = self.classifier2(self.dropout(gelu(self.classifier1(states))))
-        with torch.autocast(states.device.type, enabled=False):  # 16 bits would tie many cells
+        with torch.autocast(states.device.type, enabled=False):  # bf16 would tie many cells
             return starts.float() @ states.float().mT
 
 
@@ -34,7 +34,7 @@ def valid_cells(enabled: Tensor) -> Tensor:
 
 
 def gold_cells(answers: Tensor, T: int) -> Tensor:
-    """(B, S, 2) -> (B, T, T). Answers are inclusive (s, e), and the padding (0, 0) is none."""
+    """(B, S, 2) -> (B, T, T). Answers are inclusive (s, e), padded with (0, 0)."""
     cells = answers[..., 0] * T + answers[..., 1]  # (B, S)
     flat = torch.zeros(len(answers), T * T, dtype=torch.bool, device=answers.device)
     return flat.scatter(1, cells, cells > 0).view(-1, T, T)

@@ -2,7 +2,7 @@
 
 Each kept span i chooses one earlier span j as its antecedent, or the dummy, which scores 0.
 Shapes: T tokens in the document, N candidate spans, K kept spans, C antecedents of each, and
-G = 3H + 20 for a span's vector g. Spans are (s, e) in tokens, inclusive.
+G = 3H + 20 for a span's vector g. m is a span's mention score. A span (s, e) includes both tokens.
 """
 
 import math
@@ -47,10 +47,10 @@ def distance_bucket(distance: Tensor) -> Tensor:
 
 
 def antecedent_loss(scores: Tensor, antecedents: Tensor, cluster: Tensor) -> Tensor:
-    """Σ_i -log Σ P(gold antecedents of i). `cluster` (K,) is 0 for a span that is no mention."""
+    """Σ_i -log Σ P(gold antecedents of i). `cluster` (K,) is 0 where a span is not a mention."""
     same = (cluster[antecedents] == cluster[:, None]) & (cluster[:, None] > 0)
     same &= scores[:, 1:].isfinite()
-    gold = torch.cat([~same.any(1, keepdim=True), same], dim=1)  # the dummy, if none survived
+    gold = torch.cat([~same.any(1, keepdim=True), same], dim=1)  # the dummy, if none was kept
     return (scores.logsumexp(1) - scores.masked_fill(~gold, -torch.inf).logsumexp(1)).sum()
 
 
@@ -109,7 +109,7 @@ class SpanRanker(nn.Module):
         return (spans[:, 1] - spans[:, 0]).clamp(max=self.width.num_embeddings - 1)
 
     def represent(self, x: Tensor, spans: Tensor) -> Tensor:
-        """g = [first state; last state; width; attention-weighted sum]: (T, H), (N, 2) -> (N, G)"""
+        """g (N, G) = [first hidden state; last hidden state; width; attention-weighted sum]."""
         s, e = spans.unbind(1)
         widest = int((e - s).max()) + 1 if len(spans) else 1
         inside = s[:, None] + torch.arange(widest, device=x.device)  # (N, widest)
@@ -123,7 +123,7 @@ class SpanRanker(nn.Module):
         return (self.mention_ffnn(g) + prior)[:, 0].float()  # (N,)
 
     def coarse(self, g: Tensor, m: Tensor, C: int) -> tuple[Tensor, Tensor]:
-        """Score every pair cheaply, and keep each span's best C: their scores, and which."""
+        """Score every pair cheaply. Return the scores and indices of each span's C antecedents."""
         # Dividing by √G is ours. It changes nothing that can be learned, and steadies the start.
         query, key = self.dropout(self.bilinear(g)) / math.sqrt(g.shape[1]), self.dropout(g)
         prior = self.distance_score(self.dropout(self.distance_prior.weight))[:, 0]
@@ -158,7 +158,7 @@ class SpanRanker(nn.Module):
 
     def forward(
         self,
-        x: Tensor,  # (T, H): the whole document's states
+        x: Tensor,  # (T, H): the whole document's hidden states
         spans: Tensor,  # (N, 2): the candidates
         speaker: Tensor,  # (T,)
         segment: Tensor,  # (T,)

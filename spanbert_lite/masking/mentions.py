@@ -21,19 +21,19 @@ class Mention(NamedTuple):
         return Mention(span, referents)
 
 
-def noun_groups(pieces: Sequence[str], tags: np.ndarray) -> list[list[TokenSpan]]:
-    """The tagged nouns of a block, grouped by their lower-cased text. A group may have one."""
+def noun_groups(tokens: Sequence[str], tags: np.ndarray) -> list[list[TokenSpan]]:
+    """Group a block's tagged nouns by their lower-cased text. A group may have only one noun."""
     groups: dict[str, list[TokenSpan]] = defaultdict(list)
     for s, stop in pairwise([*np.flatnonzero(tags != INSIDE).tolist(), len(tags)]):
         if tags[s] == BEGIN:
-            groups["".join(pieces[s:stop]).strip().lower()].append((s, stop - 1))
+            groups["".join(tokens[s:stop]).strip().lower()].append((s, stop - 1))
     return list(groups.values())
 
 
 def sample_mentions(
     groups: Sequence[Sequence[TokenSpan]], budget: int, rng: np.random.Generator
 ) -> list[Mention]:
-    """Visit repeated nouns in random order, and take one occurrence of each while pieces remain."""
+    """Visit the repeated nouns in random order, and hide one occurrence of each that fits."""
     repeated = [group for group in groups if len(group) > 1]
     mentions = []
     for index in rng.permutation(len(repeated)).tolist():
@@ -48,9 +48,10 @@ def sample_mentions(
 def sample_around(
     mentions: Sequence[Mention], n: int, sample: Callable[[np.ndarray], list[TokenSpan]]
 ) -> list[TokenSpan]:
-    """Spans among the n pieces that touch no mention and no referent, so that copying is possible.
+    """Choose spans that touch no mention and no referent, so that copying stays possible.
 
-    `sample(free)` sees only the free positions, closed up. A span across a gap is cut in two.
+    `sample(free)` sees those of the n positions that are free, as if they were next to each other.
+    A span that it draws across a gap is cut in two.
     """
     is_free = np.ones(n, bool)
     for mention in mentions:
@@ -84,7 +85,7 @@ def sample_with_mentions(
 def copy_targets(rows: Sequence[Sequence[Mention]], T: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's mentions (B, N, 2), padded with -1, and where they may copy from (B, N, 2, T).
 
-    The axis of 2 is a word's first and last piece: firsts copy from firsts, and lasts from lasts.
+    The axis of 2 is a noun's first and last token. Each copies from the same end of a referent.
     """
     N = max(1, *map(len, rows))
     positions, referents = np.full((len(rows), N, 2), -1), np.zeros((len(rows), N, 2, T), bool)

@@ -1,7 +1,4 @@
-"""Encoders come from transformers. This loads them strictly, or makes a new one.
-
-Giving inputs to an encoder of any family.
-"""
+"""Load a transformers encoder of any family, check its limits, and give it its inputs."""
 
 import hashlib
 from collections.abc import Iterator
@@ -32,7 +29,7 @@ def bert_config(layers: int, hidden_size: int, vocab_size: int, **options: Any) 
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Silence its load report and bars. We report new and missing weights ourselves."""
+    """Silence transformers' reports and progress bars. We report missing weights ourselves."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -47,10 +44,10 @@ def quiet_transformers() -> Iterator[None]:
 def from_folder(loader: Any, folder: Path, **options: Any) -> Any:
     """`loader.from_pretrained(folder)`, quietly, and with one clear error for any failure."""
     if not (folder / "config.json").is_file():
-        cure = "Name a Hugging Face model folder."
+        hint = "Name a Hugging Face model folder."
         if (folder / "checkpoints").is_dir():
-            cure = "This run is unfinished: resume it, or name a folder under its checkpoints."
-        raise InputError(f"has no config.json. {cure}", folder)
+            hint = "This run is unfinished: resume it, or name a folder under its checkpoints."
+        raise InputError(f"has no config.json. {hint}", folder)
     try:
         with quiet_transformers():
             return loader.from_pretrained(folder, trust_remote_code=False, **options)
@@ -60,16 +57,16 @@ def from_folder(loader: Any, folder: Path, **options: Any) -> Any:
 
 
 def read_config(folder: Path) -> Any:
-    """The authors' fine-tuned folders are older than `model_type`. They hold BERTs."""
+    """A config with no `model_type`, as in the SpanBERT authors' folders, is read as BERT's."""
     file = folder / "config.json"
     is_old = file.is_file() and "model_type" not in str(read_json(file))
     return from_folder(BertConfig if is_old else AutoConfig, folder)
 
 
 def load_hf_model(auto_class: Any, folder: Path, config: Any = None) -> tuple[Any, set[str]]:
-    """A transformers model in fp32, and the keys of the head weights that its files lack.
+    """Return a transformers model in fp32, and the keys of the head weights that its files lack.
 
-    With a `config` of the caller's, a weight of another shape counts as lacking.
+    If the caller gives a `config`, a stored weight of another shape counts as missing too.
     """
     model, info = from_folder(
         auto_class,
@@ -87,7 +84,7 @@ def load_hf_model(auto_class: Any, folder: Path, config: Any = None) -> tuple[An
 
 
 def load_encoder(folder: Path) -> Any:
-    """With no pooler, which is how every family builds its reader."""
+    """Load the bare encoder. Every family's question answering model has one with no pooler."""
     return load_hf_model(AutoModelForQuestionAnswering, folder)[0].base_model
 
 
@@ -103,7 +100,7 @@ def require_encoder(model: Any, missing: set[str], source: Path) -> None:
 
 
 def weights_digest(encoder: Any) -> str:
-    """Tells one starting model from another, wherever it is kept."""
+    """Hash the weights, to recognise a starting model even if its folder has moved."""
     digest = hashlib.sha256()
     for weight in encoder.parameters():
         digest.update(weight.detach().cpu().contiguous().numpy().data)
@@ -111,7 +108,7 @@ def weights_digest(encoder: Any) -> str:
 
 
 def max_positions(encoder: Any) -> int:
-    """The longest input. RoBERTa numbers its positions from after the padding id."""
+    """The most tokens in one input. RoBERTa's position numbers start after its padding id."""
     padding = getattr(getattr(encoder, "embeddings", None), "padding_idx", None)
     return encoder.config.max_position_embeddings - (0 if padding is None else padding + 1)
 
@@ -135,7 +132,7 @@ def require_embeddings(encoder: Any, tokenizer: Any, model: str | Path) -> None:
 
 
 def segment_inputs(encoder: Any, token_type_ids: torch.Tensor | None) -> dict[str, torch.Tensor]:
-    """RoBERTa and DistilBERT have no embedding for a second segment."""
+    """The segment ids as keywords, if the encoder uses them. RoBERTa and DistilBERT do not."""
     has_segments = getattr(encoder.config, "type_vocab_size", 0) > 1
     return {"token_type_ids": token_type_ids} if has_segments and token_type_ids is not None else {}
 

@@ -87,10 +87,10 @@ class StoredMaskedLm:
 def read_masked_lm(name: str | Path, nsp: bool) -> StoredMaskedLm:
     """Read a hub model, a folder, one of our runs, or the SpanBERT authors' model.pt."""
     folder = model_folder(name)
+    origin: tuple[str, str | None]
     if file := authors_file(folder):
-        return StoredMaskedLm(
-            *load_authors_model(file), {}, (lineage(name, folder), "cc-by-nc-4.0")
-        )
+        origin = lineage(name, folder), "cc-by-nc-4.0"
+        return StoredMaskedLm(*load_authors_model(file), {}, origin)
     warn_if_superseded(folder)
     heads = read_heads(folder)
     may_have_nsp = nsp and from_folder(AutoConfig, folder).model_type == "bert"
@@ -106,7 +106,7 @@ def read_masked_lm(name: str | Path, nsp: bool) -> StoredMaskedLm:
 
 
 def authors_file(path: Path) -> Path | None:
-    """The state dict in the authors' with-head download, if `path` is that file or its folder."""
+    """The SpanBERT authors' model.pt, which has their heads, if `path` is it or its folder."""
     if path.is_file():
         return path
     is_theirs = (path / "model.pt").is_file() and not (path / "model.safetensors").exists()
@@ -119,7 +119,7 @@ def load_authors_model(file: Path) -> tuple[BertForMaskedLM, set[str], dict[str,
         stored = torch.load(file, map_location="cpu", weights_only=True)
         state = {_renamed(key): tensor.float() for key, tensor in stored.items()}
         vocab_size, hidden_size = state["bert.embeddings.word_embeddings.weight"].shape
-        config = bert_config(  # the file comes without one, but its shapes tell it
+        config = bert_config(  # the file has no config, so we work it out from the shapes
             layers=sum(key.endswith("attention.self.query.weight") for key in state),
             hidden_size=hidden_size,
             vocab_size=vocab_size,
@@ -139,31 +139,32 @@ def load_authors_model(file: Path) -> tuple[BertForMaskedLM, set[str], dict[str,
     sbo = {
         "sbo." + key.removeprefix(_AUTHORS_SBO).removeprefix("mlp_layer_norm."): tensor
         for key, tensor in state.items()
-        if key.startswith(_AUTHORS_SBO) and not key.endswith("decoder.weight")  # that is E again
+        if key.startswith(_AUTHORS_SBO) and not key.endswith("decoder.weight")  # tied embeddings
     }
     return hf_model, missing, sbo
 
 
 def stored_weights(folder: Path, prefix: str) -> dict[str, Tensor]:
-    """The weights of a head that transformers would pass over, less their prefix."""
+    """Read the weights whose keys start with `prefix`, and remove it. transformers skips them."""
     found: dict[str, Tensor] = {}
     safe = sorted(folder.glob("model*.safetensors"))
     for file in safe or sorted(folder.glob("pytorch_model*.bin")):
         try:
             mapped = zipfile.is_zipfile(file)  # then only what we take is read
-            state = (
-                load_file(file) if safe else torch.load(file, "cpu", weights_only=True, mmap=mapped)
-            )
+            if safe:
+                state = load_file(file)
+            else:
+                state = torch.load(file, "cpu", weights_only=True, mmap=mapped)
             found |= {k[len(prefix) :]: t.float() for k, t in state.items() if k.startswith(prefix)}
         except Exception as error:  # unpickling raises many kinds
-            raise InputError(
-                f"cannot be loaded ({type(error).__name__}). Restore it.", file
-            ) from None
+            problem = f"cannot be loaded ({type(error).__name__}). Restore it."
+            raise InputError(problem, file) from None
     return found
 
 
 def _renamed(key: str) -> str:
-    key = key.removeprefix("decoder.")  # the leading one only
+    """Turn a key of the authors' fairseq model into the key that transformers uses."""
+    key = key.removeprefix("decoder.")
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", key))
 
 
@@ -184,7 +185,7 @@ def tokenizer_for(model: str | Path, vocab_size: int, named: str | Path | None =
         )
     if not 0.95 * vocab_size <= len(tokenizer) <= vocab_size:  # some models pad their matrix
         raise InputError(
-            f"has {len(tokenizer):,} pieces, but the model embeds {vocab_size:,}. "
+            f"has {len(tokenizer):,} tokens, but the model embeds {vocab_size:,}. "
             "Name the model's own tokenizer with --tokenizer.",
             source,
         )

@@ -1,1 +1,1 @@
-"""PMR: reading practice made from Wikipedia's links."""
+"""PMR (the Pre-trained Machine Reader): pre-train question answering on Wikipedia's links."""

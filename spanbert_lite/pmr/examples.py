@@ -1,7 +1,6 @@
-"""The examples as pieces, in flat files that are read through the disk."""
+"""Tokenise PMR's examples once, into flat files in the cache that are read by a memory map."""
 
 from array import array
-from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,29 +13,32 @@ from spanbert_lite.storage import cached, digest, read_json, write_json
 from spanbert_lite.text.spans import covering_tokens
 from spanbert_lite.text.tokenizer import Frame, TextTokenizer, warn_of_unknown
 
-VERSION = 4
+VERSION = 4  # raise it whenever the same examples would give other files
 
 
 class Readings:
-    """Example i is its query's pieces, its context's, and the ends of its answers."""
+    """The tokenised examples.
+
+    pieces.bin holds three parts for each: the query's tokens, the context's tokens, and the
+    answers' first and last positions. sizes.bin holds the parts' lengths, and 1 for validation.
+    """
 
     def __init__(self, folder: Path, frame: Frame):
         self.frame, self.summary = frame, read_json(folder / "summary.json")
-        self.key = self.summary.pop("key")  # from the examples, so a run outlives a cache format
+        self.key = self.summary.pop("key")  # a digest of the examples, which a resumed run checks
         table = np.fromfile(folder / "sizes.bin", np.int32).reshape(-1, 4)
         self.sizes, self.is_dev = table[:, :3], table[:, 3] == 1
         self.ends = np.cumsum(self.sizes.sum(1), dtype=np.int64)
         self.flat = np.memmap(folder / "pieces.bin", np.int32, "r")
         if self.ends[-1:].tolist() != [len(self.flat)]:
-            raise ValueError
+            raise ValueError("the cached files do not fit together")
         self.lengths = self.sizes[:, :2].sum(1) + frame.size(2)
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
         own = self.flat[self.ends[index] - self.sizes[index].sum() : self.ends[index]]
         query, context, ends = np.split(np.array(own), np.cumsum(self.sizes[index, :2]))
-        return reading(
-            self.frame, query, context, zip(ends[::2], ends[1::2], strict=True), len(ends) > 0
-        )
+        answers = zip(ends[::2], ends[1::2], strict=True)
+        return reading(self.frame, query, context, answers, relevant=len(ends) > 0)
 
 
 def load_readings(anchors: Anchors, tokenizer: Any, length: int, longest_query: int) -> Readings:
@@ -44,19 +46,19 @@ def load_readings(anchors: Anchors, tokenizer: Any, length: int, longest_query: 
     room, rng = length - frame.size(2), np.random.default_rng(0)
     query_of = lru_cache(1)(lambda text: encoder.ids([text])[0][: min(longest_query, room // 2)])
 
-    def parts(example: Example) -> Iterator[np.ndarray]:
-        yield (query := query_of(example.query))
+    def parts(example: Example) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        query = query_of(example.query)
         ids, offsets = encoder.context_tokens(example.context)
         s, e = covering_tokens(offsets, *example.centre) or (0, 0)
         size = room - len(query)
-        # A long context is cut at random. Cut evenly, its answer would be "the middle".
-        last = max(0, min(s, len(ids) - size))
-        first = int(rng.integers(min(max(0, e + 1 - size), last), last + 1))
-        yield ids[first : first + size]
+        # Choose a random window that holds the link. If it were centred on the link, the model
+        # would learn that the answer is in the middle.
+        latest = max(0, min(s, len(ids) - size))
+        earliest = min(max(0, e + 1 - size), latest)
+        first = int(rng.integers(earliest, latest + 1))
         spans = filter(None, (covering_tokens(offsets, *answer) for answer in example.answers))
-        yield (
-            np.array([(s, e) for s, e in spans if first <= s and e < first + size]).ravel() - first
-        )
+        inside = [(s, e) for s, e in spans if first <= s and e < first + size]
+        return query, ids[first : first + size], np.array(inside).ravel() - first
 
     def build(folder: Path) -> None:
         sizes, lost, unknown = array("i"), 0, np.zeros(2, int)
@@ -70,16 +72,15 @@ def load_readings(anchors: Anchors, tokenizer: Any, length: int, longest_query: 
                 sizes.extend([len(query), len(context), len(ends), example.is_dev])
                 unknown += [np.sum(context == tokenizer.unk_token_id), len(context)]
         summary = anchors.summary
-        summary["dropped"] |= (
-            {"example whose anchor does not fit in the input": lost} if lost else {}
-        )
-        if len(set(sizes[3::4])) < 2:
+        if lost:
+            summary["dropped"]["example whose anchor does not fit in the input"] = lost
+        if len(set(sizes[3::4])) < 2:  # the training or validation set is empty, so this raises
             report(summary | {"entities": min(summary["entities"], 1)})
         (folder / "sizes.bin").write_bytes(sizes.tobytes())
         key = digest("", [folder / "sizes.bin", folder / "pieces.bin"])
         write_json(folder / "summary.json", summary | {"unknown": unknown.tolist(), "key": key})
 
-    recipe = VERSION, anchors.path.parent.name, anchors.options, length, longest_query
+    recipe = VERSION, *anchors.recipe(), length, longest_query
     key = digest(f"{recipe} {encoder.backend.to_str()}", [])
     readings = cached("readings", key, build, lambda folder: Readings(folder, frame))
     report(readings.summary)

@@ -1,4 +1,4 @@
-"""A corpus's sentences, links and definitions, in SQLite, so that memory does not grow with it."""
+"""Store a corpus's sentences, links and definitions in SQLite, so that they need no memory."""
 
 import sqlite3
 from collections import Counter
@@ -15,7 +15,7 @@ from spanbert_lite.report import InputError, progress_stream
 from spanbert_lite.storage import cached, digest, read_json, write_json
 from spanbert_lite.text.sentences import split_sentences
 
-VERSION = 2
+VERSION = 2  # raise it whenever the same pages would give another database
 _TABLES = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE definitions (title TEXT PRIMARY KEY, text TEXT);
@@ -31,12 +31,13 @@ WHERE target IN (SELECT title FROM redirects) AND target NOT IN (SELECT title FR
 
 
 def linked_sentences(paragraph: Linked) -> Iterator[Linked]:
-    """A sentence never ends inside an anchor."""
+    """Split a paragraph into sentences with their links. No sentence ends inside an anchor."""
     start = end = 0
     for sentence in split_sentences(paragraph.text):
         end = paragraph.text.index(sentence, end) + len(sentence)
         if not any(a < end < b for a, b, _ in paragraph.links):
-            start += paragraph.text[start] == " "
+            if paragraph.text[start] == " ":
+                start += 1
             own = [Link(a - start, b - start, t) for a, b, t in paragraph.links if start <= a < end]
             yield Linked(paragraph.text[start:end], tuple(own))
             start = end
@@ -45,7 +46,7 @@ def linked_sentences(paragraph: Linked) -> Iterator[Linked]:
 def load_index(
     corpus: Sequence[Path], definitions: Sequence[Path], min_page_length: int
 ) -> tuple[Path, dict[str, Any]]:
-    """The database, and a summary: what it holds, what was dropped, and each file's faults."""
+    """Return the database's path, and a summary of its content, dropped pages and faults."""
 
     def build(folder: Path) -> None:
         try:
@@ -53,15 +54,15 @@ def load_index(
                 summary = _fill(database, corpus, definitions, min_page_length)
                 database.commit()
         except sqlite3.OperationalError as error:
-            cure = "Free some space, or set SPANBERT_LITE_CACHE to another folder."
-            raise InputError(f"cannot be written ({error}). {cure}", folder) from None
+            hint = "Free some space, or set SPANBERT_LITE_CACHE to another folder."
+            raise InputError(f"cannot be written ({error}). {hint}", folder) from None
         size = (folder / "links.sqlite").stat().st_size
         write_json(folder / "summary.json", summary | {"bytes": size})
 
     def read(folder: Path) -> tuple[Path, dict[str, Any]]:
         summary = read_json(folder / "summary.json")
         if summary.pop("bytes") != (folder / "links.sqlite").stat().st_size:
-            raise ValueError
+            raise ValueError("the cached database is cut short")
         return folder / "links.sqlite", summary
 
     key = digest(f"links {VERSION} {min_page_length} {len(definitions)}", [*definitions, *corpus])
@@ -95,7 +96,7 @@ def _fill(
 
 
 def _add(database: sqlite3.Connection, page: Page, gives_contexts: bool, shortest: int) -> str:
-    """Why the page was dropped, if it was."""
+    """Store a page. Return the reason for dropping it, which is empty if it was kept."""
     run = database.execute
     if page.redirect:
         run("INSERT OR IGNORE INTO redirects VALUES (?, ?)", (page.title, page.redirect))

@@ -1,4 +1,4 @@
-"""An encoder with PMR's extractor. Pre-training and every task use this one model."""
+"""An encoder with PMR's extractor (the span matrix). Pre-training and every task share it."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,7 +18,7 @@ from spanbert_lite.text.spans import TokenSpan
 from spanbert_lite.text.tokenizer import Frame
 
 PREFIX = "span_transfer."  # the extractor's name in the released checkpoints
-UNKNOWN = -1
+UNKNOWN = -1  # a target that is not trained on
 
 
 class PmrModel(TaskModel):
@@ -30,7 +30,8 @@ class PmrModel(TaskModel):
         inner_size = getattr(config, "projection_intermediate_hidden_size", 1024)
         self.extractor = span_matrix.SpanMatrixHead(config.hidden_size, inner_size)
         self.had_head = self.load_own_head(folder)
-        if not read_manifest(folder) and (released := stored_weights(folder, PREFIX)):
+        released = {} if read_manifest(folder) else stored_weights(folder, PREFIX)
+        if released:
             try:
                 self.extractor.load_state_dict(released)
             except RuntimeError:
@@ -41,7 +42,7 @@ class PmrModel(TaskModel):
         return PREFIX, self.extractor
 
     def logits(self, input_ids: Tensor, attention_mask: Tensor, context: Tensor) -> Tensor:
-        """(B, T, T)"""
+        """(B, T, T): the logit of the span from each start (row) to each end (column)."""
         positions = torch.arange(input_ids.shape[1], device=input_ids.device)
         segments = segment_inputs(self.encoder, (positions >= context[:, :1]) * attention_mask)
         return self.extractor(self.encoder(input_ids, attention_mask=attention_mask, **segments)[0])
@@ -50,29 +51,27 @@ class PmrModel(TaskModel):
         self,
         input_ids: Tensor,  # (B, T): [CLS] query [SEP] context [SEP]
         attention_mask: Tensor,  # (B, T)
-        context: Tensor,  # (B, 2): its [start, end) in the input
-        answers: Tensor,  # (B, 2·S): each one's s, e, then zeros; UNKNOWN if spans are not trained
+        context: Tensor,  # (B, 2): the context's [start, end) among the tokens
+        answers: Tensor,  # (B, 2·S): each answer's first and last token, then zeros; or UNKNOWN
         relevant: Tensor,  # (B, 1): 1 if the context answers the query, 0 if not, or UNKNOWN
     ) -> dict[str, Any]:
         logits, T = self.logits(input_ids, attention_mask, context), input_ids.shape[1]
         positions = torch.arange(T, device=input_ids.device)
         in_context = (positions >= context[:, :1]) & (positions < context[:, 1:])  # (B, T)
-        extracts, judges = answers[:, :1] != UNKNOWN, relevant != UNKNOWN  # (B, 1)
+        has_spans, has_relevance = answers[:, :1] != UNKNOWN, relevant != UNKNOWN  # (B, 1)
         gold = span_matrix.gold_cells(answers.clamp(min=0).unflatten(1, (-1, 2)), T)
-        enabled, span_loss = in_context & extracts, span_matrix.softmax_loss
+        enabled, span_loss = in_context & has_spans, span_matrix.softmax_loss
         if self.loss == "bce":  # as in the authors' code, (0, 0) is then one cell among the rest
-            enabled, span_loss = (
-                enabled | (positions == 0) & extracts & judges,
-                span_matrix.bce_loss,
-            )
-            gold[:, 0, 0], judges = relevant[:, 0] > 0, judges & ~extracts
+            span_loss = span_matrix.bce_loss
+            enabled = enabled | ((positions == 0) & has_spans & has_relevance)
+            gold[:, 0, 0] = relevant[:, 0] > 0
+            has_relevance = has_relevance & ~has_spans
         relevance = logits[:, 0, :1]  # (B, 1)
-        judged = binary_cross_entropy_with_logits(
-            relevance, (relevant > 0).float(), reduction="none"
-        )
+        target = (relevant > 0).float()
+        relevance_loss = binary_cross_entropy_with_logits(relevance, target, reduction="none")
         sums: dict[str, Any] = {
             "span": span_loss(logits, span_matrix.valid_cells(enabled), gold).sum(),
-            "relevance": judged.where(judges, 0).sum(),
+            "relevance": relevance_loss.where(has_relevance, 0).sum(),
         }
         if not torch.is_grad_enabled():
             scores = logits.where(span_matrix.valid_cells(in_context), -torch.inf)
@@ -90,10 +89,10 @@ def reading(
     frame: Frame,
     query: np.ndarray,
     context: np.ndarray,
-    answers: Iterable[TokenSpan] | None = None,  # inclusive, in the context's pieces
+    answers: Iterable[TokenSpan] | None = None,  # positions among the context's tokens
     relevant: bool | None = None,
 ) -> dict[str, np.ndarray]:
-    """One row of the model's inputs. What is None is not trained on."""
+    """Make one row of the model's inputs. A target that is None is not trained on."""
     before = len(frame.before) + len(query) + len(frame.between)
     ends = [UNKNOWN] * 2 if answers is None else [before + k for span in answers for k in span]
     return {
@@ -105,9 +104,9 @@ def reading(
 
 
 def target_counts(row: dict[str, np.ndarray], loss: str) -> dict[str, int]:
-    """What each loss term is averaged over: inputs, or for bce valid cells."""
-    extracts, judges = (int(row[name][0] != UNKNOWN) for name in ("answers", "relevant"))
-    if loss == "softmax" or not extracts:
-        return {"span": extracts, "relevance": judges}
-    enabled = int(row["context"][1] - row["context"][0]) + judges
+    """The number of targets of each loss term: one for each input, or for bce its valid cells."""
+    spans, relevance = (int(row[name][0] != UNKNOWN) for name in ("answers", "relevant"))
+    if loss == "softmax" or not spans:
+        return {"span": spans, "relevance": relevance}
+    enabled = int(row["context"][1] - row["context"][0]) + relevance  # [CLS] is one more position
     return {"span": enabled * (enabled + 1) // 2, "relevance": 0}

@@ -1,4 +1,4 @@
-"""`pretrain --objective pmr`: train a reader to find the links in pages (PMR, §3)."""
+"""`pretrain --objective pmr`: train a model to find the anchors of links (PMR, §3)."""
 
 import math
 from collections import Counter
@@ -26,7 +26,7 @@ from spanbert_lite.training.best import BestWeights
 from spanbert_lite.training.loop import Batch, decay_groups, mean_losses, sum_across_processes
 from spanbert_lite.training.schedule import Progress
 
-_HITS = ("inputs", "positives", "judged", "best", "found", "gold", "right")
+_HITS = ("inputs", "positives", "right_relevance", "right_top", "predicted", "gold", "right_spans")
 
 
 def make_pmr_job(settings: PretrainSettings, files: list[Path]) -> "PmrJob":
@@ -58,10 +58,10 @@ class PmrJob:
         self.best = BestWeights(model, max, model.had_head) if settings.keep == "best" else None
 
         dev = np.random.default_rng(0).permutation(dev)[: settings.dev_blocks]
-        dev, size = dev[np.argsort(data.lengths[dev], kind="stable")], settings.inputs_at_once(1)
-        self.dev_batches = [
-            self._batch(part) for part in np.split(dev, range(size, len(dev), size))
-        ]
+        dev = dev[np.argsort(data.lengths[dev], kind="stable")]  # similar lengths need less padding
+        size = settings.inputs_at_once(processes=1)
+        parts = np.split(dev, range(size, len(dev), size))
+        self.dev_batches = [self._batch(part) for part in parts]
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
         return self._batch(self.train[indices])
@@ -69,21 +69,17 @@ class PmrJob:
     def _batch(self, indices: np.ndarray) -> Batch:
         rows = [self.data[index] for index in indices]
         counts = [target_counts(row, self.model.loss) for row in rows]
-        length = min(
-            8 * math.ceil(self.data.lengths[indices].max() / 8), self.settings.max_seq_length
-        )
+        longest = self.data.lengths[indices].max()
+        length = min(8 * math.ceil(longest / 8), self.settings.max_seq_length)
         return Batch.of_rows(pad_inputs(rows, self.tokenizer.pad_token_id, length), counts)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         settings, model, decay = self.settings, self.model, self.settings.weight_decay
-        delay = 0 if model.had_head else settings.head_warmup
-        head_rate = settings.learning_rate if model.had_head else settings.head_learning_rate
-        return [
-            *decay_groups(
-                model.encoder.parameters(), decay, lr=settings.learning_rate, delay=delay
-            ),
-            *decay_groups(model.extractor.parameters(), decay, lr=head_rate),
-        ]
+        delay = 0 if model.had_head else settings.head_warmup  # the encoder waits for a new head
+        rate = settings.learning_rate
+        head_rate = rate if model.had_head else settings.head_learning_rate
+        groups = decay_groups(model.encoder.parameters(), decay, lr=rate, delay=delay)
+        return groups + decay_groups(model.extractor.parameters(), decay, lr=head_rate)
 
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
         """The validation losses, and three scores.
@@ -100,12 +96,14 @@ class PmrJob:
             tally.update({name: result[name].item() for name in terms})
             band, relevance = result["outputs"]
             tally.update(_hits(band, relevance, inputs["answers"], inputs["relevant"][:, 0]))
-        n = sum_across_processes(accelerator, tally)
+        total = sum_across_processes(accelerator, tally)
         counts = {name: sum(batch.counts[name] for batch in self.dev_batches) for name in terms}
-        scores = mean_losses({name: n[name] for name in terms}, counts) | {
-            "answer_accuracy": 100 * n["best"] / max(n["positives"], 1),
-            "span_f1": 100 * f1_of(n["right"] / max(n["found"], 1), n["right"] / max(n["gold"], 1)),
-            "relevance_accuracy": 100 * n["judged"] / n["inputs"],
+        precision = total["right_spans"] / max(total["predicted"], 1)
+        recall = total["right_spans"] / max(total["gold"], 1)
+        scores = mean_losses({name: total[name] for name in terms}, counts) | {
+            "answer_accuracy": 100 * total["right_top"] / max(total["positives"], 1),
+            "span_f1": 100 * f1_of(precision, recall),
+            "relevance_accuracy": 100 * total["right_relevance"] / total["inputs"],
         }
         if self.best:
             self.best.note(scores["answer_accuracy"])
@@ -120,13 +118,13 @@ class PmrJob:
             self.model.load_state_dict(self.best.weights)
             scores["best_step"] = step
             say(
-                f"Kept the weights of step {step:,}. The dev answer_accuracy is "
+                f"Kept the weights of step {step:,}. The validation answer_accuracy is "
                 f"{scores['answer_accuracy']:.1f}, and was "
                 f"{progress.dev[0]['answer_accuracy']:.1f} before training."
             )
         if not scores["span_f1"]:
             hint = "--matrix-loss softmax" if self.model.loss == "bce" else "more links"
-            warn(f"no dev answer has a cell above 0. Train for longer, or try {hint}.")
+            warn(f"no validation answer has a cell above 0. Train for longer, or try {hint}.")
         return scores | {"examples": len(self.train)}
 
     def save(self, folder: Path) -> None:
@@ -146,9 +144,9 @@ def _hits(band: Tensor, relevance: Tensor, answers: Tensor, relevant: Tensor) ->
     return {
         "inputs": B,
         "positives": int(relevant.sum()),
-        "judged": int(((relevance > 0) == (relevant > 0)).sum()),
-        "best": int(gold.gather(1, scores.argmax(1, keepdim=True)).sum()),
-        "found": int((scores > 0).sum()),
+        "right_relevance": int(((relevance > 0) == (relevant > 0)).sum()),
+        "right_top": int(gold.gather(1, scores.argmax(1, keepdim=True)).sum()),
+        "predicted": int((scores > 0).sum()),
         "gold": int((answers[:, ::2] > 0).sum()),
-        "right": int(((scores > 0) & gold).sum()),
+        "right_spans": int(((scores > 0) & gold).sum()),
     }

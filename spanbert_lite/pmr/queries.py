@@ -1,15 +1,13 @@
-"""From the start of an article to a query that does not give its subject away.
+"""Three ways to write the query for a link, without giving its answer away.
 
-`--queries hinted`: ask with the start of a definition, and some words from around the link.
+`definition`, the paper's way, asks with the start of the entity's page. A real question repeats a
+part of the sentence that answers it, but a definition seldom does. Millions of links teach a model
+to use that overlap anyway. Thousands of links do not, so the other two ways provide some overlap.
 
-A real question repeats a part of the sentence that answers it, but a definition seldom does.
-Millions of links teach a reader to use that overlap anyway. Thousands need the hint. Many questions
-also ask for a date or a number, which editors seldom link, so some of those are asked for too.
+`hinted` asks with the start of the definition, and some words from around the link. It also asks
+for dates and numbers, which questions often want, but editors seldom link.
 
-`--queries closest`: ask with the mention of an entity that is most like the context.
-
-A definition seldom shares a word with the text around a link, but a real question does. Millions
-of links teach a reader both ways of finding an answer. Thousands need the hint.
+`closest` asks with the mention of the entity, on another page, that is most like the context.
 """
 
 import math
@@ -21,10 +19,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.words import find_phrase
 
-WORDS, SENTENCES = 30, 10
-_GAP = "\0"
+WORDS, SENTENCES = 30, 10  # a definition ends when it reaches either
+_GAP = "\0"  # marks a hidden name, until it is replaced by "it"
 
 
 class Context(NamedTuple):
@@ -32,8 +31,8 @@ class Context(NamedTuple):
 
     article: int
     text: str
-    span: tuple[int, int]  # the link, in characters of `text`
-    sentence: tuple[int, int]  # the sentence that holds it
+    span: CharSpan  # the link in `text`
+    sentence: CharSpan  # the sentence that holds it
 
     @property
     def anchor(self) -> str:
@@ -55,12 +54,16 @@ def name_of(title: str) -> str:
     return re.sub(r"(?<=\S) \([^()]*\)$", "", title)
 
 
-def anonymise(text: str, title: str) -> str:
-    """Put "it" for the title, and for each word that is more than half of the title."""
-    name = name_of(title)
+def _without(text: str, name: str) -> str:
     for start, end in reversed(find_phrase(text, name, any_case=True)):
         text = text[:start] + _GAP + text[end:]
-    text = re.sub(rf"\bthe {_GAP}", _GAP, text, flags=re.IGNORECASE)
+    return text
+
+
+def anonymise(text: str, title: str) -> str:
+    """Replace the title with "it", and also each word that is more than half of the title."""
+    name = name_of(title)
+    text = re.sub(rf"\bthe {_GAP}", _GAP, _without(text, name), flags=re.IGNORECASE)
 
     def hidden(word: re.Match[str]) -> str:
         is_most = 2 * len(word[0]) > len(name) and word[0].lower() in name.lower()
@@ -70,13 +73,12 @@ def anonymise(text: str, title: str) -> str:
 
 
 def hide_words(text: str, names: Sequence[str]) -> str:
-    """Put "it" for each name, and for every word that starts like a long word of one.
+    """Replace each name with "it", and also every word that starts like a long word of a name.
 
     `anonymise` leaves "German" in a text about Germany, which teaches a reader to copy the query.
     """
     for name in names:
-        for start, end in reversed(find_phrase(text, name, any_case=True)):
-            text = text[:start] + _GAP + text[end:]
+        text = _without(text, name)
     long_words = re.findall(r"\w{4,}", " ".join(names).lower())
     stems = tuple(word[: max(4, len(word) - 3)] for word in long_words)
     text = re.sub(r"\w+", lambda word: _GAP if word[0].lower().startswith(stems) else word[0], text)
@@ -94,7 +96,7 @@ NUMBER = re.compile(rf"(?<!\S)(?:(?P<date>{_DATE})|{_AMOUNT})(?![\w-])")
 
 
 def _hint(around: Context, rng: np.random.Generator) -> list[str]:
-    """The words after the answer come first, as they often do in a question."""
+    """Some words near the link. Those after it come first, as they often do in a question."""
     before = re.findall(r"\w+", around.text[around.sentence[0] : around.span[0]])[-HINT_REACH:]
     after = re.findall(r"\w+", around.text[around.span[1] : around.sentence[1]])[:HINT_REACH]
     kept = [word for word in after + before if rng.random() < KEEP]
@@ -121,14 +123,13 @@ def number_query(number: Context, is_date: bool, rng: np.random.Generator) -> st
 
 
 REACH = 12  # words on each side of the entity, in a query and in a context
-Span = tuple[int, int]
 
 
 def words_of(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.lower()))
 
 
-def near(text: str, span: Span) -> str:
+def near(text: str, span: CharSpan) -> str:
     """The span, with up to `REACH` words on each side."""
     before = re.findall(r"\s*\S+\s*", text[: span[0]])[-REACH:]
     after = re.findall(r"\s*\S+", text[span[1] :])[:REACH]
@@ -143,7 +144,7 @@ class Rarity:
         self.size = len(sentences)
 
     def of(self, words: Iterable[str]) -> float:
-        """A word that one sentence in 20 has counts for nothing."""
+        """The sum over these words. One that occurs in every 20th sentence or more counts 0."""
         ratios = ((self.size + 20) / (20 * self.counts[word] + 1) for word in words)
         return math.fsum(math.log(max(1, ratio)) for ratio in ratios)
 
@@ -153,8 +154,10 @@ class Mentions:
 
     def __init__(self, title: str, own: Sequence[str], links: Sequence[Context], rarity: Rarity):
         self.name, self.rarity = name_of(title), rarity
-        places = ((s, find_phrase(s, self.name, any_case=True)) for s in own)
-        texts = [near(s, found[0]) for s, found in places if found] or [*own[:1]] or [""]
+        places = ((sentence, find_phrase(sentence, self.name, any_case=True)) for sentence in own)
+        texts = [near(sentence, spans[0]) for sentence, spans in places if spans]
+        if not texts:  # the page never uses its own name
+            texts = [own[0] if own else ""]
         self.said = [(None, hide_words(text, [self.name])) for text in texts] + [
             (link.article, hide_words(near(link.text, link.span), [self.name, link.anchor]))
             for link in links
@@ -162,16 +165,14 @@ class Mentions:
         self.words = [words_of(text) for _, text in self.said]
 
     def closest(self, context: Context) -> tuple[float, str]:
-        """Of what other pages say, the text that shares most with the words around the link."""
+        """The text from another page that shares most rare words with `context`, and its score."""
         around = words_of(near(context.text, context.span)) - words_of(context.anchor)
-        return max(
-            (
-                (self.rarity.of(words & around), text)
-                for (article, text), words in zip(self.said, self.words, strict=True)
-                if article != context.article
-            ),
-            key=lambda scored: scored[0],
-        )
+        scored = [
+            (self.rarity.of(words & around), text)
+            for (article, text), words in zip(self.said, self.words, strict=True)
+            if article != context.article
+        ]
+        return max(scored, key=lambda pair: pair[0])
 
     def query(self, context: Context) -> str:
         return hide_words(self.closest(context)[1], [context.anchor])

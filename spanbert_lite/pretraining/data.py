@@ -24,7 +24,7 @@ from spanbert_lite.text.words import WordStarts
 
 
 class Blocks:
-    """Example i is `[CLS] block [SEP]`."""
+    """Example i is `[CLS] block [SEP]`, where a block is consecutive text of one document."""
 
     def __init__(self, split: Split, frame: Frame, length: int, word_starts: WordStarts):
         self.corpus, self.frame = split.corpus, frame
@@ -36,7 +36,7 @@ class Blocks:
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
         block, frame = slice(*self.ranges[index]), self.frame
-        example = {"input_ids": np.concatenate([frame.before, self.corpus.ids[block], frame.after])}
+        example = frame.single(self.corpus.ids[block])
         for name, tags in self.corpus.tags.items():
             example[name] = frame.aligned(tags[block])
         return example
@@ -55,9 +55,9 @@ class Pairs:
         return len(self.ranges)
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
-        *edges, label = self.ranges[index]
-        a, b = slice(*edges[:2]), slice(*edges[2:])
-        first, second = self.corpus, self.pool if label == RANDOM else self.corpus
+        a_start, a_end, b_start, b_end, label = self.ranges[index]
+        a, b = slice(a_start, a_end), slice(b_start, b_end)
+        first, second = self.corpus, (self.pool if label == RANDOM else self.corpus)
         example = {**self.frame.pair(first.ids[a], second.ids[b]), "is_random_next": label}
         for name, tags in first.tags.items():
             example[name] = self.frame.aligned(tags[a], second.tags[name][b])
@@ -68,11 +68,11 @@ class Pairs:
 class PretrainingData:
     train: Blocks | Pairs
     dev: Blocks | Pairs
-    counts: np.ndarray  # (V,) how often each piece occurs in the training text
+    counts: np.ndarray  # (V,) how often each token occurs in the training text
     key: str  # a digest of both texts and the tokenizer
 
     def unigram_log_probabilities(self, vocab_size: int) -> np.ndarray:
-        """Add-one smoothed, so that a piece seen only in dev text has a finite loss."""
+        """(V,), with add-one smoothing, so that an unseen token has a finite loss."""
         counts = np.pad(self.counts, (0, vocab_size - len(self.counts))) + 1
         return np.log(counts / counts.sum())
 
@@ -91,21 +91,22 @@ def _corpus(
 
 
 def _apart(train: Split, dev: Split, is_given: bool) -> tuple[Split, Split]:
-    """Training and dev text with no document in common, if that can be had."""
+    """Remove the documents that training and validation share from one of them, if possible."""
     fresh = without_copies(dev, train)
     copies = len(dev.documents) - len(fresh.documents)
     if not copies:
         return train, dev
-    if not is_given and fresh.pieces < dev.pieces / 2:  # most of the corpus is repeated
+    if not is_given and fresh.tokens < dev.tokens / 2:  # most of the corpus is repeated
         rest = without_copies(train, dev)
-        if rest.pieces >= train.pieces / 2:
+        if rest.tokens >= train.tokens / 2:
             number = counted(len(train.documents) - len(rest.documents), "document")
-            say(f"Left out of the training text: {number} that the dev text repeats.")
+            say(f"Left out of the training text: {number} that validation repeats.")
             return rest, dev
-    if fresh.pieces:
-        say(f"Left out of the dev text: {counted(copies, 'document')} that training repeats.")
+    if fresh.tokens:
+        number = counted(copies, "document")
+        say(f"Left out of the validation text: {number} that training repeats.")
         return train, fresh
-    warn("every dev document is also in the training text, so the dev losses are training losses.")
+    warn("every validation document is also in the training text, so its losses are optimistic.")
     return train, dev
 
 
@@ -115,6 +116,7 @@ def prepare_data(
     tokenizer: PreTrainedTokenizerBase,
     settings: PretrainSettings,
 ) -> PretrainingData:
+    """Tokenise the files, split off the validation text, and cut both parts into examples."""
     word_starts, frame, length = WordStarts(tokenizer), Frame(tokenizer), settings.max_seq_length
     corpus = _corpus(files, tokenizer, settings)
     counts = corpus.counts.copy()
@@ -124,7 +126,7 @@ def prepare_data(
     else:
         train, dev = hold_out(corpus, word_starts)
     train, dev = _apart(train, dev, is_given=bool(dev_files))
-    if not dev_files:
+    if not dev_files:  # the frequencies must come from the training text alone
         held = np.concatenate([corpus.ids[start:end] for start, end in dev.documents])
         counts -= np.bincount(held, minlength=len(counts))
 
@@ -137,9 +139,9 @@ def prepare_data(
         ]
     else:
         examples = [Blocks(split, frame, length, word_starts) for split in (train, dev)]
-    for name, split, blocks in zip(("Training", "Dev"), (train, dev), examples, strict=True):
+    for name, split, blocks in zip(("Training", "Validation"), (train, dev), examples, strict=True):
         say(
             f"{name} text: {counted(len(split.documents), 'document')}, "
-            f"{counted(len(blocks), 'block')}, {counted(split.pieces, 'piece')}."
+            f"{counted(len(blocks), 'block')}, {counted(split.tokens, 'token')}."
         )
     return PretrainingData(examples[0], examples[1], counts, corpus.key + dev.corpus.key)

@@ -15,15 +15,15 @@ from spanbert_lite.formats.files import SURROGATE
 from spanbert_lite.models.encoders import max_positions
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.report import InputError
-from spanbert_lite.text.spans import covering_tokens
+from spanbert_lite.text.spans import CharSpan, TokenSpan, covering_tokens
 from spanbert_lite.text.tokenizer import Frame, TextTokenizer, structural_ids
 
-Guesses = list[tuple[str, float]]  # pieces and their probabilities, the likeliest first
+Guesses = list[tuple[str, float]]  # tokens and their probabilities, with the likeliest first
 
 
 @dataclass(frozen=True)
 class FilledSpan:
-    """`text[start:end]` was hidden. `pieces`, `mlm` and `sbo` have one entry per hidden piece."""
+    """`text[start:end]` was hidden. `pieces`, `mlm` and `sbo` have an entry for each token."""
 
     text: str
     start: int
@@ -37,12 +37,12 @@ class FilledSpan:
 
     def _rows(self) -> list[list[str]]:
         def listed(guesses: Guesses | None) -> str:
-            return "  ".join(f"{piece} ({p:.0%})" for piece, p in guesses or []) or "-"
+            return "  ".join(f"{token} ({p:.0%})" for token, p in guesses or []) or "-"
 
         rows = zip_longest(self.pieces, self.mlm, self.sbo)
         return [
             ["hidden", "MLM guesses", "SBO guesses"],
-            *([str(piece), listed(mlm), listed(sbo)] for piece, mlm, sbo in rows),
+            *([str(token), listed(mlm), listed(sbo)] for token, mlm, sbo in rows),
         ]
 
     def __repr__(self) -> str:
@@ -65,12 +65,10 @@ class SpanFiller:
         self._encoder, self._frame = TextTokenizer(tokenizer), Frame(tokenizer)
 
     @torch.no_grad()
-    def __call__(
-        self, text: str, span: str | tuple[int, int] | None = None, top_k: int = 3
-    ) -> FilledSpan:
+    def __call__(self, text: str, span: str | CharSpan | None = None, top_k: int = 3) -> FilledSpan:
         """Hide `span`: a phrase of the text, or its [start, end) in characters.
 
-        Without `span`, the text's own run of [MASK] tokens is filled, one piece for each.
+        Without `span`, the text's own run of [MASK] tokens is filled in.
         """
         if not isinstance(text, str):
             raise InputError(f"The text must be one string, not a {type(text).__name__}.")
@@ -78,14 +76,14 @@ class SpanFiller:
             raise InputError(f"Character {broken.start()} is half of a surrogate pair. Remove it.")
         if not isinstance(top_k, Integral) or not 1 <= top_k <= 100:
             raise InputError(f"top_k must be a whole number from 1 to 100, not {top_k}.")
-        ids, s, e, start, end = self._hide(text, span) if span is not None else self._blanks(text)
-        pieces = self.tokenizer.convert_ids_to_tokens(ids[s : e + 1].tolist())
+        ids, (s, e), (start, end) = self._blanks(text) if span is None else self._hide(text, span)
+        tokens = self.tokenizer.convert_ids_to_tokens(ids[s : e + 1].tolist())
         has_boundaries = s > 0 and e < len(ids) - 1
 
-        # Of a long text, read the window around the span.
+        # If the text is too long for the model, read a window that is centred on the span.
         room = max_positions(self.model.encoder) - self._frame.size(1)
-        if e - s + 3 > room:
-            raise InputError(f"The span has {e - s + 1} pieces. Hide at most {room - 2}.")
+        if len(tokens) + 2 > room:  # the span and its two boundaries
+            raise InputError(f"The span has {len(tokens)} tokens. Hide at most {room - 2}.")
         first = max(0, min((s + e + 1 - room) // 2, len(ids) - room))
         ids[s : e + 1] = self.tokenizer.mask_token_id
         window = self._frame.single(ids[first : first + room])["input_ids"]
@@ -94,22 +92,24 @@ class SpanFiller:
         states = self.model.encoder(torch.tensor(window[None], device=device))[0][0]  # (T, H)
 
         head = self.model.sbo
-        mlm = self._guess(self.model.mlm(states[s : e + 1]), self.model.mlm.bias, top_k)
-        sbo: tuple[list[Guesses], str] = ([], "")
-        note = ""
+        mlm, mlm_text = self._guess(self.model.mlm(states[s : e + 1]), self.model.mlm.bias, top_k)
+        sbo: list[Guesses] = []
+        sbo_text = note = ""
         if head is None:
             note = "This model has no trained SBO head."
         elif not has_boundaries:
-            note = "SBO needs a piece of text on each side of the span."
+            note = "SBO needs a token of text on each side of the span."
         else:
-            n = min(e - s + 1, len(head.position_embeddings.weight))
+            n = min(len(tokens), len(head.position_embeddings.weight))
             left, right = states[s - 1].expand(n, -1), states[e + 1].expand(n, -1)
-            sbo = self._guess(head(left, right, torch.arange(n, device=device)), head.bias, top_k)
-            if n < len(pieces):
-                note = f"SBO predicts only a span's first {n} pieces."
-        return FilledSpan(text, start, end, pieces, mlm[0], sbo[0], mlm[1], sbo[1], note)
+            y = head(left, right, torch.arange(n, device=device))  # (n, E)
+            sbo, sbo_text = self._guess(y, head.bias, top_k)
+            if n < len(tokens):
+                note = f"SBO predicts only a span's first {n} tokens."
+        return FilledSpan(text, start, end, tokens, mlm, sbo, mlm_text, sbo_text, note)
 
     def _guess(self, y: Tensor, bias: Tensor, top_k: int) -> tuple[list[Guesses], str]:
+        """From a head's output y (M, E): the guesses at each position, and the best as text."""
         logits = (y @ self.model.embeddings.T + bias).float()  # (M, V)
         p = logits.softmax(-1)[:, : len(self.tokenizer)]
         p[:, structural_ids(self.tokenizer)] = 0
@@ -120,31 +120,26 @@ class SpanFiller:
         ]
         return guesses, self.tokenizer.decode([row[0] for row in ids]).strip()
 
-    def _hide(
-        self, text: str, span: str | tuple[int, int]
-    ) -> tuple[np.ndarray, int, int, int, int]:
-        """The ids, the pieces (s, e) that cover the span, and their characters [start, end)."""
+    def _hide(self, text: str, span: str | CharSpan) -> tuple[np.ndarray, TokenSpan, CharSpan]:
+        """Return the text's token ids, the tokens that cover `span`, and their characters."""
         if isinstance(span, str):
             phrase = re.escape(span)
             found = re.search(rf"(?<!\w){phrase}(?!\w)", text) or re.search(phrase, text)
             if not span or not found:
-                raise InputError(
-                    f"{span!r} is not in the text. Copy it exactly, capitals included."
-                )
+                raise InputError(f"{span!r} is not in the text. Copy it exactly, with capitals.")
             span = found.span()
         if np.shape(span) != (2,) or not all(isinstance(end, Integral) for end in span):
             raise InputError(f"The span must be one phrase or (start, end), not {span!r}.")
         if not 0 <= span[0] < span[1] <= len(text):
-            raise InputError(
-                f"The span {span} is not a [start, end) within {len(text)} characters."
-            )
+            raise InputError(f"{span} is not a [start, end) within {len(text)} characters.")
         ids, offsets = self._encoder.with_offsets(text)
-        if not (covering := covering_tokens(offsets, *span)):
-            raise InputError("The span holds no pieces. Choose one with some visible text.")
-        s, e = covering
-        return ids, s, e, offsets[s][0], offsets[e][1]
+        covering = covering_tokens(offsets, *span)
+        if covering is None:
+            raise InputError("The span holds no tokens. Choose one with some visible text.")
+        return ids, covering, (offsets[covering[0]][0], offsets[covering[1]][1])
 
-    def _blanks(self, text: str) -> tuple[np.ndarray, int, int, int, int]:
+    def _blanks(self, text: str) -> tuple[np.ndarray, TokenSpan, CharSpan]:
+        """Like `_hide`, for the run of [MASK] tokens that the text has already."""
         mask = rf"(?:\[MASK\]|{re.escape(self.tokenizer.mask_token)})"
         runs = list(re.finditer(rf"{mask}(?:\s*{mask})*", text))
         if len(runs) != 1:
@@ -156,4 +151,4 @@ class SpanFiller:
         before, after = self._encoder.ids([text[:start].rstrip(), text[end:]])
         blanks = [self.tokenizer.mask_token_id] * len(re.findall(mask, runs[0][0]))
         ids = np.concatenate([before, blanks, after])
-        return ids, len(before), len(before) + len(blanks) - 1, start, end
+        return ids, (len(before), len(before) + len(blanks) - 1), (start, end)

@@ -36,7 +36,8 @@ def validation_scores(job: "PretrainingJob", accelerator: Accelerator) -> dict[s
 def baselines(job: "PretrainingJob") -> dict[str, float]:
     """Print and return what simple rules score on exactly the targets of SBO and of copying."""
     scores: dict[str, float] = {}
-    if job.model.sbo is not None and len(targets := _dev_targets(job, "sbo")):
+    targets: Any = [] if job.model.sbo is None else _dev_targets(job, "sbo")
+    if len(targets):
         loss = -job.log_unigram[targets].mean().item()
         scores |= {"unigram_loss": loss, "sbo_targets": len(targets)}
         say(f"Token frequencies alone score {loss:.3f} on the SBO targets.")
@@ -68,8 +69,8 @@ def report_kept_weights(
         kept += f"{1 - share:.0%} of the starting weights"
     else:
         kept = f"Kept the weights of step {step:,}"
-    say(f"{kept}. Dev: {describe(scores)}")
-    say(f"Before training, the dev mlm_loss was {progress.dev[0]['mlm_loss']:.3f}.")
+    say(f"{kept}. Validation: {describe(scores)}")
+    say(f"Before training, the validation mlm_loss was {progress.dev[0]['mlm_loss']:.3f}.")
 
 
 def check_final_loss(job: "PretrainingJob", progress: Progress, final: float) -> None:
@@ -78,7 +79,7 @@ def check_final_loss(job: "PretrainingJob", progress: Progress, final: float) ->
     blind = math.log(len(job.model.embeddings))  # the loss if every token is equally likely
     if final > max(losses[0], 2 * blind):  # overfitting alone does not go so far
         raise InputError(
-            f"The run diverged: its dev mlm_loss ended at {final:.4g}, far above a blind "
+            f"The run diverged: its validation mlm_loss ended at {final:.4g}, far above a blind "
             f"guess ({blind:.1f}). Use a --learning-rate below {settings.learning_rate:g}. "
             + recovery_advice(settings.output_dir)
         )
@@ -87,16 +88,16 @@ def check_final_loss(job: "PretrainingJob", progress: Progress, final: float) ->
     targets = sum(batch.counts["mlm"] for batch in job.dev_batches)
     if final > blind + 0.5:
         warn(
-            f"dev mlm_loss ended at {final:.4g}, no better than a blind guess ({blind:.1f}). "
+            f"the validation mlm_loss, {final:.4g}, is no better than a blind guess ({blind:.1f}). "
             "Use more text, a longer run or a lower --learning-rate, or check the starting model."
         )
     elif targets < 500:
-        warn(f"the dev text has only {counted(targets, 'masked token')}, so its losses are rough.")
+        warn(f"validation has only {counted(targets, 'masked token')}, so its losses are rough.")
     elif final > min(losses) + 0.1 and settings.keep == "last":
         warn(
-            f"dev mlm_loss ended at {final:.2f}, above its best of {min(losses):.2f}. If the "
-            "training loss kept falling, use more text or a shorter run. If not, use a lower "
-            "--learning-rate."
+            f"the validation mlm_loss ended at {final:.2f}, above its best of {min(losses):.2f}. "
+            "If the training loss kept falling, use more text or a shorter run. If not, use a "
+            "lower --learning-rate."
         )
 
 
@@ -123,9 +124,9 @@ def hidden_mentions(batch: Mapping[str, Tensor], mask_id: int) -> Tensor:
 
 @torch.no_grad()
 def head_hits(model: Any, batch: Mapping[str, Tensor], tokenizer: Any) -> np.ndarray:
-    """For each hidden mention: 1 if its first piece's likeliest source begins a referent.
+    """For each hidden mention, 1 if the copy head points at a referent's first token, else 0.
 
-    It chooses among visible pieces. Otherwise an untrained head would always choose itself.
+    The head may choose only visible tokens. An untrained one would always choose the mention itself.
     """
     ids, first = batch["input_ids"], batch["mentions"][..., 0].clamp(min=0)
     states = model.encode(ids, batch["attention_mask"], batch.get("token_type_ids"))
@@ -138,7 +139,7 @@ def head_hits(model: Any, batch: Mapping[str, Tensor], tokenizer: Any) -> np.nda
 def frequent_noun_hits(
     collator: SpanMaskingCollator, rows: Sequence[Mapping[str, Any]], batch: Mapping[str, Tensor]
 ) -> np.ndarray:
-    """The same for always choosing the block's most frequent unmasked noun. A tie shares the 1."""
+    """Like `head_hits`, for a rule that chooses the most frequent visible noun. Ties share it."""
     hidden, hits = hidden_mentions(batch, collator.tokenizer.mask_token_id), []
     for b, row in enumerate(rows):
         groups, labels = collator.noun_groups(row["input_ids"], row["nouns"]), batch["labels"][b]

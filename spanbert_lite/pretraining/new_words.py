@@ -22,7 +22,7 @@ from spanbert_lite.text.corpus import load_corpus
 
 MOST_WORDS = 3000
 WIDEST_MODEL = 256  # the gain was measured on small models only
-FEWEST_READINGS = 5  # a word must occur this often, both in the text and during the run
+FEWEST_OCCURRENCES = 5  # a word must occur this often, both in the text and during the run
 LEAST_SAVING = 0.05  # of the tokens. Below this, the vocabulary suits the text already
 SAMPLE_PARTS, PART_TOKENS = 100, 100_000  # words are counted in at most this much of a corpus
 
@@ -38,9 +38,8 @@ def add_frequent_words(
     """Extend the model and its tokenizer, if the settings allow it. Return whether they changed."""
     if not can_have_new_words(model, tokenizer, settings):
         return False
-    words = choose_words(
-        load_corpus(files, tokenizer, settings.text_field).ids, tokenizer, settings
-    )
+    corpus = load_corpus(files, tokenizer, settings.text_field)
+    words = choose_words(corpus.ids, tokenizer, settings)
     if words:
         add_words(model, tokenizer, words)
     return bool(words)
@@ -74,7 +73,7 @@ def choose_words(
 
     words: dict[str, Word] = {}
     for word, count in counts.most_common():
-        if count * passes < FEWEST_READINGS or len(words) == (settings.new_words or MOST_WORDS):
+        if count * passes < FEWEST_OCCURRENCES or len(words) == (settings.new_words or MOST_WORDS):
             break
         text = "".join(spelling[index].removeprefix(prefix) for index in word)
         if not any(character.isdigit() for character in text):
@@ -98,7 +97,7 @@ def _split_words(ids: np.ndarray, continues: np.ndarray) -> list[Word]:
 
 
 def _tokens_in_run(settings: PretrainSettings, corpus_tokens: int) -> float:
-    """An upper bound. A budget in minutes gives none."""
+    """An upper bound on the tokens that the run reads. It is infinite for a budget in minutes."""
     return min(
         (settings.epochs or math.inf) * corpus_tokens,
         (settings.max_steps or math.inf) * settings.batch_size * settings.max_seq_length,
@@ -134,5 +133,5 @@ def add_words(
 
 
 def _merged(embeddings: Tensor) -> Tensor:  # (subwords, E) -> (E,)
-    """Their mean direction, at their mean length. The mean itself would be too short."""
+    """The subwords' mean direction, scaled to their mean norm. A plain mean would be too short."""
     return nn.functional.normalize(embeddings.mean(0), dim=0) * embeddings.norm(dim=1).mean()

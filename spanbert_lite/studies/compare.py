@@ -8,12 +8,12 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from spanbert_lite.formats.corpus import corpus_files
-from spanbert_lite.models.encoders import max_positions, weights_digest
+from spanbert_lite.models.encoders import require_length, weights_digest
 from spanbert_lite.models.families import tokenizer_for
 from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.pretrain import pretrain
-from spanbert_lite.report import InputError, briefly, say, shown, warn
+from spanbert_lite.report import briefly, say, shown, warn
 from spanbert_lite.storage import digest, make_writable
 from spanbert_lite.studies.comparison import Comparison
 from spanbert_lite.studies.measures import boundary_probe, recovery
@@ -98,10 +98,10 @@ class _Study:
         if shared.model:
             model, tokenizer = self._open(shared.model)
             self.shared_recipe["#starting model"] = [weights_digest(model.encoder), len(tokenizer)]
-            limit = max_positions(model.encoder)
             for row, keywords in plan.rows.items():
-                if keywords.get("max_seq_length", shared.max_seq_length) > limit:
-                    raise InputError(f"{row}: this model's max_seq_length is at most {limit}.")
+                with explained(row):
+                    length = keywords.get("max_seq_length", shared.max_seq_length)
+                    require_length(model.encoder, length)
         self.finetuning = None
         if plan.finetune:
             task, sources = task_class(settings.task), (settings.train_file, settings.dev_file)

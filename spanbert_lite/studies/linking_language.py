@@ -51,7 +51,4 @@ def question(names: Sequence[str], rng: np.random.Generator) -> tuple[list[str],
 
 
 def linking_tokenizer() -> BertTokenizer:
-    """Every word of the language is one token."""
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    words = [*special, "from", ".", *FILLERS, *PLACES, *NAMES]
-    return BertTokenizer(vocab={word: k for k, word in enumerate(words)}, do_lower_case=False)
+    return shortcut_language.word_tokenizer([*PLACES, *NAMES])

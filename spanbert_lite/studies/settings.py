@@ -83,7 +83,7 @@ class AdaptSettings(ColumnSettings, Settings):
     test_file: FileOrData
     """The examples that give the reported scores. They choose nothing."""
     output_dir: Folder
-    """The folder for the better model, a table and two plots. A second call resumes the study."""
+    """The folder for the better model, a table and two plots. A second call resumes."""
     dev_file: FileOrData | None = None
     """The validation examples, which choose the model. Default: a fifth of the training examples."""
     model: ModelName | None = None

@@ -67,7 +67,10 @@ class Language:
 
 
 def language_tokenizer() -> BertTokenizer:
-    """Every word of the language is one token."""
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    words = " ".join([*special, "from", ".", *FILLERS, *PLACES, *NAME_WORDS]).split()
+    return word_tokenizer(" ".join([*PLACES, *NAME_WORDS]).split())
+
+
+def word_tokenizer(nouns: list[str]) -> BertTokenizer:
+    """A tokenizer in which every word of the language is one token."""
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "from", ".", *FILLERS, *nouns]
     return BertTokenizer(vocab={word: k for k, word in enumerate(words)}, do_lower_case=False)

@@ -1,8 +1,10 @@
-"""Tokenise a corpus once, into flat arrays that are read through a memory map.
+"""From text files to the token ranges that pre-training reads.
 
-Blocks and the dev split. Both are [start, end) ranges over a corpus's flat piece ids.
+1. `load_corpus` tokenises the files once, into one flat array of token ids in the cache.
+2. `hold_out` splits the documents into training and validation text.
+3. `pack_blocks` cuts them into SpanBERT's blocks, or `make_pairs` into BERT's pairs of segments.
 
-Pairs of segments for next sentence prediction (NSP), the baseline that SpanBERT drops.
+Documents, blocks and segments are all ranges [start, end) of that array, with the end excluded.
 """
 
 import hashlib
@@ -27,16 +29,19 @@ from spanbert_lite.text.tokenizer import TextTokenizer, warn_of_unknown
 
 FORMAT_VERSION = 1  # raise it whenever the same files would give other arrays
 _ARRAYS = {"ids": "<i4", "sentence_ends": "<i8", "document_ends": "<i8", "counts": "<i8"}
+DEV_SHARE, MOST_DEV_TOKENS = 0.05, 2_000_000
+CONTINUATION, RANDOM = 0, 1  # the labels of next sentence prediction (NSP)
+FindWords = Callable[[np.ndarray], np.ndarray]  # marks the tokens that begin a word: see WordStarts
 
 
 @dataclass(frozen=True)
 class Corpus:
     key: str  # a digest of the text, the tokenizer and the settings
-    ids: np.ndarray  # (pieces,) every piece of every document, with no special tokens
-    sentence_ends: np.ndarray  # (sentences,) exclusive offsets into ids
-    document_ends: np.ndarray  # (documents,) likewise
-    counts: np.ndarray  # (V,) how often each piece occurs
-    # (pieces,) each: "tags" for entities or noun phrases, and "nouns". See tags.py.
+    ids: np.ndarray  # (tokens,) every token of every document, with no special tokens
+    sentence_ends: np.ndarray  # (sentences,) the position in `ids` after each sentence
+    document_ends: np.ndarray  # (documents,) the position after each document
+    counts: np.ndarray  # (V,) how often each token occurs
+    # (tokens,) each: "tags" for entities or noun phrases, and "nouns". See tags.py.
     tags: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
@@ -69,7 +74,7 @@ def pieces_bar(label: str, total: int | None = None) -> tqdm:
     return tqdm(
         desc=label,
         total=total,
-        unit=" pieces",
+        unit=" tokens",
         unit_scale=True,
         delay=2,
         mininterval=1,
@@ -79,10 +84,11 @@ def pieces_bar(label: str, total: int | None = None) -> tqdm:
 
 
 def corpus_sentences(files: Sequence[Path], text_field: str) -> Iterator[tuple[int, str]]:
-    """Each sentence, after its document's number."""
+    """Yield the number of each sentence's document, and the sentence."""
     document = 0
     for paragraph in read_corpus(files, text_field):
-        document += paragraph.starts_document
+        if paragraph.starts_document:
+            document += 1
         for sentence in split_sentences(paragraph.text):
             yield document, " " + sentence  # byte-level BPE marks a word's start by its space
 
@@ -90,7 +96,7 @@ def corpus_sentences(files: Sequence[Path], text_field: str) -> Iterator[tuple[i
 def _encoded(
     sentences: Iterator[tuple[int, str]], encoder: TextTokenizer
 ) -> Iterator[tuple[Sequence[int], list[np.ndarray]]]:
-    """The tokenizer spreads a chunk over every core, while this thread reads the next one."""
+    """Tokenise in chunks. The tokenizer uses every core, while this thread reads the next chunk."""
     with ThreadPoolExecutor(1) as pool:
         waiting = []
         while chunk := list(islice(sentences, 2048)):
@@ -112,12 +118,12 @@ def _build(
 
     lengths = dict.fromkeys(_ARRAYS, 0)
     counts = np.zeros(vocab_size, np.int64)
-    end, current = 0, None  # pieces so far, and the document of the last one
+    end, current = 0, None  # tokens so far, and the document of the last one
     with pieces_bar("Tokenising") as bar:
         for documents, encoded in _encoded(corpus_sentences(files, text_field), encoder):
             sentence_ends, document_ends = [], []
             for document, ids in zip(documents, encoded, strict=True):
-                if len(ids):  # a line of zero-width characters has no pieces
+                if len(ids):  # a line of zero-width characters has no tokens
                     if current not in (None, document):
                         document_ends.append(end)
                     end, current = end + len(ids), document
@@ -136,12 +142,6 @@ def _build(
     write_json(folder / "corpus.json", {"format_version": FORMAT_VERSION, "lengths": lengths})
 
 
-FindWords = Callable[[np.ndarray], np.ndarray]  # such as WordStarts
-
-DEV_SHARE = 0.05
-MOST_DEV_PIECES = 2_000_000
-
-
 @dataclass(frozen=True)
 class Split:
     """Some documents of a corpus."""
@@ -150,15 +150,15 @@ class Split:
     documents: np.ndarray  # (documents, 2)
 
     @property
-    def pieces(self) -> int:
+    def tokens(self) -> int:
         return int(np.diff(self.documents).sum())
 
 
 def hold_out(corpus: Corpus, word_starts: FindWords) -> tuple[Split, Split]:
-    """Training and dev text. The choice ignores --seed, so that runs can be compared."""
+    """Split into training and validation text. It ignores --seed, so that runs are comparable."""
     documents = corpus.documents
     lengths = np.diff(documents)[:, 0]
-    target = max(1, min(round(DEV_SHARE * len(corpus.ids)), MOST_DEV_PIECES))
+    target = max(1, min(round(DEV_SHARE * len(corpus.ids)), MOST_DEV_TOKENS))
     in_dev, held = np.zeros(len(documents), bool), 0
     for index in np.random.default_rng(0).permutation(len(documents)):
         if held >= target:
@@ -176,14 +176,14 @@ def hold_out(corpus: Corpus, word_starts: FindWords) -> tuple[Split, Split]:
     start, end = documents[longest]
     cut = _last_cut(corpus, word_starts, start, max(end - target, start + 1), end - 4 * target)
     if cut >= end:
-        raise InputError("The corpus is too short to hold out dev text. Give it more text.")
-    say("No document is short enough to hold out whole, so the dev text is the end of one.")
+        raise InputError("The corpus is too short to hold out validation text. Give it more text.")
+    say("No document is short enough to hold out whole, so validation uses the end of one.")
     documents[longest, 1] = cut
     return Split(corpus, documents), Split(corpus, np.array([[cut, end]]))
 
 
 def without_copies(split: Split, other: Split) -> Split:
-    """Those of its documents that do not also occur, piece for piece, in `other`."""
+    """Keep the documents of `split` that have no exact copy in `other`."""
 
     def candidates(one: Split, two: Split) -> dict[int, bytes]:
         same_length = np.isin(np.diff(one.documents), np.diff(two.documents))[:, 0]
@@ -198,7 +198,7 @@ def without_copies(split: Split, other: Split) -> Split:
 
 
 def pack_blocks(split: Split, size: int, word_starts: FindWords) -> np.ndarray:
-    """(blocks, 2): whole sentences, packed greedily to `size` pieces, never across documents.
+    """(blocks, 2): whole sentences, packed greedily to `size` tokens, never across documents.
 
     The sentence that overflows opens the next block. One longer than a block is cut between words.
     """
@@ -213,23 +213,20 @@ def pack_blocks(split: Split, size: int, word_starts: FindWords) -> np.ndarray:
     return np.array(edges).reshape(-1, 2)
 
 
-def sentence_ranges(split: Split, start: int, end: int) -> list[tuple[int, int]]:
-    ends = split.corpus.sentence_ends
-    inside = ends[np.searchsorted(ends, start, "right") : np.searchsorted(ends, end, "left")]
-    return list(pairwise([start, *inside.tolist(), end]))
+def _inner_ends(corpus: Corpus, start: int, end: int) -> np.ndarray:
+    """The ends of the sentences in [start, end), apart from the last one."""
+    ends = corpus.sentence_ends
+    return ends[np.searchsorted(ends, start, "right") : np.searchsorted(ends, end, "left")]
 
 
 def _last_cut(corpus: Corpus, word_starts: FindWords, start: int, limit: int, floor: int) -> int:
-    """The last place in (start, limit] to cut: a sentence end past `floor`, else a word start."""
+    """Where to cut in (start, limit]: at the last sentence end after `floor`, or else at a word."""
     index = np.searchsorted(corpus.sentence_ends, limit, "right") - 1
     if index >= 0 and corpus.sentence_ends[index] > max(start, floor):
         return int(corpus.sentence_ends[index])
     first = max(start, limit - 1024)
     starts = np.flatnonzero(word_starts(corpus.ids[first : limit + 1]))
     return int(first + starts[-1]) if starts[-1] > 0 else int(limit)
-
-
-CONTINUATION, RANDOM = 0, 1
 
 
 def make_pairs(split: Split, pool: Split, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -244,17 +241,22 @@ def make_pairs(split: Split, pool: Split, size: int, rng: np.random.Generator) -
         )
     pairs = array("q")
     for index, (start, end) in enumerate(split.documents.tolist()):
-        sentences = sentence_ranges(split, start, end)
+        sentences = list(pairwise([start, *_inner_ends(split.corpus, start, end).tolist(), end]))
         first = 0
         while first < len(sentences):
-            stop = _gather(sentences, first, size)
+            # Gather sentences until they fill the input, and cut them at random into A and B.
+            stop = first + 1
+            while stop < len(sentences) and sentences[stop - 1][1] - sentences[first][0] < size:
+                stop += 1
             cut = int(rng.integers(first + 1, stop)) if stop - first > 1 else stop
             a = [sentences[first][0], sentences[cut - 1][1]]
             if cut == stop or rng.random() < 0.5:
-                other = int(rng.integers(len(pool.documents) - (pool is split)))
-                other += pool is split and other >= index  # never A's own document
+                others = len(pool.documents) - 1 if pool is split else len(pool.documents)
+                other = int(rng.integers(others))
+                if pool is split and other >= index:  # skip A's own document
+                    other += 1
                 b = _random_run(pool, other, size - (a[1] - a[0]), rng)
-                label, first = RANDOM, cut  # the displaced sentences open the next pair
+                label, first = RANDOM, cut  # the sentences that B replaced start the next pair
             else:
                 b = [a[1], sentences[stop - 1][1]]
                 label, first = CONTINUATION, stop
@@ -263,18 +265,10 @@ def make_pairs(split: Split, pool: Split, size: int, rng: np.random.Generator) -
     return np.array(pairs).reshape(-1, 5)
 
 
-def _gather(sentences: list[tuple[int, int]], first: int, size: int) -> int:
-    """The index after the sentence that brings the run from `first` up to `size` pieces."""
-    stop = first + 1
-    while stop < len(sentences) and sentences[stop - 1][1] - sentences[first][0] < size:
-        stop += 1
-    return stop
-
-
 def _random_run(pool: Split, document: int, size: int, rng: np.random.Generator) -> list[int]:
-    """Whole sentences from a random one on, until they have `size` pieces or the document ends."""
-    (start, end), ends = pool.documents[document].tolist(), pool.corpus.sentence_ends
-    inside = ends[np.searchsorted(ends, start, "right") : np.searchsorted(ends, end, "left")]
+    """Whole sentences from a random one on, until they have `size` tokens or the document ends."""
+    start, end = pool.documents[document].tolist()
+    inside = _inner_ends(pool.corpus, start, end)
     first = int(rng.integers(len(inside) + 1))
     start = int(inside[first - 1]) if first else start
     last = max(first, int(np.searchsorted(inside, start + size)))
@@ -282,6 +276,7 @@ def _random_run(pool: Split, document: int, size: int, rng: np.random.Generator)
 
 
 def _trim(a: list[int], b: list[int], size: int, rng: np.random.Generator) -> None:
+    """Shorten the longer range in place, at a random end, until both fit. BERT does the same."""
     while (a[1] - a[0]) + (b[1] - b[0]) > size:
         longer = a if a[1] - a[0] > b[1] - b[0] else b
         if rng.random() < 0.5:

@@ -1,8 +1,6 @@
-"""Load a tokenizer safely, and use it on text that may hold anything.
+"""From text to a model's inputs: load a tokenizer, tokenise, add the special tokens, and pad.
 
-Rows of unequal length to one array.
-
-Train a new cased WordPiece vocabulary.
+The last part of this file trains a new WordPiece vocabulary, for a model trained from scratch.
 """
 
 from collections import Counter
@@ -20,17 +18,18 @@ from spanbert_lite.formats.corpus import read_corpus
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, say, warn
 from spanbert_lite.storage import cached, digest, read_json, read_versioned, write_json
+from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.words import after_marks
 
 
 def load_tokenizer(model: str | Path) -> PreTrainedTokenizerBase:
-    """The tokenizer of a hub model, a folder or a cased or uncased vocab.txt.
+    """Load the tokenizer of a hub model, a folder, or a cased or uncased vocab.txt.
 
     Unlike `AutoTokenizer`, this never lower-cases text for a vocabulary that has capitals.
     """
     path = model_folder(model, weights=False)
-    has_files = path.is_file() or has_vocabulary(path)
-    if not has_files or len(tokenizer := _read(path)) <= len(tokenizer.all_special_ids):
+    tokenizer = _read(path) if path.is_file() or has_vocabulary(path) else None
+    if tokenizer is None or len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(
             "holds no vocabulary. Add the tokenizer's files to it, or name them with --tokenizer.",
             model,
@@ -70,7 +69,7 @@ def _read(path: Path, **options: Any) -> PreTrainedTokenizerBase:
 
 
 def _names_its_tokenizer(folder: Path) -> bool:
-    """The SpanBERT authors' folders do not: their config is older than `model_type`."""
+    """Whether the files say which tokenizer to use. The SpanBERT authors' old configs do not."""
     config = folder / "config.json"
     has_type = config.is_file() and "model_type" in read_json(config)
     return has_type or (folder / "tokenizer_config.json").is_file()
@@ -83,25 +82,25 @@ def _lowercases(tokenizer: PreTrainedTokenizerBase) -> bool:
 
 def _is_cased(tokenizer: PreTrainedTokenizerBase) -> bool:
     own = tokenizer.get_vocab().keys() - tokenizer.get_added_vocab().keys()
-    pieces = [piece for piece in own if not piece.startswith(("[", "<"))]
-    return sum(any("A" <= c <= "Z" for c in piece) for piece in pieces) > len(pieces) / 100
+    tokens = [token for token in own if not token.startswith(("[", "<"))]
+    return sum(any("A" <= c <= "Z" for c in token) for token in tokens) > len(tokens) / 100
 
 
 def structural_ids(tokenizer: PreTrainedTokenizerBase) -> list[int]:
-    """[CLS], [SEP], [PAD], [MASK] and their like. [UNK] stands for text, so it is not one."""
+    """The ids of special tokens such as [CLS] and [MASK], except [UNK], which stands for text."""
     return sorted(set(tokenizer.all_special_ids) - {tokenizer.unk_token_id})
 
 
-def warn_of_unknown(unknown: int, pieces: int) -> None:
-    if unknown > 0.05 * pieces:
+def warn_of_unknown(unknown: int, tokens: int) -> None:
+    if unknown > 0.05 * tokens:
         warn(
-            f"{unknown / pieces:.0%} of the pieces are unknown to this vocabulary, and all look "
+            f"{unknown / tokens:.0%} of the tokens are unknown to this vocabulary, and all look "
             "alike to the model. Choose a model for the text's language."
         )
 
 
 class TextTokenizer:
-    """Text to piece ids: never padded, never truncated, and "[SEP]" in the text is only text."""
+    """Turns text into token ids. It never pads or truncates, and reads "[SEP]" as plain text."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase):
         # A copy, because tokenizer.json may ask for truncation, and so may the last caller.
@@ -117,11 +116,11 @@ class TextTokenizer:
         encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
         return [self._safe[encoding.ids] for encoding in encodings]
 
-    def with_offsets(self, text: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
-        """Piece ids, and the [start, end) characters that each piece came from."""
+    def with_offsets(self, text: str) -> tuple[np.ndarray, list[CharSpan]]:
+        """Return the token ids, and the characters that each token came from."""
         encoding = self.backend.encode(text, add_special_tokens=False)
         offsets = encoding.offsets
-        if offsets and not text.isascii():  # an uncased vocabulary drops a piece's last accent
+        if offsets and not text.isascii():  # an uncased vocabulary drops a token's last accent
             limits = [start for start, _ in offsets[1:]] + [len(text)]
             offsets = [
                 (start, after_marks(text, end, limit))
@@ -129,7 +128,7 @@ class TextTokenizer:
             ]
         return self._safe[encoding.ids], offsets
 
-    def context_tokens(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    def context_tokens(self, context: str) -> tuple[np.ndarray, list[CharSpan]]:
         """Like `with_offsets`, but the first word gets a space too, which RoBERTa's tokens mark."""
         ids, offsets = self.with_offsets(f" {context}" if context else "")
         return ids, [(max(start - 1, 0), max(end - 1, 0)) for start, end in offsets]
@@ -139,7 +138,7 @@ class Frame:
     """Puts a family's special tokens around one segment or two: [CLS] A [SEP] B [SEP] in BERT."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase):
-        # Learn the layout by letting the tokenizer frame two one-piece texts.
+        # Learn the layout by letting the tokenizer frame two one-token texts.
         pair = tokenizer(tokenizer.unk_token, tokenizer.unk_token, return_token_type_ids=True)
         ids = np.array(pair["input_ids"], dtype=np.int64)
         a, b = np.flatnonzero(ids == tokenizer.unk_token_id)
@@ -150,7 +149,7 @@ class Frame:
         return len(self.before) + len(self.after) + (segments - 1) * len(self.between)
 
     def aligned(self, *segments: np.ndarray) -> np.ndarray:
-        """A value for each token of the framed input, from one for each piece. Specials get 0."""
+        """Lay out values, such as tags, like the segments' tokens, with 0 at each special token."""
         parts = [part for segment in segments for part in (0 * self.between, segment)]
         return np.concatenate([0 * self.before, *parts[1:], 0 * self.after])
 
@@ -165,14 +164,14 @@ class Frame:
 
 
 def pad_rows(rows: Sequence[Any], value: int, length: int = 0) -> np.ndarray:
-    """Of whole numbers, unless the rows are of float32. `length` is the least for the last axis.
+    """Pad rows with `value` to the longest one, or to `length`, and stack them.
 
-    A row may itself be a matrix, and then both of its axes are padded.
+    The result is int64, unless the rows are float32. If a row is a matrix, both axes are padded.
     """
-    kind = np.float32 if getattr(rows[0], "dtype", None) == np.float32 else np.int64
+    dtype = np.float32 if getattr(rows[0], "dtype", None) == np.float32 else np.int64
     shapes = [row.shape if isinstance(row, np.ndarray) else (len(row),) for row in rows]
     *outer, last = map(max, zip(*shapes, strict=True))
-    padded = np.full((len(rows), *outer, max(length, last)), value, kind)
+    padded = np.full((len(rows), *outer, max(length, last)), value, dtype)
     for b, row in enumerate(rows):
         padded[b][tuple(map(slice, shapes[b]))] = row
     return padded
@@ -192,9 +191,8 @@ def pad_inputs(
     inputs = {}
     for name in rows[0]:
         value = pad_id if name == "input_ids" else 0
-        inputs[name] = pad_rows(
-            [row[name] for row in rows], value, length if name in per_token else 0
-        )
+        least = length if name in per_token else 0
+        inputs[name] = pad_rows([row[name] for row in rows], value, least)
     inputs["attention_mask"] = (inputs["input_ids"] != pad_id).astype(np.int64)
     return inputs
 
@@ -207,19 +205,18 @@ _SPARE = [f"[unused{i}]" for i in range(1, 100)]  # as in BERT; fine-tuning uses
 def train_vocabulary(
     files: Sequence[Path], size: int, text_field: str = "text"
 ) -> PreTrainedTokenizerBase:
-    """A tokenizer of at most `size` pieces. The same text always gives the same vocabulary."""
+    """A tokenizer of at most `size` tokens. The same text always gives the same vocabulary."""
     key = digest(f"{FORMAT_VERSION}\0{text_field}\0{size}", files)
-    vocabulary = cached(
-        "vocabularies", key, partial(_train, files, size, text_field), _read_vocabulary
-    )
+    build = partial(_train, files, size, text_field)
+    vocabulary = cached("vocabularies", key, build, _read_vocabulary)
     return BertTokenizer(vocab=vocabulary, do_lower_case=False, model_max_length=512)
 
 
 def _read_vocabulary(folder: Path) -> dict[str, int]:
-    pieces = read_versioned(folder / "vocabulary.json", FORMAT_VERSION)["pieces"]
-    if not (isinstance(pieces, dict) and pieces.keys() >= set(_SPECIAL)):
+    tokens = read_versioned(folder / "vocabulary.json", FORMAT_VERSION)["pieces"]
+    if not (isinstance(tokens, dict) and tokens.keys() >= set(_SPECIAL)):
         raise ValueError("not a vocabulary")
-    return pieces
+    return tokens
 
 
 def _train(files: Sequence[Path], size: int, text_field: str, folder: Path) -> None:
@@ -232,11 +229,11 @@ def _train(files: Sequence[Path], size: int, text_field: str, folder: Path) -> N
     characters: Counter[str] = Counter()
     for text in texts():
         characters.update(text)
-    # Each character takes two places, "a" and "##a". Leave a third of the room for longer pieces.
+    # Each character takes two places, "a" and "##a". Leave a third of the room for longer tokens.
     room = (size - len(_SPECIAL + _SPARE)) // 3
     visible = [c for c, _ in characters.most_common() if blank.normalizer.normalize_str(c).strip()]
     alphabet = sorted(visible[:room])
-    # The trainer numbers the "##a" pieces in random order and breaks ties by number. Listing
+    # The trainer numbers the "##a" tokens in random order and breaks ties by number. Listing
     # them up front fixes that order.
     trainer = WordPieceTrainer(
         vocab_size=size,
@@ -248,5 +245,5 @@ def _train(files: Sequence[Path], size: int, text_field: str, folder: Path) -> N
     )
     backend = Tokenizer.from_str(blank.to_str())
     backend.train_from_iterator(texts(), trainer)
-    pieces = backend.get_vocab(with_added_tokens=False)
-    write_json(folder / "vocabulary.json", {"format_version": FORMAT_VERSION, "pieces": pieces})
+    tokens = backend.get_vocab(with_added_tokens=False)
+    write_json(folder / "vocabulary.json", {"format_version": FORMAT_VERSION, "pieces": tokens})

@@ -33,7 +33,7 @@ def choose_device(device: str = "auto") -> str:
 
 
 def choose_precision(device: str, precision: str = "auto") -> tuple[str, str]:
-    """The precision and the reason for it."""
+    """Return the precision to use, and the reason for it in words."""
     if precision == "fp16" and device != "cuda":
         raise InputError("--precision fp16 needs a CUDA GPU. Use auto, bf16 or fp32.")
     if precision != "auto":
@@ -104,14 +104,15 @@ def cpu_group() -> Any:
 
 @cache
 def _patient_group() -> Any:
-    """All processes, for waits that outlast the usual timeout: a machine may still be tokenising.
+    """All processes, with a long timeout, because one machine may be tokenising for hours.
 
-    Making the group is itself a meeting, so the first wait must come before any long work.
+    Making the group needs every process too, so the first wait must come before any long work.
     """
     return distributed.new_group(backend="gloo", timeout=timedelta(days=7))
 
 
 def _from_everyone(value: Any) -> list[Any]:
+    """Wait for every process, and return each one's `value`."""
     if not (distributed.is_available() and distributed.is_initialized()):
         return [value]
     values = [None] * distributed.get_world_size()
@@ -137,7 +138,8 @@ def require_agreement(facts: dict[str, Any]) -> None:
     """Wait for every process, and refuse to go on if one sees other facts than the first."""
     everyone = _from_everyone(facts)
     for rank, theirs in enumerate(everyone):
-        if names := [name for name, value in everyone[0].items() if theirs.get(name) != value]:
+        names = [name for name, value in everyone[0].items() if theirs.get(name) != value]
+        if names:
             raise InputError(
                 f"Processes 0 and {rank} differ in {' and '.join(names)}. Every machine needs the "
                 "same flags and data, and an --output-dir on a file system that they share."
@@ -145,7 +147,7 @@ def require_agreement(facts: dict[str, Any]) -> None:
 
 
 def use_gpu(device: torch.device) -> None:
-    """Call this in a new thread. It starts on GPU 0, where every process would then take memory."""
+    """Call this in each new thread. Otherwise the thread uses GPU 0, and takes memory there."""
     if device.type == "cuda" and device.index is not None:
         torch.cuda.set_device(device)
 
@@ -167,7 +169,7 @@ def explaining_memory(hint: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        # As a GPU, Unix and Windows word it.
+        # The wording on a GPU, on Unix and on Windows.
         signs = ("out of memory", "can't allocate memory", "not enough memory")
         known = isinstance(error, MemoryError | torch.OutOfMemoryError)
         if not (known or any(sign in str(error) for sign in signs)):

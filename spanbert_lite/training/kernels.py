@@ -1,4 +1,4 @@
-"""Faster ways to compute the same encoder. Their plain twin is the model as transformers has it."""
+"""Ways to compute the same encoder faster, or in less memory."""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,10 +34,10 @@ def _draws_on_the_host(x: Tensor) -> bool:
 
 
 def dropout_mask(shape: torch.Size, p: float) -> Tensor:
-    """1 with probability 1 - p, else 0. On a CPU, PyTorch spends a whole random number on each.
+    """A mask whose entries are 0 with probability p, and otherwise 1.
 
-    Sixteen bits are enough, so one 64-bit number serves four. The seed comes from PyTorch's
-    generator, which resuming and gradient checkpointing know how to rewind.
+    On a CPU, PyTorch draws a random number for each entry. We cut a 64-bit number into four. The
+    seed comes from PyTorch's generator, which resuming and gradient checkpointing can rewind.
     """
     n, generator = shape.numel(), np.random.SFC64(int(torch.randint(2**62, ())))
     bits = generator.random_raw((n + 3) // 4).view(np.uint16)[:n]
@@ -52,8 +52,7 @@ class Dropout(nn.Dropout):
 
 
 def padding_mask(attention_mask: Tensor | None = None, **_: Any) -> Tensor | None:
-    """(B, T) -> (B, 1, 1, T). transformers first asks whether there is any padding, and a GPU must
-    finish all its work to answer."""
+    """(B, T) -> (B, 1, 1, T). transformers' version looks for padding, which waits for the GPU."""
     return None if attention_mask is None else attention_mask[:, None, None, :].bool()
 
 
@@ -74,7 +73,8 @@ def attention(
         if attention_mask is not None:
             scores += torch.where(attention_mask, 0.0, -torch.inf)
         weights = scores.softmax(-1)
-        weights = weights * dropout_mask(scores.shape, dropout) if dropout else weights
+        if dropout:
+            weights = weights * dropout_mask(scores.shape, dropout)
         mixed = weights @ value / (1 - dropout)
     else:
         mixed = functional.scaled_dot_product_attention(
@@ -98,7 +98,7 @@ def checkpoint_gradients(encoder: Any) -> None:
 def compile_layers(encoder: Any) -> None:
     """Compile one graph, which serves every layer, batch size and length.
 
-    Only training uses it. Evaluation is too short to repay a graph of its own.
+    Only training uses it. Evaluation is too short to be worth compiling.
     """
     layers = [m for m in encoder.modules() if isinstance(m, GradientCheckpointingLayer)]
     for layer in layers or [encoder]:
