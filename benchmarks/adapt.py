@@ -70,7 +70,7 @@ def finetunings(group: str) -> dict[str, list[dict[str, Any]]]:
 def measure(row: str, folder: Path) -> dict[str, Any]:
     group, keywords = row.partition("-")[0], ROWS[row]
     model: Any = "distilbert/distilbert-base-uncased" if group == "distilbert" else TINY_MODEL
-    figures: dict[str, Any] = {"model": model, "f1": {}, "baseline_f1": {}}
+    scores: dict[str, Any] = {"model": model, "f1": {}, "baseline_f1": {}}
     with tempfile.TemporaryDirectory() as scratch:
         models = [model] * SEEDS
         if keywords is not None:
@@ -80,15 +80,15 @@ def measure(row: str, folder: Path) -> dict[str, Any]:
                 sl.pretrain(**start, **keywords, seed=seed, output_dir=folder / f"run-{seed}")
                 for seed in seeds
             ]
-            figures |= {"keywords": keywords, "pretraining": [run.metrics for run in runs]}
+            scores |= {"keywords": keywords, "pretraining": [run.metrics for run in runs]}
             models = runs * (SEEDS // len(runs))
         shared = {"output_dir": scratch + "/run", "overwrite": True}
         shared |= {"evaluations": 1, "dev_examples": 8}
         for task, calls in finetunings(group).items():
             runs = [sl.finetune(**own, **shared, model=models[own["seed"]]) for own in calls]
             for name in ("f1", "baseline_f1"):
-                figures[name][task] = [round(run.metrics[name], 2) for run in runs]
-    return figures | provenance(choose_device())
+                scores[name][task] = [round(run.metrics[name], 2) for run in runs]
+    return scores | provenance(choose_device())
 
 
 def main(folder: Path, record: Path, rows: list[str]) -> None:

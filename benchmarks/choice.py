@@ -8,19 +8,16 @@ The settings were fixed in advance, and each run keeps its last weights.
 
 import sys
 import tempfile
-from pathlib import Path
 from typing import Any
 
+from common import bootstrap, record
 from pmr import read, some
 
 import spanbert_lite as sl
 from spanbert_lite.pretraining.settings import TINY_MODEL
-from spanbert_lite.storage import write_json
-from spanbert_lite.studies.comparison import bootstrap
 from spanbert_lite.tasks.choice.data import most_shared_words
 from spanbert_lite.tasks.load import load_task
 from spanbert_lite.tasks.predict import infer
-from spanbert_lite.training.devices import provenance
 
 NLI = "cross-encoder/nli-MiniLM2-L6-H768"
 FITTED, TRAINING, TEST = 32, 400, 400
@@ -35,28 +32,27 @@ def measured(head: str, train: list[Any], test: list[Any], **flags: Any) -> dict
     right = [100.0 * e.is_right(option.index) for e, option in zip(test, found, strict=True)]
     overlap = [100.0 * e.is_right(most_shared_words(e)) for e in test]
     dialogues = [e.context for e in test]
-    figures = {
+    scores = {
         "accuracy": bootstrap(right, dialogues),
         "most_shared_words": sum(overlap) / len(test),
         "lead": bootstrap([a - b for a, b in zip(right, overlap, strict=True)], dialogues),
     }
-    print(head, flags["model"], figures, flush=True)
-    return figures
+    print(head, flags["model"], scores, flush=True)
+    return scores
 
 
 def main(file: str) -> None:
     pool = sorted(read("choice", "dream/train-slice.json.gz"), key=lambda e: len(e.context))
     train, test = pool[:TRAINING], some(read("choice", "dream/test.json.gz"), TEST)
-    few, figures = some(train, FITTED), {}
+    few, scores = some(train, FITTED), {}
     dev = {"dev_file": pool[TRAINING : TRAINING + 4]}  # with one evaluation, it chooses nothing
     for head in BATCH_SIZES:
-        figures[head] = {
+        scores[head] = {
             "fitted": measured(head, few, few, model=TINY_MODEL, epochs=40, **dev),
             "nli": measured(head, train, test, model=NLI, epochs=1, learning_rate=5e-5, **dev),
         }
-    record = {"format_version": 1, "command": "python benchmarks/choice.py FILE", "seed": 0}
-    record["questions"] = {"fitted": FITTED, "train": len(train), "test": len(test)}
-    write_json(Path(file), record | provenance("cpu") | figures)
+    questions = {"fitted": FITTED, "train": len(train), "test": len(test)}
+    record(file, "choice.py FILE", {"seed": 0, "questions": questions} | scores)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,11 @@
 The intervals resample whole documents, as the mentions of one document are not independent.
 """
 
-import json
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
+from common import bootstrap, record
 
 import spanbert_lite as sl
 from spanbert_lite.course.catalogue import fetch
@@ -18,12 +17,10 @@ from spanbert_lite.pretraining.data import prepare_data
 from spanbert_lite.pretraining.measures import frequent_noun_hits, head_hits, hidden_mentions
 from spanbert_lite.pretraining.pretrain import PretrainingJob
 from spanbert_lite.pretraining.settings import TINY_MODEL, PretrainSettings
-from spanbert_lite.storage import write_json
-from spanbert_lite.studies.comparison import bootstrap
-from spanbert_lite.training.devices import choose_device, choose_precision, provenance
+from spanbert_lite.training.devices import choose_device, choose_precision
 
 
-def main(record: str, minutes: str = "10") -> None:
+def main(file: str, minutes: str = "10") -> None:
     corpus = [fetch(f"wikipedia-{part}") for part in (1, 2, 3)]
     with tempfile.TemporaryDirectory() as folder:
         keywords = {"corpus": corpus, "output_dir": folder, "objective": "corefbert"}
@@ -32,10 +29,8 @@ def main(record: str, minutes: str = "10") -> None:
             sl.SpanBertForPreTraining.from_pretrained(name, sbo_weight=0, copy_weight=1)
             for name in (folder, TINY_MODEL)
         )
-    settings, tokenizer = (
-        PretrainSettings(**keywords, dev_blocks=10**6),
-        sl.load_tokenizer(TINY_MODEL),
-    )
+    settings = PretrainSettings.from_keywords(keywords | {"dev_blocks": 10**6})
+    tokenizer = sl.load_tokenizer(TINY_MODEL)
     data = prepare_data(corpus, [], tokenizer, settings)
     job = PretrainingJob(untrained, tokenizer, data, settings)
 
@@ -50,10 +45,7 @@ def main(record: str, minutes: str = "10") -> None:
         documents += [*own.repeat(hidden_mentions(batch.inputs, tokenizer.mask_token_id).sum(1))]
     percent = {name: 100 * np.array(values, float) for name, values in hits.items()}
     result = {
-        "format_version": 1,
-        "command": f"python benchmarks/copying.py FILE {minutes}",
         "seed": 0,
-        **provenance(choose_device()),
         "precision": choose_precision(choose_device(), "auto")[0],
         "metrics": run.metrics,
         "documents": len(set(documents)),
@@ -64,8 +56,7 @@ def main(record: str, minutes: str = "10") -> None:
             for name in ("untrained", "frequent_noun")
         },
     }
-    write_json(Path(record), result)
-    print(json.dumps(result))
+    record(file, f"copying.py FILE {minutes}", result, choose_device())
 
 
 if __name__ == "__main__":

@@ -14,11 +14,11 @@ import sys
 import tempfile
 from collections.abc import Callable
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from common import record
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import get_linear_schedule_with_warmup
@@ -31,12 +31,11 @@ from spanbert_lite.metrics import entities as entity_metrics
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.settings import TINY_MODEL
 from spanbert_lite.report import briefly
-from spanbert_lite.storage import data_folder, write_json
+from spanbert_lite.storage import data_folder
 from spanbert_lite.studies.comparison import interval
 from spanbert_lite.tasks.load import load_task, new_task
 from spanbert_lite.tasks.predict import infer
 from spanbert_lite.tasks.qa.data import QuestionReader, split_by_article
-from spanbert_lite.training.devices import provenance
 
 QUESTIONS = {"train": 1200, "validation": 400, "test": 1000}
 LONGEST_PASSAGE = 100  # words. Short passages make the runs cheaper
@@ -79,9 +78,7 @@ class LowerLayers(nn.Module):
 
 def new_reader(head: str, train: list[Any]) -> Any:
     task = new_task("qa", READER, {"head": head}, {})
-    task.learn(train, [])
-    task.load_model(model_folder(READER))
-    task.choose_lengths(train, {})
+    task.start(model_folder(READER), train)
     return task
 
 
@@ -206,9 +203,7 @@ def entities() -> dict[str, Any]:
 
 
 def main(part: str, file: str) -> None:
-    figures = {"answers": answers, "entities": entities}[part]()
-    record = {"format_version": 1, "command": f"python benchmarks/crf.py {part} FILE"}
-    write_json(Path(file), record | provenance("cpu") | figures)
+    record(file, f"crf.py {part} FILE", {"answers": answers, "entities": entities}[part]())
 
 
 if __name__ == "__main__":

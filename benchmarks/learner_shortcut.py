@@ -6,11 +6,11 @@ It runs the lesson's own cells as far as the comparison of its two models, at la
 import os
 import sys
 import tempfile
-from pathlib import Path
 from typing import Any
 
-from spanbert_lite.storage import bundled, read_json, write_json
-from spanbert_lite.training.devices import provenance
+from common import record
+
+from spanbert_lite.storage import bundled, read_json
 
 SEEDS = range(101, 106)
 
@@ -29,9 +29,8 @@ def main(file: str) -> None:
     with tempfile.TemporaryDirectory() as no_answers:
         os.environ["SPANBERT_LITE_RUNS"] = no_answers
         runs = {seed: results_with(seed) for seed in SEEDS}
-    record = {"format_version": 1, "command": "python benchmarks/learner_shortcut.py FILE"}
     measures = ["name_filled", "task_at_from", "task_at_cls"]
-    write_json(Path(file), record | provenance("cpu") | {"measures": measures, "runs": runs})
+    record(file, "learner_shortcut.py FILE", {"measures": measures, "runs": runs})
 
 
 if __name__ == "__main__":

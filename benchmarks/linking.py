@@ -13,22 +13,20 @@ seed 100, which the recorded run does not use.
 
 import copy
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from common import record
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from transformers import get_linear_schedule_with_warmup
 
 import spanbert_lite as sl
-from spanbert_lite.storage import write_json
 from spanbert_lite.studies import linking_language as language
 from spanbert_lite.studies.comparison import interval
 from spanbert_lite.studies.shortcut import new_model
 from spanbert_lite.text.tags import BEGIN
-from spanbert_lite.training.devices import provenance
 
 ROWS = {  # the share of the masks that goes to repeated nouns, and the weight of copying
     "mlm": (0.0, 0.0),
@@ -44,8 +42,8 @@ TOKENIZER = language.linking_tokenizer()
 def pretrained(row: str, seed: int) -> nn.Module:
     mention_share, copy_weight = ROWS[row]
     torch.manual_seed(seed)
-    stock, rng = new_model(len(TOKENIZER)), np.random.default_rng(seed)
-    model = sl.SpanBertForPreTraining(stock, sbo_weight=0, copy_weight=copy_weight)
+    hf_model, rng = new_model(len(TOKENIZER)), np.random.default_rng(seed)
+    model = sl.SpanBertForPreTraining(hf_model, sbo_weight=0, copy_weight=copy_weight)
     collator = sl.SpanMaskingCollator(
         TOKENIZER, masking="piece", mask_rate=MASK_RATE, mention_share=mention_share, per_piece=True
     )
@@ -113,8 +111,7 @@ def main(file: str, *given: str) -> None:
 
     pairs = [("mentions", "mlm"), ("plus-copy", "mentions"), ("plus-copy", "mlm")]
     leads = {f"{a} minus {b}": {name: lead(a, b, name) for name in FROM_THE_END} for a, b in pairs}
-    record = {"format_version": 1, "command": "python benchmarks/linking.py FILE", "seeds": seeds}
-    write_json(Path(file), record | provenance("cpu") | {"runs": runs, "leads": leads})
+    record(file, "linking.py FILE", {"seeds": seeds, "runs": runs, "leads": leads})
 
 
 if __name__ == "__main__":

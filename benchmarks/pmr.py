@@ -15,16 +15,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from common import bootstrap, record
 
 import spanbert_lite as sl
 from spanbert_lite.pretraining.settings import TINY_MODEL
-from spanbert_lite.storage import bundled, data_folder, write_json
-from spanbert_lite.studies.comparison import bootstrap, interval
+from spanbert_lite.storage import bundled, data_folder
+from spanbert_lite.studies.comparison import interval
 from spanbert_lite.tasks.load import load_task
 from spanbert_lite.tasks.predict import infer, with_labels
 from spanbert_lite.tasks.qa.data import split_by_article
 from spanbert_lite.tasks.registry import task_class
-from spanbert_lite.training.devices import provenance
 
 DATA, LABELS = data_folder(), bundled("data", "labels")
 TEST_QUESTIONS, TEST_PARTS, VALIDATION = 1500, 10, 100
@@ -52,10 +52,8 @@ def pretrained(folder: Path, **flags: Any) -> Any:
 
 
 def few_shot(folder: Path) -> dict[str, Any]:
-    run, test = (
-        pretrained(folder / "pmr"),
-        some(read("qa", "squad/dev-v1.1.json.gz"), TEST_QUESTIONS),
-    )
+    run = pretrained(folder / "pmr")
+    test = some(read("qa", "squad/dev-v1.1.json.gz"), TEST_QUESTIONS)
     shares = dict.fromkeys(map(str, range(TEST_PARTS)), 1 / TEST_PARTS)
     parts, pool = list(split_by_article(test, shares).values()), "squad/train-v1.1-slice.json.gz"
     splits = DATA / "mrqa/few_shot/squad-train-seed-{seed}-num-examples-{size}.jsonl"
@@ -96,29 +94,29 @@ def tested(run: Any, name: str, train: list[Any]) -> dict[str, Any]:
     task, test = load_task(run.path, "cpu", "fp32", kind), data(name, 0)[2]
     task = with_labels(task, LABELS / labels if labels and not train else None)
     found, metric = infer(task, test, 64).predictions, "f1" if kind == "ner" else "accuracy"
-    figures = {"examples": len(test), metric: task.score(test, found)[metric]}
+    scores = {"examples": len(test), metric: task.score(test, found)[metric]}
     if metric == "accuracy":
         right = [task.score([e], [guess])[metric] for e, guess in zip(test, found, strict=True)]
-        figures["interval"] = bootstrap(right, range(len(test)))["interval"]
-    return figures | {"baseline": task.baseline(train, test).scores[metric]}
+        scores["interval"] = bootstrap(right, range(len(test)))["interval"]
+    return scores | {"baseline": task.baseline(train, test).scores[metric]}
 
 
 def tasks(folder: Path) -> dict[str, Any]:
     shared = {"model": pretrained(folder / "pmr"), "head": "matrix", "resume": True}
     shared |= {"epochs": 2, "evaluations": 1}
-    figures: dict[str, Any] = {}
+    scores: dict[str, Any] = {}
     for name, size in {"genia": 1200, "sst2": 5000}.items():
         (kind, *_, labels), (train, dev, _) = SETS[name], data(name, size)
         given = {"train_file": train, "dev_file": dev, "labels": LABELS / labels}
         run = sl.finetune(kind, output_dir=folder / name, **given, **shared)
-        figures[name] = tested(run, name, train)
+        scores[name] = tested(run, name, train)
     train, dev, _ = map(list, zip(data("wikigold", 400), data("dream", 400), strict=True))
     given = {"train_file": train, "dev_file": dev, "labels": LABELS / "conll.txt"}
     run = sl.finetune(
         "multi", tasks=["ner", "choice"], output_dir=folder / "multi", **given, **shared
     )
     learned = {"wikigold": train[0], "dream": train[1], "race": [], "sst2": []}
-    return figures | {"multi": {name: tested(run, name, own) for name, own in learned.items()}}
+    return scores | {"multi": {name: tested(run, name, own) for name, own in learned.items()}}
 
 
 def losses(folder: Path) -> dict[str, Any]:
@@ -130,9 +128,8 @@ def losses(folder: Path) -> dict[str, Any]:
 
 
 def main(part: str, folder: str, file: str) -> None:
-    figures = {"few-shot": few_shot, "tasks": tasks, "losses": losses}[part](Path(folder))
-    record = {"format_version": 1, "command": f"python benchmarks/pmr.py {part} DIR FILE"}
-    write_json(Path(file), record | {"seed": 0} | provenance("cpu") | figures)
+    scores = {"few-shot": few_shot, "tasks": tasks, "losses": losses}[part](Path(folder))
+    record(file, f"pmr.py {part} DIR FILE", {"seed": 0} | scores)
 
 
 if __name__ == "__main__":

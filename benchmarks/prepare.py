@@ -5,24 +5,24 @@
 The text is repeated to each size, in one file, and tokenised into an empty cache.
 """
 
-import json
 import sys
 import tempfile
 from itertools import cycle
 from pathlib import Path
 
-from process import measure_command
+from common import measure_command, record
 
 from spanbert_lite.formats.corpus import read_corpus
-from spanbert_lite.storage import write_json
-from spanbert_lite.training.devices import provenance
 
 
 def write_corpus(source: Path, target: Path, words: int) -> None:
     with target.open("w", encoding="utf-8") as file:
         for paragraph in cycle(read_corpus([source])):
-            file.write("\n" * paragraph.starts_document + paragraph.text + "\n")
-            if (words := words - len(paragraph.text.split())) <= 0:
+            if paragraph.starts_document:
+                file.write("\n")
+            file.write(paragraph.text + "\n")
+            words -= len(paragraph.text.split())
+            if words <= 0:
                 return
 
 
@@ -33,17 +33,10 @@ def measure(source: Path, words: int) -> dict[str, float]:
         return measure_command("prepare", "--corpus", text, SPANBERT_LITE_CACHE=folder)
 
 
-def main(source: str, record: str | None = None) -> None:
+def main(source: str, file: str | None = None) -> None:
     sizes = (1_000, 5_000_000, 50_000_000)  # the first shows what starting up costs
-    result = {
-        "format_version": 1,
-        "command": f"python benchmarks/prepare.py {Path(source).name}",
-        **provenance("cpu"),
-        "by_words": {words: measure(Path(source), words) for words in sizes},
-    }
-    print(json.dumps(result, indent=1))
-    if record:
-        write_json(Path(record), result)
+    by_words = {words: measure(Path(source), words) for words in sizes}
+    record(file, f"prepare.py {Path(source).name}", {"by_words": by_words})
 
 
 if __name__ == "__main__":

@@ -7,26 +7,23 @@
 3. One question over 20,000 and 200,000 words.
 """
 
-import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from common import record
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import spanbert_lite as sl
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pretraining.settings import TINY_MODEL
-from spanbert_lite.storage import write_json
-from spanbert_lite.tasks.qa.data import QaSettings, Question, QuestionReader
-from spanbert_lite.tasks.qa.task import QaTask
-from spanbert_lite.training.devices import provenance
+from spanbert_lite.tasks.load import new_task
+from spanbert_lite.tasks.qa.data import Question, QuestionReader
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 READER = "distilbert/distilbert-base-cased-distilled-squad"
@@ -44,10 +41,9 @@ def spread(ratios: list[float]) -> dict[str, Any]:
     return {"ratio": middle, "ratio_range": [low, high]}
 
 
-def untrained_task(model: str, head: Any) -> QaTask:
-    paths = dict.fromkeys(("train_file", "dev_file", "output_dir"), Path())
-    task = QaTask(sl.load_tokenizer(model), asdict(QaSettings(model=model, head=head, **paths)), {})
-    task.load_model(model_folder(model))
+def untrained_task(model: str, head: str) -> Any:
+    task = new_task("qa", model, {"head": head, "max_seq_length": 384}, {})
+    task.start(model_folder(model))
     return task
 
 
@@ -126,21 +122,16 @@ def long_context(questions: list[Question]) -> dict[str, Any]:
     return result
 
 
-def main(dev_file: str, record: str | None = None) -> None:
+def main(dev_file: str, file: str | None = None) -> None:
     everything = QuestionReader(dev_file).checked()
     questions = [everything[i] for i in np.random.default_rng(0).permutation(len(everything))]
     result = {
-        "format_version": 1,
-        "command": f"python benchmarks/qa.py {Path(dev_file).name}",
         "seed": 0,
-        **provenance("cpu"),
         "crf_step_over_start_end": crf_cost(questions),
         "our_reader_over_the_example_recipe": reading_speed(questions),
         "by_words_of_context": long_context(questions),
     }
-    print(json.dumps(result, indent=1))
-    if record:
-        write_json(Path(record), result)
+    record(file, f"qa.py {Path(dev_file).name}", result)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Run one command, and keep its figures and curves as a recorded result.
+"""Run one command, and keep its scores and curves as a recorded result.
 
     python benchmarks/record_run.py data/results/NAME.json COMMAND FLAGS...
 
@@ -32,7 +32,8 @@ def record(target: Path, words: list[str]) -> None:
 
     trains = words[0] != "evaluate"
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as printed:
-        main([*map(resolved, words), *["--output-dir", folder] * trains])
+        output = ["--output-dir", folder] if trains else []
+        main([*map(resolved, words), *output])
         curves = {"history": Run.open(folder).history} if trains else {}
     print(printed.getvalue(), end="")
     device = choose_device(option("--device", "auto"))

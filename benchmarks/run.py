@@ -64,8 +64,11 @@ def time_steps(case: Case, rounds: int) -> dict[str, Any]:
         for side, pipe in pipes.items():
             pipe.send(True)
             speed, peaks[side] = pipe.recv()
-            speeds[side] += [speed] * (turn >= 2)
-        rates += [matmul_rate(torch.device(case.device), case.precision)] * (turn >= 2)
+            if turn >= 2:
+                speeds[side].append(speed)
+        rate = matmul_rate(torch.device(case.device), case.precision)
+        if turn >= 2:
+            rates.append(rate)
     for pipe in pipes.values():
         pipe.send(False)
     for process in context.active_children():
@@ -102,7 +105,8 @@ def time_collating(rounds: int) -> dict[str, Any]:
             started = time.perf_counter()
             for _ in range(50):
                 call()
-            speeds[name] += [50 * 32 * 128 / (time.perf_counter() - started)] * (turn >= 2)
+            if turn >= 2:
+                speeds[name].append(50 * 32 * 128 / (time.perf_counter() - started))
     torch.set_num_threads(threads)
     return {
         name: {"tokens_per_second": round(median(own)), "over_peer": spread(own, speeds["peer"])}

@@ -47,10 +47,10 @@ class MaskedOnly(BertForMaskedLM):
 
 
 def tokenizer_and_rows(batch_size: int, length: int) -> tuple[Any, list[dict[str, list[int]]]]:
-    """Full rows of random pieces. Speed does not depend on what they say, so nothing downloads."""
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    pieces += [f"{'##' * (i % 10 == 0)}w{i}" for i in range(V - len(pieces))]
-    tokenizer = BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)})
+    """Full rows of random tokens. Speed does not depend on what they say, so nothing downloads."""
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    tokens += [f"w{i}" if i % 10 else f"##w{i}" for i in range(V - len(tokens))]
+    tokenizer = BertTokenizer(vocab={token: i for i, token in enumerate(tokens)})
     ids = np.random.default_rng(0).integers(5, V, (batch_size, length))
     ids[:, 0], ids[:, -1] = tokenizer.cls_token_id, tokenizer.sep_token_id
     special = [1, *[0] * (length - 2), 1]  # the peer's collator is faster when it is given this

@@ -16,15 +16,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from process import measure_command
+from common import bootstrap, measure_command, record
 
 import spanbert_lite as sl
 from spanbert_lite.course import materials
 from spanbert_lite.course.catalogue import fetch
 from spanbert_lite.metrics import coreference
-from spanbert_lite.storage import data_folder, write_json
+from spanbert_lite.storage import data_folder
 from spanbert_lite.studies.baselines import commonest_name, facts_by_type, link_equal_text
-from spanbert_lite.studies.comparison import bootstrap
 from spanbert_lite.tasks.classification import Label
 from spanbert_lite.tasks.classify.data import TextReader
 from spanbert_lite.tasks.load import load_task
@@ -34,7 +33,7 @@ from spanbert_lite.tasks.qa.data import split_by_article
 from spanbert_lite.tasks.qa.decoding import Candidates
 from spanbert_lite.tasks.verify.data import ClaimReader
 from spanbert_lite.tasks.verify.task import Verdict
-from spanbert_lite.training.devices import choose_device, provenance
+from spanbert_lite.training.devices import choose_device
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -45,10 +44,8 @@ def main_article(claim: Any) -> str:
 
 def climate_fever() -> list[list[Any]]:
     """It has no training split, so it is split by the article that each claim cites most."""
-    claims, shares = (
-        ClaimReader(fetch("climate-fever")).checked(),
-        {"train": 0.6, "dev": 0.15, "test": 0.25},
-    )
+    claims = ClaimReader(fetch("climate-fever")).checked()
+    shares = {"train": 0.6, "dev": 0.15, "test": 0.25}
     return list(split_by_article(claims, shares, main_article).values())
 
 
@@ -153,7 +150,7 @@ def long_text(model: str, documents: list[Any], words: int) -> dict[str, float]:
     return measure_command("predict", "--model", model, "--input", file)
 
 
-def main(name: str, record: str, *given: str) -> None:
+def main(name: str, file: str, *given: str) -> None:
     settings = {
         key: json.loads(value) if value[0].isdigit() else value
         for key, value in (pair.split("=") for pair in given)
@@ -171,10 +168,7 @@ def main(name: str, record: str, *given: str) -> None:
         by_words = {words: long_text(folder, test, words) for words in lengths}
     found = infer(task, test, 1 if kind == "coref" else 32).predictions
     result = {
-        "format_version": 1,
-        "command": " ".join(["python benchmarks/tasks.py", name, "FILE", *given]),
         "seed": settings.get("seed", 0),
-        **provenance(choose_device()),
         "examples": {"train": len(train), "dev": len(dev), "test": len(test)},
         "dev": run.metrics,
         "test": task.score(test, found),
@@ -185,8 +179,7 @@ def main(name: str, record: str, *given: str) -> None:
         del result["dev"]
         result["test_at_each_evaluation"] = [point["accuracy"] for point in run.history["dev"]]
         result |= {"seconds": run.metrics["seconds"], "other_sets": other_pronouns(task)}
-    write_json(Path(record), result)
-    print(json.dumps(result))
+    record(file, " ".join(["tasks.py", name, "FILE", *given]), result, choose_device())
 
 
 if __name__ == "__main__":

@@ -126,7 +126,7 @@ def hidden_mentions(batch: Mapping[str, Tensor], mask_id: int) -> Tensor:
 def head_hits(model: Any, batch: Mapping[str, Tensor], tokenizer: Any) -> np.ndarray:
     """For each hidden mention, 1 if the copy head points at a referent's first token, else 0.
 
-    The head may choose only visible tokens. An untrained one would always choose the mention itself.
+    The head may choose only visible tokens. Otherwise an untrained one would choose the mention.
     """
     ids, first = batch["input_ids"], batch["mentions"][..., 0].clamp(min=0)
     states = model.encode(ids, batch["attention_mask"], batch.get("token_type_ids"))

@@ -20,18 +20,10 @@ from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import InputError, briefly, counted, say, shown
 from spanbert_lite.storage import digest, make_writable, scratch_folder, write_lines
-from spanbert_lite.studies.comparison import FILES, Comparison, write_result
+from spanbert_lite.studies.comparison import FILES, Comparison, Scores, write_result
 from spanbert_lite.studies.plan import read_adapt_plan
 from spanbert_lite.studies.settings import AdaptSettings
-from spanbert_lite.studies.stages import (
-    Finetuning,
-    Scores,
-    explained,
-    recipe_of,
-    refuse_launcher,
-    save_comparison,
-    stage,
-)
+from spanbert_lite.studies.stages import Finetuning, explained, recipe_of, save_comparison, stage
 from spanbert_lite.tasks.examples import folded, without_copies
 from spanbert_lite.tasks.load import load_task
 from spanbert_lite.tasks.registry import task_class
@@ -53,7 +45,6 @@ def adapt(task: str, **keywords: Any) -> Run:
     The keywords are the flags of `spanbert-lite adapt`. Here `plan` may also be a dict.
     """
     settings = AdaptSettings.from_keywords({"task": task, **keywords})
-    refuse_launcher("adapt runs as one process, so start it without a launcher.")
     folder = settings.output_dir
     pretraining, tuning = read_adapt_plan(settings)
     shared = PretrainSettings.from_keywords(pretraining | {"output_dir": folder})
@@ -83,11 +74,8 @@ def adapt(task: str, **keywords: Any) -> Run:
         tokens = _pretrained(folder / "adapted", pretraining, start, settings.overwrite)["tokens"]
     runs["adapted"] = finetuned("adapted", str(folder / "adapted" / "run"))
 
-    measures, device = (
-        [finetuning.measure, f"test_{finetuning.metric}"],
-        choose_device(shared.device),
-    )
-    against = {"adapted": "original"}
+    measures = [finetuning.measure, f"test_{finetuning.metric}"]
+    against, device = {"adapted": "original"}, choose_device(shared.device)
     comparison = save_comparison(folder, runs, measures, against, device, max_tokens=tokens)
     say(f"\n{comparison}\n")
     return _keep_the_better(comparison, finetuning, folder)

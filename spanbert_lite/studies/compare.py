@@ -15,19 +15,11 @@ from spanbert_lite.pretraining.model import SpanBertForPreTraining
 from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.report import briefly, say, shown, warn
 from spanbert_lite.storage import digest, make_writable
-from spanbert_lite.studies.comparison import Comparison
+from spanbert_lite.studies.comparison import Comparison, Scores
 from spanbert_lite.studies.measures import boundary_probe, recovery
 from spanbert_lite.studies.plan import START, Plan, pretrain_settings, read_plan
 from spanbert_lite.studies.settings import CompareSettings
-from spanbert_lite.studies.stages import (
-    Finetuning,
-    Scores,
-    explained,
-    recipe_of,
-    refuse_launcher,
-    save_comparison,
-    stage,
-)
+from spanbert_lite.studies.stages import Finetuning, explained, recipe_of, save_comparison, stage
 from spanbert_lite.tasks.registry import task_class
 from spanbert_lite.text.tags import PIPES
 from spanbert_lite.training.devices import choose_device
@@ -41,7 +33,6 @@ def compare(**keywords: Any) -> Comparison:
     """
     settings = CompareSettings.from_keywords(keywords)
     folder = settings.output_dir
-    refuse_launcher("compare needs no launcher. Start it once for each GPU instead.")
     study = _Study(settings, read_plan(settings))
     make_writable(folder, "Choose another --output-dir.")
 
@@ -68,14 +59,8 @@ def compare(**keywords: Any) -> Comparison:
             "few, however narrow the intervals look. Give it more text, or more dev_blocks."
         )
     runs = {row: [scores[row, seed] for seed in range(settings.seeds)] for row in study.plan.rows}
-    comparison = save_comparison(
-        folder,
-        runs,
-        study.measures,
-        study.plan.against,
-        study.device,
-        max_tokens=settings.max_tokens,
-    )
+    measures, against, budget = study.measures, study.plan.against, settings.max_tokens
+    comparison = save_comparison(folder, runs, measures, against, study.device, max_tokens=budget)
     say(f"Saved the comparison in {shown(folder)}.")
     return comparison
 

@@ -20,6 +20,7 @@ from spanbert_lite.storage import explaining_failure, read_versioned, write_json
 FORMAT_VERSION = 1  # of the JSON files that the studies write
 FILE = "comparison.json"
 FILES = (FILE, "table.md", "means.png", "differences.png")
+Scores = dict[str, Any]  # of one run, by the name of the measure
 
 
 def write_result(path: Path, content: dict[str, Any]) -> None:

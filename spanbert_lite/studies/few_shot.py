@@ -18,9 +18,9 @@ from spanbert_lite.models.encoders import weights_digest
 from spanbert_lite.models.hub import model_folder
 from spanbert_lite.report import InputError, briefly, say
 from spanbert_lite.storage import digest, make_writable, remove_folder
-from spanbert_lite.studies.comparison import FORMAT_VERSION, write_result
+from spanbert_lite.studies.comparison import FORMAT_VERSION, Scores, write_result
 from spanbert_lite.studies.settings import FewShotSettings
-from spanbert_lite.studies.stages import Scores, stage
+from spanbert_lite.studies.stages import stage
 from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS
 from spanbert_lite.tasks.examples import examples_digest, folded, to_score
 from spanbert_lite.tasks.finetune import finetune

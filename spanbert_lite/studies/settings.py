@@ -1,5 +1,6 @@
 """The settings of the commands that run a study."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from tyro.conf import Positional, arg
 
+from spanbert_lite.report import InputError
 from spanbert_lite.settings import (
     Device,
     FileOrData,
@@ -43,7 +45,22 @@ class CrfStudySettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareSettings(Settings):
+class ComparisonSettings(Settings):
+    """What `compare` and `adapt` share."""
+
+    overwrite: bool = False
+    """Replace runs whose settings or data have changed, instead of refusing them."""
+
+    def check(self) -> None:
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            raise InputError(
+                "This command runs as one process, so start it without a launcher. To use several "
+                "GPUs for compare, start it once for each."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings(ComparisonSettings):
     """Pre-train with several settings and seeds, on equal tokens, and measure what differs."""
 
     corpus: Paths
@@ -66,12 +83,10 @@ class CompareSettings(Settings):
     """The examples to fine-tune on."""
     dev_file: FileOrData | None = None
     """The validation examples, which give the task's score."""
-    overwrite: bool = False
-    """Replace runs whose settings or data have changed, instead of refusing them."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdaptSettings(ColumnSettings, Settings):
+class AdaptSettings(ColumnSettings, ComparisonSettings):
     """Pre-train on your text, fine-tune with and without that, and say whether the text helped."""
 
     task: Positional[Annotated[str, arg(metavar="TASK")]]
@@ -85,7 +100,7 @@ class AdaptSettings(ColumnSettings, Settings):
     output_dir: Folder
     """The folder for the better model, a table and two plots. A second call resumes."""
     dev_file: FileOrData | None = None
-    """The validation examples, which choose the model. Default: a fifth of the training examples."""
+    """The validation examples. Default: a fifth of the training examples."""
     model: ModelName | None = None
     """The encoder to start from. Default: google/bert_uncased_L-2_H-128_A-2, which suits a CPU."""
     epochs: PositiveFloat | None = None
@@ -98,8 +113,6 @@ class AdaptSettings(ColumnSettings, Settings):
     """The field of a JSONL record that holds the corpus's text. Default: `text`."""
     plan: FileOrData | None = None
     """A TOML file with any other flags, in the tables [pretrain] and [finetune]."""
-    overwrite: bool = False
-    """Replace runs whose settings or data have changed, instead of refusing them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,10 +18,10 @@ from spanbert_lite.models.encoders import from_folder, quiet_transformers
 from spanbert_lite.pretraining.pretrain import pretrain
 from spanbert_lite.report import briefly, say, shown
 from spanbert_lite.storage import make_writable, scratch_folder, write_lines
-from spanbert_lite.studies.comparison import Comparison
+from spanbert_lite.studies.comparison import Comparison, Scores
 from spanbert_lite.studies.settings import ShortcutSettings
 from spanbert_lite.studies.shortcut_language import Language, language_tokenizer
-from spanbert_lite.studies.stages import Scores, explained, save_comparison, stage
+from spanbert_lite.studies.stages import explained, save_comparison, stage
 from spanbert_lite.training.schedule import describe
 
 OBJECTIVES: dict[str, dict[str, Any]] = {

@@ -5,7 +5,6 @@ one fine-tuning) stores its scores beside its *recipe*, which is everything that
 stage is computed once, and is never reused with another recipe.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 
 from spanbert_lite.report import InputError
 from spanbert_lite.storage import read_json, read_versioned, remove_folder
-from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison, write_result
+from spanbert_lite.studies.comparison import FORMAT_VERSION, Comparison, Scores, write_result
 from spanbert_lite.tasks.examples import examples_digest
 from spanbert_lite.tasks.finetune import finetune
 from spanbert_lite.tasks.load import load_task
@@ -28,7 +27,6 @@ from spanbert_lite.training.resuming import changes_between
 from spanbert_lite.training.settings import TrainingSettings
 
 JACKKNIFE_PARTS = 10
-Scores = dict[str, Any]
 
 
 def stage(folder: Path, recipe: dict[str, Any], make: Callable[[], Scores], redo: bool) -> Scores:
@@ -76,12 +74,6 @@ def explained(row: str) -> Iterator[None]:
         if "--resume" in message:
             message += " (Here such flags go in the plan, and --resume is not needed.)"
         raise InputError(message) from None
-
-
-def refuse_launcher(message: str) -> None:
-    """A study starts its own runs, so it cannot be one of torchrun's processes."""
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-        raise InputError(message)
 
 
 def save_comparison(

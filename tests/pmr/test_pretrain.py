@@ -6,18 +6,20 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import save_file
-from spanbert_lite.training.job import padded_batch
 
 import spanbert_lite as sl
 from spanbert_lite.heads.span_matrix import SpanMatrixHead
 from spanbert_lite.pmr import anchors as anchors_module
 from spanbert_lite.pmr.anchors import Anchors
-from spanbert_lite.pmr.examples import load_readings
 from spanbert_lite.pmr.model import PmrModel, target_counts
+from spanbert_lite.pmr.pretrain import load_readings
 from spanbert_lite.pmr.queries import NUMBER, Context, Mentions, Rarity, hide_words, hinted_query
 from spanbert_lite.pretraining.settings import AnchorSettings, PretrainSettings
+from spanbert_lite.tasks.qa.data import Question
+from spanbert_lite.text.tokenizer import pad_inputs
 from spanbert_lite.text.words import find_phrase
 from spanbert_lite.training.best import BestWeights
+from spanbert_lite.training.loop import Batch
 from tests.helpers import (
     FAMILIES,
     QUESTIONS,
@@ -61,9 +63,8 @@ def test_the_reference_loss_is_one_mean_over_the_batchs_cells(bert, wordpiece):
         PmrModel(bert, "bce"),
     )
     rows = [data[0], data[len(data.lengths) - 1]]
-    batch = padded_batch(
-        rows, [target_counts(row, "bce") for row in rows], wordpiece.pad_token_id, 48
-    )
+    counts = [target_counts(row, "bce") for row in rows]
+    batch = Batch.of_rows(pad_inputs(rows, wordpiece.pad_token_id, 48), counts)
     logits = model.eval().logits(
         *(batch.inputs[n] for n in ("input_ids", "attention_mask", "context"))
     )
@@ -138,7 +139,7 @@ def test_the_released_layout_loads(family_folder, file):
     (folder / "config.json").write_text(json.dumps(config), "utf-8")
     reader = sl.load(folder)
     assert reader.task.model.extractor.classifier1.weight.equal(head.classifier1.weight)
-    [feature] = reader.task.features(sl.formats.qa.Question("0", "Who?", "Oda left"))
+    [feature] = reader.task.features(Question("0", "Who?", "Oda left"))
     assert (
         reader.task.hf_tokenizer.decode(feature.inputs["input_ids"])
         == "<s>Who?</s></s> Oda left</s>"
@@ -150,8 +151,8 @@ def test_the_released_layout_loads(family_folder, file):
     [
         ({"masking": "word"}, "--masking does not go"),
         ({"objective": "spanbert", "min_anchors": 2}, "--min-anchors does not go"),
-        ({"anchors_per_entity": 0}, "1 or more"),
-        ({"negatives": -1}, "0 or more"),
+        ({"anchors_per_entity": 0}, "--anchors-per-entity must be greater than 0"),
+        ({"negatives": -1}, "--negatives must be greater than or equal to 0"),
         ({"min_anchors": 99}, "Fewer than two"),
         ({"corpus": SAMPLES / "articles.jsonl"}, "has no links|needs a title"),
     ],
@@ -252,10 +253,10 @@ def test_hints_use_links_with_no_definition_and_numbers_only_for_training(tmp_pa
 def test_the_default_queries_suit_the_size_of_the_corpus(monkeypatch):
     flags = {"objective": "pmr", "corpus": DUMP, "output_dir": "unused"}
     default = PretrainSettings.from_keywords(flags)
-    assert (Anchors([DUMP], default).options["queries"], default.epochs) == ("hinted", 1)
+    assert (Anchors([DUMP], default).queries, default.epochs) == ("hinted", 1)
     assert PretrainSettings.from_keywords(flags | {"max_steps": 10**6}).epochs is None
     for preset in ("paper", "pmr-base"):
         papers = PretrainSettings.from_keywords(flags | {"preset": preset})
         assert (papers.queries, papers.negatives, papers.context_sentences) == ("definition", 1, 2)
     monkeypatch.setattr(anchors_module, "ENOUGH_FOR_DEFINITIONS", 70)
-    assert Anchors([DUMP], default).options["queries"] == "definition"
+    assert Anchors([DUMP], default).queries == "definition"

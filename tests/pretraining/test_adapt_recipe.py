@@ -44,7 +44,7 @@ def stored(folder):
 )
 def test_it_is_the_default_only_when_spanbert_continues_a_model(keywords, adapts):
     s = PretrainSettings.from_keywords({"corpus": "text", "output_dir": "run"} | keywords)
-    s.choose_rates(hidden_size=128)
+    s = s.with_learning_rates(hidden_size=128)
     recipe = s.mask_rate, s.softmax_samples, s.new_words, s.embedding_learning_rate
     assert (recipe == (0.15, 0, 0, None)) != adapts
     assert s.keep == ("average" if adapts else "last" if keywords.get("preset") else "best")
@@ -154,7 +154,7 @@ def test_a_resumed_run_keeps_the_defaults_that_it_began_with(default, monkeypatc
 
     def train(name, resume=False):
         if resume:
-            monkeypatch.setitem(settings._ADAPT, "sbo_weight", 0.9)
+            monkeypatch.setitem(settings._ADAPT_RECIPE, "sbo_weight", 0.9)
         folder = default["output_dir"].parent / name
         return sl.pretrain(**default | {"output_dir": folder}, resume=resume, overwrite=overwrite)
 

@@ -59,7 +59,7 @@ def test_accuracy_counts_only_hidden_mentions_and_visible_sources(wordpiece):
     class Model:
         copy = CopyHead(1)
 
-        def states(self, *_):
+        def encode(self, *_):
             return torch.tensor([9.0, 9, 1, self.sea, 2, 1, 1, 1, 9])[None, :, None]
 
     for Model.sea, wanted in [(3, [1]), (1, [0])]:

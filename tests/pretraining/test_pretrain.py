@@ -45,7 +45,7 @@ def test_a_new_model_learns_and_reports(quick, capsys):
     assert run.metrics["tokens_per_second"] > 0
     assert [point["step"] for point in run.history["dev"]] == [0, 20, 40]
     found = re.findall(
-        r"text: (\d+) documents?, \d+ blocks, [\d,]+ pieces", capsys.readouterr().err
+        r"text: (\d+) documents?, \d+ blocks, [\d,]+ tokens", capsys.readouterr().err
     )
     assert sum(map(int, found)) == 20
 
@@ -109,28 +109,29 @@ def test_dev_files_inside_the_corpus_are_not_trained_on(quick, tmp_path, capsys)
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"batch_size": 0}, "--batch-size must be above 0"),
-        ({"batch_size": "8"}, "--batch-size must be a whole number"),
-        ({"minutes": float("nan")}, "--minutes must be a number"),
-        ({"masking": "spans"}, "--masking must be one of span,"),
-        ({"mask_rate": 15}, "--mask-rate must be a share"),
+        ({"batch_size": 0}, "--batch-size must be greater than 0"),
+        ({"batch_size": "eight"}, "--batch-size must be a valid integer"),
+        ({"batch_size": 8.5}, "--batch-size must be a valid integer"),
+        ({"minutes": float("nan")}, "--minutes must be a finite number"),
+        ({"masking": "spans"}, "--masking must be 'span', "),
+        ({"mask_rate": 15}, "--mask-rate must be less than 1"),
         ({"max_seq_length": 512}, "at most 130"),
         ({"from_scratch": "tiny"}, "not both"),
         ({"vocab_size": 500}, "--vocab-size needs --from-scratch"),
         ({"precision": "fp16"}, "needs a CUDA GPU"),
         ({"corpus": LINES}, "not the text itself"),
-        ({"model": torch.nn.Linear(1, 1)}, "--model must be a string, not a Linear"),
+        ({"model": torch.nn.Linear(1, 1)}, "--model must be a valid string, not a Linear"),
         ({"epoch": 2}, "Did you mean 'epochs'"),
         ({"model": "./no/such/folder"}, "no such model folder"),
         ({"dev_corpus": ARTICLES}, "names every file"),
         ({"output_dir": ARTICLES / "run"}, "holds the output folder"),
-        ({"output_dir": ARTICLES.with_suffix(".jsonl") / "run"}, "cannot write here"),
+        ({"output_dir": ARTICLES.with_suffix(".jsonl") / "run"}, "cannot be written to"),
     ],
 )
 def test_a_mistake_is_refused_before_training(quick, keywords, message, capsys):
     with pytest.raises(sl.InputError, match=message):
         sl.pretrain(**quick | keywords)
-    assert "dev:" not in capsys.readouterr().err
+    assert "mlm_loss" not in capsys.readouterr().err
 
 
 def test_another_models_tokenizer_is_refused(quick, family_folder, tmp_path):
@@ -139,15 +140,15 @@ def test_another_models_tokenizer_is_refused(quick, family_folder, tmp_path):
         sl.pretrain(**quick, tokenizer=tmp_path / "similar")
     no_vocabulary = family_folder("bert")
     (no_vocabulary / "tokenizer.json").unlink()
-    with pytest.raises(sl.InputError, match="600 pieces, but the model embeds 700"):
+    with pytest.raises(sl.InputError, match="600 tokens, but the model embeds 700"):
         sl.pretrain(**quick | {"model": no_vocabulary}, tokenizer=family_folder("roberta"))
 
 
-def test_doubtful_figures_come_with_a_warning(quick, tmp_path, capsys):
+def test_doubtful_scores_come_with_a_warning(quick, tmp_path, capsys):
     with pytest.raises(sl.InputError, match="The run diverged"):
         sl.pretrain(**quick, learning_rate=5.0, dev_corpus=ARTICLES.with_suffix(".jsonl"))
     assert not (quick["output_dir"] / "model.safetensors").exists()
-    assert "every dev document is also in the training text" in capsys.readouterr().err
+    assert "every validation document is also in the training text" in capsys.readouterr().err
     sl.pretrain(**quick, overwrite=True)
     warnings = capsys.readouterr().err
     assert "so its losses are rough" in warnings and warnings.count("Warning") == 1

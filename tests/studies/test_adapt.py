@@ -54,13 +54,13 @@ def test_the_folder_opens_as_the_model_that_the_dev_examples_chose(flags, tmp_pa
 
 @pytest.mark.parametrize("better", ["original", "adapted"])
 def test_the_test_scores_choose_nothing(flags, monkeypatch, better):
-    figures = finetuning.Finetuning.figures
+    scores = finetuning.Finetuning.scores
 
     def opposed(self, model, seed, folder, row):
         dev = 10 * (row == better) + seed
-        return figures(self, model, seed, folder, row) | {"dev_f1": dev, "test_f1": 50 - dev}
+        return scores(self, model, seed, folder, row) | {"dev_f1": dev, "test_f1": 50 - dev}
 
-    monkeypatch.setattr(finetuning.Finetuning, "figures", opposed)
+    monkeypatch.setattr(finetuning.Finetuning, "scores", opposed)
     assert sl.adapt("ner", **flags).metrics["test_f1"] == 39
 
 
@@ -92,7 +92,7 @@ def test_only_case_and_spacing_make_a_copy():
         [TextExample("0", text, label="x") for text in side] for side in zip(*pairs, strict=True)
     )
     files = {"train_file": train, "test_file": test, "corpus": [], "output_dir": ""}
-    kept, dev, _ = read_examples(AdaptSettings(task="classify", **files), {})
+    kept, dev, _ = read_examples(AdaptSettings.from_keywords({"task": "classify", **files}), {})
     assert {*kept, *dev} == set(train[:-1])
 
 
@@ -154,8 +154,8 @@ def test_every_task_can_be_adapted(flags, task, file):
     [
         ({"test_file": SENTENCES}, "Every training example is also a test example"),
         ({"test_file": SENTENCES[-1:]}, "two or more examples"),
-        ({"seeds": 1}, "2 or more"),
-        ({"epochs": 0}, "--epochs must be above 0"),
+        ({"seeds": 1}, "--seeds must be greater than or equal to 2"),
+        ({"epochs": 0}, "--epochs must be greater than 0"),
         ({"plan": {"rows": {}}}, "'rows' is out of place"),
         ({"plan": {"finetune": {"epoch": 1}}}, "Did you mean 'epochs'"),
         ({"text_column": "a"}, "for classify"),

@@ -12,11 +12,10 @@ from scipy import stats
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
 from spanbert_lite.masking.baselines import sample_words
-from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.studies import compare as module
 from spanbert_lite.studies import measures
 from spanbert_lite.studies.comparison import described, interval
-from spanbert_lite.studies.plan import read_plan
+from spanbert_lite.studies.plan import pretrain_settings, read_plan
 from spanbert_lite.studies.settings import CompareSettings
 from spanbert_lite.training import loop
 from tests.helpers import ARTICLES, LINES, QUESTIONS, as_flags, tiny_stock
@@ -178,9 +177,9 @@ def test_own_code_is_used_and_never_taken_from_an_earlier_call(flags, trained):
         ("[rows.a]\nmax_seq_length = 999", "a: .* at most 130"),
         ("[rows.a]\nmodel = 'x'", r"Move it to \[pretrain\]"),
         ("[rows.a]\nagainst = 'b'", "against must name another row"),
-        ("[rows.'../a']", "A name is new"),
-        ("[rows.a]\n[rows.A]", "A name is new"),
-        ("[rows.start]", "A name is new"),
+        ("[rows.'../a']", "needs a name of its own"),
+        ("[rows.a]\n[rows.A]", "needs a name of its own"),
+        ("[rows.start]", "needs a name of its own"),
         ("[rows.a]\n[finetune]\nhead = 'x'", r"\[finetune\]: --head must be"),
     ],
 )
@@ -194,10 +193,10 @@ def test_a_bad_plan_is_refused_before_any_run(flags, plan, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"seeds": 1}, "2 or more"),
+        ({"seeds": 1}, "--seeds must be greater than or equal to 2"),
         ({"only": ["x"]}, "the rows are start, bert, spanbert"),
         ({"train_file": QUESTIONS}, "go together"),
-        ({"max_tokens": 0}, "above 0"),
+        ({"max_tokens": 0}, "--max-tokens must be greater than 0"),
         ({"minutes": 1}, "minutes"),
     ],
 )
@@ -206,9 +205,16 @@ def test_bad_flags(flags, change, message):
         sl.compare(**flags | change)
 
 
+def test_a_launcher_is_refused(flags, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(sl.InputError, match="without a launcher"):
+        sl.compare(**flags)
+
+
 def test_the_default_plan_is_the_papers_seven_rows():
-    plan = read_plan(CompareSettings(corpus=[ARTICLES], output_dir="", max_tokens=1))
-    rows = [PretrainSettings(**row, output_dir="") for row in plan.rows.values() if row]
+    given = {"corpus": [ARTICLES], "output_dir": "", "max_tokens": 1}
+    plan = read_plan(CompareSettings.from_keywords(given))
+    rows = [pretrain_settings(row) for row in plan.rows.values() if row]
     with_nsp = [("bert", m, 0) for m in ("piece", "word", "entity", "noun-phrase", "span")]
     wanted = [*with_nsp, ("spanbert", "span", 0), ("spanbert", "span", 1)]
     assert [(row.objective, row.masking, row.sbo_weight) for row in rows] == wanted
