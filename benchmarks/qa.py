@@ -42,7 +42,8 @@ def spread(ratios: list[float]) -> dict[str, Any]:
 
 
 def untrained_task(model: str, head: str) -> Any:
-    task = new_task("qa", model, {"head": head, "max_seq_length": 384}, {})
+    lengths = {"max_seq_length": 384, "max_query_length": 64, "max_answer_length": 30}
+    task = new_task("qa", model, {"head": head, **lengths}, {})
     task.start(model_folder(model))
     return task
 

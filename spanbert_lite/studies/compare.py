@@ -92,9 +92,8 @@ class _Study:
             task, sources = task_class(settings.task), (settings.train_file, settings.dev_file)
             train, dev = (task.read(source, True, plan.finetune) for source in sources)
             keywords = plan.finetune | {"train_file": train, "dev_file": dev}
-            self.finetuning = Finetuning(
-                settings.task, keywords, settings.output_dir, redo=settings.overwrite
-            )
+            folder, redo = settings.output_dir, settings.overwrite
+            self.finetuning = Finetuning(settings.task, keywords, folder, redo)
             self.measures.append(self.finetuning.measure)
 
     def scores(self, row: str, seed: int) -> Scores:
@@ -112,9 +111,9 @@ class _Study:
                 tokens = run.metrics["tokens"]
             return {"tokens": tokens, **self._measure(model)}
 
-        recipe = self.shared_recipe | (
-            {} if row == START else recipe_of(pretrain_settings(keywords))
-        )
+        recipe = dict(self.shared_recipe)
+        if row != START:
+            recipe |= recipe_of(pretrain_settings(keywords))
         # We cannot tell whether a user's code has changed, so such a row is always run again.
         recipe["#row's own code"] = uuid4().hex if own_code else None
         scores = stage(folder, recipe, pretrained, redo=settings.overwrite or own_code)
@@ -133,9 +132,7 @@ class _Study:
         """Score a model on plain blocks of text, whatever objective it was trained with."""
         shared = self.plan.shared
         model, tokenizer = self._open(name)
-        plain = replace(
-            shared, objective="spanbert", masking="span", mention_share=0, copy_weight=0
-        )
+        plain = replace(shared, objective="spanbert", masking="span", mention_share=0)
         data = prepare_data(*self.files, tokenizer, plain)
 
         def sample(blocks: Any, count: int) -> list[np.ndarray]:

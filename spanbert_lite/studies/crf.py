@@ -154,12 +154,8 @@ def crf_study(settings: CrfStudySettings) -> dict[str, Any]:
         name: interval([crf[name] - plain[name] for plain, crf in pairs])
         for name in ("exact_match", "f1", "raw_exact_match")
     }
-    differences["made_to_answer_exact_match"] = interval(
-        [
-            crf["made_to_answer"]["exact_match"] - plain["made_to_answer"]["exact_match"]
-            for plain, crf in pairs
-        ]
-    )
+    forced = [[run["made_to_answer"]["exact_match"] for run in pair] for pair in pairs]
+    differences["made_to_answer_exact_match"] = interval([crf - plain for plain, crf in forced])
     result: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "seeds": seeds,

@@ -95,8 +95,6 @@ class FewShot:
         places = dict.fromkeys(["model", "train_file", "dev_file", "output_dir"], "")
         task_settings(name).from_keywords(self.options | self.hardware | places)  # fail early
         self.columns = {key: vars(settings)[key] for key in COLUMN_SETTINGS}
-        if name != "classify" and any(self.columns.values()):
-            raise InputError("The column flags are for classify.")
         self.pool = with_one_spelling(self._read(settings.train_file))
         self.metric = self.task_class.main_metric(self.pool, task_settings(name).for_inference({}))
         self.tests = {n: self._read(f) for n, f in _named(settings.test_file, "test")}

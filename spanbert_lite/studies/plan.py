@@ -24,7 +24,7 @@ from spanbert_lite.training.settings import BUDGETS
 START = "start"  # the row that gets no more pre-training
 # The study sets these in each run.
 _PER_RUN = {"output_dir", "backup_dir", "seed", "resume", "overwrite", "dry_run"}
-_BUDGETS = set(BUDGETS)
+_FROM_COMMAND = {*BUDGETS, "corpus"}
 _TEXT_AND_START = {"dev_corpus", "text_field", "model", "from_scratch", "tokenizer", "vocab_size"}
 
 
@@ -47,7 +47,7 @@ def read_plan(settings: CompareSettings) -> Plan:
     pretrain_settings(given)
 
     with _in_table("pretrain", path):
-        common = _keywords(tables.get("pretrain", {}), _PER_RUN | _BUDGETS | {"corpus"}) | given
+        common = _keywords(tables.get("pretrain", {}), _PER_RUN | _FROM_COMMAND) | given
         # A row differs from the paper only where it says so. A preset's max_steps is dropped,
         # because it would end some rows before --max-tokens.
         common = {"preset": "paper"} | common | {"max_steps": None}
@@ -65,32 +65,31 @@ def read_plan(settings: CompareSettings) -> Plan:
                     f"A row needs a name of its own, other than {START!r}, that has only letters, "
                     "digits, - and _."
                 )
-            barred = _PER_RUN | _BUDGETS | _TEXT_AND_START | {"corpus", "preset"}
+            barred = _PER_RUN | _FROM_COMMAND | _TEXT_AND_START | {"preset"}
             if isinstance(table, Mapping) and table.get("preset") in ("paper", "adapt"):
                 barred.remove("preset")  # the others choose a starting model too
             own = _keywords(table, barred)
-            against[name] = own.pop("against", None)
-            if against[name] not in (None, START, *named) or against[name] == name:
-                others = ", ".join(other for other in named if other != name)
-                raise InputError(
-                    f"against must name another row ({others}), not {against[name]!r}."
-                )
+            other = against[name] = own.pop("against", None)
+            if other not in (None, START, *named) or other == name:
+                choices = ", ".join(row for row in named if row != name)
+                raise InputError(f"against must name another row ({choices}), not {other!r}.")
             rows[name] = common | own
             pretrain_settings(rows[name])
 
     if missing := [name for name in settings.only if name not in rows]:
         raise InputError(f"--only names {missing[0]!r}, but the rows are {', '.join(rows)}.")
-    rows = {n: row for n, row in rows.items() if n in (START, *(settings.only or rows))}
-    order = sorted(rows, key=lambda name: name == START)
-    if order[0] == START:
+    rows = {name: row for name, row in rows.items() if name in (START, *(settings.only or rows))}
+    trained = [name for name in rows if name != START]
+    if not trained:
         raise InputError(f"--only needs a row besides {START}.")
-    # By default a row is compared with the first, and the first with the starting model.
-    default = dict.fromkeys(order, order[0]) | {order[0]: START}
-    for name in order:
-        if against.get(name) not in (None, START, *rows):
-            warn(f"--only leaves out {against[name]}, so {name} is compared with {default[name]}.")
-    against = {n: against[n] if against[n] in rows else default[n] for n in rows if n != START}
-    against = {name: other for name, other in against.items() if other in rows}
+    for name in trained:
+        # By default a row is compared with the first, and the first with the starting model.
+        default = START if name == trained[0] else trained[0]
+        if against[name] not in (None, START, *rows):
+            warn(f"--only leaves out {against[name]}, so {name} is compared with {default}.")
+        if against[name] not in rows:
+            against[name] = default
+    against = {name: against[name] for name in trained if against[name] in rows}
 
     if settings.train_file is None and settings.dev_file is None:
         return Plan(shared, rows, against, finetune=None)
@@ -117,8 +116,6 @@ def read_adapt_plan(settings: AdaptSettings) -> tuple[dict[str, Any], dict[str, 
         pretraining = _keywords(tables.get("pretrain", {}), barred) | flags
         pretrain_settings(pretraining)
     columns = given(*COLUMN_SETTINGS)
-    if columns and settings.task != "classify":
-        raise InputError("The column flags are for classify.")
     files: dict[str, Any] = {"train_file": [], "dev_file": []}  # adapt splits the examples first
     return pretraining, _finetune_keywords(tables, settings.task, files, path) | columns
 
@@ -159,7 +156,7 @@ def _keywords(table: Any, barred: set[str]) -> dict[str, Any]:
     keywords = {name.replace("-", "_"): value for name, value in table.items()}
     if found := sorted(barred & keywords.keys()):
         hint = "Remove it."
-        if found[0] in {*_BUDGETS, "corpus"} and "corpus" in barred:
+        if found[0] in _FROM_COMMAND and "corpus" in barred:
             hint = "Every row takes --corpus and --max-tokens from the command."
             if found[0] != "corpus":
                 hint += " Fine-tuning's budget goes in [finetune]."

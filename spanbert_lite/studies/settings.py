@@ -19,7 +19,7 @@ from spanbert_lite.settings import (
     Precision,
     Settings,
 )
-from spanbert_lite.tasks.classify.data import ColumnSettings
+from spanbert_lite.tasks.classify.data import COLUMN_SETTINGS, ColumnSettings
 
 Seeds = Annotated[int, Field(ge=2)]  # a confidence interval needs at least two runs
 
@@ -45,8 +45,8 @@ class CrfStudySettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ComparisonSettings(Settings):
-    """What `compare` and `adapt` share."""
+class StudySettings(Settings):
+    """What `compare`, `adapt` and `few-shot` share."""
 
     overwrite: bool = False
     """Replace runs whose settings or data have changed, instead of refusing them."""
@@ -54,13 +54,16 @@ class ComparisonSettings(Settings):
     def check(self) -> None:
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             raise InputError(
-                "This command runs as one process, so start it without a launcher. To use several "
-                "GPUs for compare, start it once for each."
+                "A study runs as one process, so start it without a launcher. To use several GPUs "
+                "for compare, start it once for each."
             )
+        has_columns = any(vars(self).get(name) for name in COLUMN_SETTINGS)
+        if has_columns and vars(self)["task"] != "classify":
+            raise InputError("The column flags are for classify.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareSettings(ComparisonSettings):
+class CompareSettings(StudySettings):
     """Pre-train with several settings and seeds, on equal tokens, and measure what differs."""
 
     corpus: Paths
@@ -86,7 +89,7 @@ class CompareSettings(ComparisonSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdaptSettings(ColumnSettings, ComparisonSettings):
+class AdaptSettings(ColumnSettings, StudySettings):
     """Pre-train on your text, fine-tune with and without that, and say whether the text helped."""
 
     task: Positional[Annotated[str, arg(metavar="TASK")]]
@@ -128,7 +131,7 @@ class ShortcutSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FewShotSettings(ColumnSettings, Settings):
+class FewShotSettings(ColumnSettings, StudySettings):
     """Fine-tune on a few examples over several splits, and give each test's mean and deviation."""
 
     task: Positional[Literal["qa", "ner", "classify", "choice"]]
@@ -169,5 +172,3 @@ class FewShotSettings(ColumnSettings, Settings):
     """auto uses a CUDA GPU if there is one, and otherwise the CPU."""
     precision: Precision = "auto"
     """auto uses mixed precision if the hardware supports it natively."""
-    overwrite: bool = False
-    """Replace scores whose settings or data have changed, instead of refusing them."""

@@ -138,8 +138,7 @@ def require_agreement(facts: dict[str, Any]) -> None:
     """Wait for every process, and refuse to go on if one sees other facts than the first."""
     everyone = _from_everyone(facts)
     for rank, theirs in enumerate(everyone):
-        names = [name for name, value in everyone[0].items() if theirs.get(name) != value]
-        if names:
+        if names := [name for name, value in everyone[0].items() if theirs.get(name) != value]:
             raise InputError(
                 f"Processes 0 and {rank} differ in {' and '.join(names)}. Every machine needs the "
                 "same flags and data, and an --output-dir on a file system that they share."
