@@ -69,11 +69,11 @@ def test_a_damaged_cache_is_rebuilt(wordpiece, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_the_split_and_the_blocks_keep_every_piece_once(seed):
+def test_the_split_and_the_blocks_keep_every_token_once(seed):
     corpus, size = random_corpus(seed), 30
     train, dev = hold_out(corpus, word_starts)
     assert sorted(covered(train.documents) + covered(dev.documents)) == list(range(len(corpus.ids)))
-    assert 0 < dev.pieces <= max(4, len(corpus.ids) / 4)
+    assert 0 < dev.tokens <= max(4, len(corpus.ids) / 4)
     if len(corpus.documents) >= 20:
         assert np.isin(dev.documents, corpus.documents).all()
 
