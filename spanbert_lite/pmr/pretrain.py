@@ -1,7 +1,12 @@
-"""`pretrain --objective pmr`: train a reader to find the links in pages (PMR, §3)."""
+"""`pretrain --objective pmr`: train a model to find the anchors of links (PMR, §3).
+
+The examples of anchors.py are tokenised once, into flat files in the cache. The job reads those.
+"""
 
 import math
+from array import array
 from collections import Counter
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +21,91 @@ from spanbert_lite.models.encoders import require_length, weights_digest
 from spanbert_lite.models.families import tokenizer_for
 from spanbert_lite.models.folder import write_manifest
 from spanbert_lite.models.hub import model_folder
-from spanbert_lite.pmr.anchors import Anchors
-from spanbert_lite.pmr.examples import Readings, load_readings
-from spanbert_lite.pmr.model import PmrModel, target_counts
+from spanbert_lite.pmr.anchors import Anchors, Example, report
+from spanbert_lite.pmr.model import PmrModel, reading, target_counts
 from spanbert_lite.pretraining.settings import PretrainSettings
 from spanbert_lite.report import say, shown, warn
-from spanbert_lite.text.tokenizer import pad_inputs
+from spanbert_lite.storage import cached, digest, read_json, write_json
+from spanbert_lite.text.spans import covering_tokens
+from spanbert_lite.text.tokenizer import Frame, TextTokenizer, pad_inputs, warn_of_unknown
 from spanbert_lite.training.best import BestWeights
 from spanbert_lite.training.loop import Batch, decay_groups, mean_losses, sum_across_processes
 from spanbert_lite.training.schedule import Progress
 
-_HITS = ("inputs", "positives", "judged", "best", "found", "gold", "right")
+VERSION = 4  # raise it whenever the same examples would give other files
+_HITS = ("inputs", "positives", "right_relevance", "right_top", "predicted", "gold", "right_spans")
+
+
+class Readings:
+    """The tokenised examples.
+
+    pieces.bin holds three parts for each: the query's tokens, the context's tokens, and the
+    answers' first and last positions. sizes.bin holds the parts' lengths, and 1 for validation.
+    """
+
+    def __init__(self, folder: Path, frame: Frame):
+        self.frame, self.summary = frame, read_json(folder / "summary.json")
+        self.key = self.summary.pop("key")  # a digest of the examples, which a resumed run checks
+        table = np.fromfile(folder / "sizes.bin", np.int32).reshape(-1, 4)
+        self.sizes, self.is_dev = table[:, :3], table[:, 3] == 1
+        self.ends = np.cumsum(self.sizes.sum(1), dtype=np.int64)
+        self.flat = np.memmap(folder / "pieces.bin", np.int32, "r")
+        if self.ends[-1:].tolist() != [len(self.flat)]:
+            raise ValueError("the cached files do not fit together")
+        self.lengths = self.sizes[:, :2].sum(1) + frame.size(2)
+
+    def __getitem__(self, index: int) -> dict[str, np.ndarray]:
+        own = self.flat[self.ends[index] - self.sizes[index].sum() : self.ends[index]]
+        query, context, ends = np.split(np.array(own), np.cumsum(self.sizes[index, :2]))
+        answers = zip(ends[::2], ends[1::2], strict=True)
+        return reading(self.frame, query, context, answers, relevant=len(ends) > 0)
+
+
+def load_readings(anchors: Anchors, tokenizer: Any, length: int, longest_query: int) -> Readings:
+    encoder, frame = TextTokenizer(tokenizer), Frame(tokenizer)
+    room, rng = length - frame.size(2), np.random.default_rng(0)
+    query_of = lru_cache(1)(lambda text: encoder.ids([text])[0][: min(longest_query, room // 2)])
+
+    def parts(example: Example) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        query = query_of(example.query)
+        ids, offsets = encoder.context_tokens(example.context)
+        s, e = covering_tokens(offsets, *example.centre) or (0, 0)
+        size = room - len(query)
+        # Choose a random window that holds the link. If it were centred on the link, the model
+        # would learn that the answer is in the middle.
+        latest = max(0, min(s, len(ids) - size))
+        earliest = min(max(0, e + 1 - size), latest)
+        first = int(rng.integers(earliest, latest + 1))
+        spans = filter(None, (covering_tokens(offsets, *answer) for answer in example.answers))
+        inside = [(s, e) for s, e in spans if first <= s and e < first + size]
+        return query, ids[first : first + size], np.array(inside).ravel() - first
+
+    def build(folder: Path) -> None:
+        sizes, lost, unknown = array("i"), 0, np.zeros(2, int)
+        with (folder / "pieces.bin").open("wb") as file:
+            for example in anchors:
+                query, context, ends = parts(example)
+                if not len(context) or (example.answers and not len(ends)):
+                    lost += 1
+                    continue
+                file.write(np.concatenate([query, context, ends]).astype(np.int32).tobytes())
+                sizes.extend([len(query), len(context), len(ends), example.is_dev])
+                unknown += [np.sum(context == tokenizer.unk_token_id), len(context)]
+        summary = anchors.summary
+        if lost:
+            summary["dropped"]["example whose anchor does not fit in the input"] = lost
+        if len(set(sizes[3::4])) < 2:  # the training or validation set is empty, so this raises
+            report(summary | {"entities": min(summary["entities"], 1)})
+        (folder / "sizes.bin").write_bytes(sizes.tobytes())
+        key = digest("", [folder / "sizes.bin", folder / "pieces.bin"])
+        write_json(folder / "summary.json", summary | {"unknown": unknown.tolist(), "key": key})
+
+    recipe = VERSION, *anchors.recipe(), length, longest_query
+    key = digest(f"{recipe} {encoder.backend.to_str()}", [])
+    readings = cached("readings", key, build, lambda folder: Readings(folder, frame))
+    report(readings.summary)
+    warn_of_unknown(*readings.summary["unknown"])
+    return readings
 
 
 def make_pmr_job(settings: PretrainSettings, files: list[Path]) -> "PmrJob":
@@ -58,10 +137,10 @@ class PmrJob:
         self.best = BestWeights(model, max, model.had_head) if settings.keep == "best" else None
 
         dev = np.random.default_rng(0).permutation(dev)[: settings.dev_blocks]
-        dev, size = dev[np.argsort(data.lengths[dev], kind="stable")], settings.inputs_at_once(1)
-        self.dev_batches = [
-            self._batch(part) for part in np.split(dev, range(size, len(dev), size))
-        ]
+        dev = dev[np.argsort(data.lengths[dev], kind="stable")]  # similar lengths need less padding
+        size = settings.inputs_at_once(processes=1)
+        parts = np.split(dev, range(size, len(dev), size))
+        self.dev_batches = [self._batch(part) for part in parts]
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
         return self._batch(self.train[indices])
@@ -69,21 +148,17 @@ class PmrJob:
     def _batch(self, indices: np.ndarray) -> Batch:
         rows = [self.data[index] for index in indices]
         counts = [target_counts(row, self.model.loss) for row in rows]
-        length = min(
-            8 * math.ceil(self.data.lengths[indices].max() / 8), self.settings.max_seq_length
-        )
+        longest = self.data.lengths[indices].max()
+        length = min(8 * math.ceil(longest / 8), self.settings.max_seq_length)
         return Batch.of_rows(pad_inputs(rows, self.tokenizer.pad_token_id, length), counts)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         settings, model, decay = self.settings, self.model, self.settings.weight_decay
-        delay = 0 if model.had_head else settings.head_warmup
-        head_rate = settings.learning_rate if model.had_head else settings.head_learning_rate
-        return [
-            *decay_groups(
-                model.encoder.parameters(), decay, lr=settings.learning_rate, delay=delay
-            ),
-            *decay_groups(model.extractor.parameters(), decay, lr=head_rate),
-        ]
+        delay = 0 if model.had_head else settings.head_warmup  # the encoder waits for a new head
+        rate = settings.learning_rate
+        head_rate = rate if model.had_head else settings.head_learning_rate
+        groups = decay_groups(model.encoder.parameters(), decay, lr=rate, delay=delay)
+        return groups + decay_groups(model.extractor.parameters(), decay, lr=head_rate)
 
     def evaluate(self, accelerator: Accelerator) -> dict[str, float]:
         """The validation losses, and three scores.
@@ -100,12 +175,14 @@ class PmrJob:
             tally.update({name: result[name].item() for name in terms})
             band, relevance = result["outputs"]
             tally.update(_hits(band, relevance, inputs["answers"], inputs["relevant"][:, 0]))
-        n = sum_across_processes(accelerator, tally)
+        total = sum_across_processes(accelerator, tally)
         counts = {name: sum(batch.counts[name] for batch in self.dev_batches) for name in terms}
-        scores = mean_losses({name: n[name] for name in terms}, counts) | {
-            "answer_accuracy": 100 * n["best"] / max(n["positives"], 1),
-            "span_f1": 100 * f1_of(n["right"] / max(n["found"], 1), n["right"] / max(n["gold"], 1)),
-            "relevance_accuracy": 100 * n["judged"] / n["inputs"],
+        precision = total["right_spans"] / max(total["predicted"], 1)
+        recall = total["right_spans"] / max(total["gold"], 1)
+        scores = mean_losses({name: total[name] for name in terms}, counts) | {
+            "answer_accuracy": 100 * total["right_top"] / max(total["positives"], 1),
+            "span_f1": 100 * f1_of(precision, recall),
+            "relevance_accuracy": 100 * total["right_relevance"] / total["inputs"],
         }
         if self.best:
             self.best.note(scores["answer_accuracy"])
@@ -120,13 +197,13 @@ class PmrJob:
             self.model.load_state_dict(self.best.weights)
             scores["best_step"] = step
             say(
-                f"Kept the weights of step {step:,}. The dev answer_accuracy is "
+                f"Kept the weights of step {step:,}. The validation answer_accuracy is "
                 f"{scores['answer_accuracy']:.1f}, and was "
                 f"{progress.dev[0]['answer_accuracy']:.1f} before training."
             )
         if not scores["span_f1"]:
             hint = "--matrix-loss softmax" if self.model.loss == "bce" else "more links"
-            warn(f"no dev answer has a cell above 0. Train for longer, or try {hint}.")
+            warn(f"no validation answer has a cell above 0. Train for longer, or try {hint}.")
         return scores | {"examples": len(self.train)}
 
     def save(self, folder: Path) -> None:
@@ -146,9 +223,9 @@ def _hits(band: Tensor, relevance: Tensor, answers: Tensor, relevant: Tensor) ->
     return {
         "inputs": B,
         "positives": int(relevant.sum()),
-        "judged": int(((relevance > 0) == (relevant > 0)).sum()),
-        "best": int(gold.gather(1, scores.argmax(1, keepdim=True)).sum()),
-        "found": int((scores > 0).sum()),
+        "right_relevance": int(((relevance > 0) == (relevant > 0)).sum()),
+        "right_top": int(gold.gather(1, scores.argmax(1, keepdim=True)).sum()),
+        "predicted": int((scores > 0).sum()),
         "gold": int((answers[:, ::2] > 0).sum()),
-        "right": int(((scores > 0) & gold).sum()),
+        "right_spans": int(((scores > 0) & gold).sum()),
     }

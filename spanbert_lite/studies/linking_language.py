@@ -15,7 +15,7 @@ from spanbert_lite.studies.shortcut_language import FILLERS, NAME_WORDS
 
 PEOPLE_IN_DOCUMENT = 3
 NAMES = [*NAME_WORDS[0].split(), *NAME_WORDS[1].split()]
-TRAINING_NAMES, TEST_NAMES = NAMES[::2], NAMES[1::2]  # of the task. Pre-training shows all 40
+TRAINING_NAMES, TEST_NAMES = NAMES[::2], NAMES[1::2]  # pre-training shows all 40 names
 PLACES = [place.split()[-1] for place in shortcut_language.PLACES]
 NOUNS = {*NAMES, *PLACES}
 
@@ -51,7 +51,4 @@ def question(names: Sequence[str], rng: np.random.Generator) -> tuple[list[str],
 
 
 def linking_tokenizer() -> BertTokenizer:
-    """Every word of the language is one token."""
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    words = [*special, "from", ".", *FILLERS, *PLACES, *NAMES]
-    return BertTokenizer(vocab={word: k for k, word in enumerate(words)}, do_lower_case=False)
+    return shortcut_language.word_tokenizer([*PLACES, *NAMES])
