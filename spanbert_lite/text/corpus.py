@@ -70,7 +70,7 @@ def _open(folder: Path) -> Corpus:
     return Corpus(folder.name, **arrays)
 
 
-def pieces_bar(label: str, total: int | None = None) -> tqdm:
+def tokens_bar(label: str, total: int | None = None) -> tqdm:
     return tqdm(
         desc=label,
         total=total,
@@ -119,7 +119,7 @@ def _build(
     lengths = dict.fromkeys(_ARRAYS, 0)
     counts = np.zeros(vocab_size, np.int64)
     end, current = 0, None  # tokens so far, and the document of the last one
-    with pieces_bar("Tokenising") as bar:
+    with tokens_bar("Tokenising") as bar:
         for documents, encoded in _encoded(corpus_sentences(files, text_field), encoder):
             sentence_ends, document_ends = [], []
             for document, ids in zip(documents, encoded, strict=True):

@@ -11,7 +11,7 @@ from transformers import PreTrainedTokenizerBase
 
 from spanbert_lite.report import InputError
 from spanbert_lite.storage import cached, read_versioned, write_json
-from spanbert_lite.text.corpus import Corpus, corpus_sentences, pieces_bar
+from spanbert_lite.text.corpus import Corpus, corpus_sentences, tokens_bar
 from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.tokenizer import TextTokenizer
 
@@ -100,7 +100,7 @@ def _build(
     encoder, done = TextTokenizer(tokenizer), 0
     # Each sentence opens with a space, which the tokenizer needs and spaCy would take for a word.
     name, tagged = tagger(text[1:] for _, text in corpus_sentences(files, text_field))
-    with (folder / "tags.bin").open("wb") as file, pieces_bar("Tagging", len(corpus.ids)) as bar:
+    with (folder / "tags.bin").open("wb") as file, tokens_bar("Tagging", len(corpus.ids)) as bar:
         for sentence, found in tagged:
             ids, offsets = encoder.with_offsets(" " + sentence)
             if not np.array_equal(ids, corpus.ids[done : done + len(ids)]):
