@@ -1,4 +1,4 @@
-"""`evaluate` and `predict`: a fine-tuned model applied to files."""
+"""`evaluate` and `predict`: apply a fine-tuned model to files. They import torch late."""
 
 import json
 from dataclasses import dataclass, replace
@@ -33,29 +33,30 @@ _TEXT_SUFFIXES = {".txt", ".text", ".md", ".markdown", ".rst"}
 @dataclass(frozen=True, kw_only=True)
 class ApplySettings(ColumnSettings, Settings):
     model: ModelName
-    """A run, a folder or a hub name."""
+    """The model: a run, a folder or a hub name."""
     input: Path
     """The file of examples. To predict coref or ner, also a text file or a folder of them."""
     task: "one_of(matrix_tasks()) | None" = None  # type: ignore[valid-type]
-    """What to use a matrix head for. None is its own task, or else what the input looks like."""
+    """The task for a matrix head. Default: the model's own, or else that of the input file."""
     labels: Path | None = None
     """For a matrix head, the labels to look for: `label: description` on each line."""
     threshold: Annotated[float, Field(allow_inf_nan=True)] | None = None
-    """In place of the model's own: see the page of its task. For qa, abstain above this margin."""
+    """Replace the model's threshold, which each task's page explains."""
     answers: Literal["auto", "any", "all"] | None = None
-    """Whether any one of a question's answers is right, or all are required. None is as trained."""
+    """Whether any one of a question's answers is right, or all are required. Default: as in
+    training."""
     pages: Path | None = None
     """FEVER's wiki-pages, for claims that give evidence only by page and line."""
     max_evidence: PositiveInt | None = None
-    """How many of a claim's sentences are read. None is as trained."""
+    """How many of a claim's evidence sentences to read. Default: as in training."""
     max_seq_length: Length | None = None
-    """Cut each input, or each window, to this many tokens. None is as trained."""
+    """Cut each input, or each window, to this many tokens. Default: as in training."""
     batch_size: PositiveInt = 16
-    """Inputs in one forward pass."""
+    """The number of inputs in one forward pass."""
     device: Device = "auto"
     """auto is a CUDA GPU if there is one, otherwise the CPU."""
     precision: Precision = "auto"
-    """auto is the fastest that the hardware has natively."""
+    """The number format. auto is the fastest one that the hardware supports."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,41 +72,37 @@ class PredictSettings(ApplySettings):
     """Write a fine-tuned model's predictions, or ask one question of text files."""
 
     output: Path | None = None
-    """Where to write. None is standard output."""
+    """The file to write. Default: standard output."""
     overwrite: bool = False
     """Replace an --output file even if predict did not write it."""
     question: str | None = None
-    """Ask this of --input, which is then a text file or a folder of them."""
+    """A question to ask. --input is then a text file or a folder of them."""
     top_k: PositiveInt = 3
     """With --question, how many answers to list."""
 
 
-def _task(settings: ApplySettings) -> Any:
+def _load_task(settings: ApplySettings) -> Any:
+    """Load the model, and let the flags replace the settings that it was trained with."""
     from spanbert_lite.models.encoders import require_length
-    from spanbert_lite.tasks.load import load_task, tasks_on_offer
+    from spanbert_lite.tasks.load import load_task
     from spanbert_lite.tasks.predict import with_labels
 
-    is_file = settings.input.is_file() and getattr(settings, "question", None) is None
-    wanted: str | None = settings.task
-    if is_file and not wanted and (offered := tasks_on_offer(settings.model)):
-        seen = task_of(settings.input, settings.text_column)
-        is_prose = seen == DEFAULT_TASK and _has_text_suffix(settings.input)  # so the model chooses
-        wanted = seen if seen in offered and not is_prose else None
-    task = load_task(settings.model, settings.device, settings.precision, wanted)
+    name = settings.task or _task_for_input(settings)
+    task = load_task(settings.model, settings.device, settings.precision, name)
     task = with_labels(task, settings.labels)
     spec, changes = task_spec(task.name), {}
     for name, value in vars(settings).items():
-        owners = [other for other, own in tasks_with_files().items() if name in own.own_flags]
+        owners = [other for other, its in tasks_with_files().items() if name in its.own_flags]
         if value is not None and owners and task.name not in owners:
-            kind = " or ".join(owners)
-            raise InputError(f"{flag(name)} is for a {kind} model, and this one is {task.name}.")
+            names = " or ".join(owners)
+            raise InputError(f"{flag(name)} is for a {names} model, and this one is {task.name}.")
         if value and name in (*spec.reader_settings, *spec.inference_settings):
             changes[name] = value
     if length := settings.max_seq_length:
         require_length(task.model.encoder, length)
         changes["max_seq_length"], task.learned["reads_all"] = length, False
         if (getattr(task.settings, "overlap", None) or 0) >= length // 2 - 2:
-            changes["overlap"] = length // 4
+            changes["overlap"] = length // 4  # the stored overlap is too large for these windows
     task.settings = replace(task.settings, **changes)
     if settings.threshold is not None and (rule := spec.threshold):
         if rule.head not in (None, task.settings.head):
@@ -118,17 +115,31 @@ def _task(settings: ApplySettings) -> Any:
     return task
 
 
+def _task_for_input(settings: ApplySettings) -> str | None:
+    """If the model can do several tasks, choose by the input file. None leaves it to the model."""
+    from spanbert_lite.tasks.load import tasks_on_offer
+
+    if not settings.input.is_file() or getattr(settings, "question", None) is not None:
+        return None
+    offered = tasks_on_offer(settings.model)
+    if not offered:
+        return None
+    name = task_of(settings.input, settings.text_column)
+    is_prose = name == DEFAULT_TASK and _has_text_suffix(settings.input)
+    return name if name in offered and not is_prose else None
+
+
 def _read(task: Any, settings: ApplySettings, labelled: bool) -> list[Any]:
     try:
         examples = task.read(settings.input, labelled, vars(task.settings))
     except InputError as error:
-        kind = task_of(settings.input) if settings.input.is_file() else task.name
-        if kind == task.name or may_be_a_guess(kind):
+        file_task = task_of(settings.input) if settings.input.is_file() else task.name
+        if file_task == task.name or may_be_a_guess(file_task):
             raise InputError(f"{error}{_hint(task, settings)}") from None
-        problem = f"This looks like a file for {kind}, and the model is for {task.name}."
-        if task.settings.head == "matrix" and kind in matrix_tasks():
-            problem += f" Add --task {kind}."
-        raise InputError(f"{problem} Read as such: {error}") from None
+        problem = f"This looks like a file for {file_task}, and the model is for {task.name}."
+        if task.settings.head == "matrix" and file_task in matrix_tasks():
+            problem += f" Add --task {file_task}."
+        raise InputError(f"{problem} Reading it for {task.name} gave: {error}") from None
     examples = task.respelled(examples)
     task.adopt_descriptions(examples)
     return examples
@@ -145,9 +156,8 @@ def _predictions(task: Any, examples: list[Any], settings: ApplySettings) -> lis
 def _hint(task: Any, settings: ApplySettings) -> str:
     """A likely cause of a reader's error, which the reader itself could not know."""
     spec = task_spec(task.name)
-    stored = [
-        n for n in spec.reader_settings if getattr(task.settings, n) and not vars(settings).get(n)
-    ]
+    in_use = [name for name in spec.reader_settings if getattr(task.settings, name)]
+    stored = [name for name in in_use if not getattr(settings, name, None)]
     if stored:
         flags = ", ".join(f"{flag(name)} {getattr(task.settings, name)!r}" for name in stored)
         return f" The model remembers {flags}."
@@ -158,25 +168,25 @@ def _hint(task: Any, settings: ApplySettings) -> str:
 
 
 def evaluate(settings: EvaluateSettings) -> None:
-    task = _task(settings)
+    task = _load_task(settings)
     examples, train, copies = _read(task, settings, labelled=True), [], 0
     if settings.train_file:
         train = task.respelled(task.read(settings.train_file, True, vars(task.settings)))
         task.note_training(train)
         examples, copies = to_score(task, examples, train, "input")
-    figures = task.score(examples, _predictions(task, examples, settings))
+    scores = task.score(examples, _predictions(task, examples, settings))
     if copies:
-        figures["copies"] = copies
-    figures |= task.report_baseline(train, examples, figures)
-    if figures.get("threshold") in (inf, -inf):  # JSON has no such number
-        del figures["threshold"]
-    print(json.dumps(figures))
+        scores["copies"] = copies
+    scores |= task.report_baseline(train, examples, scores)
+    if scores.get("threshold") in (inf, -inf):  # JSON has no such number
+        del scores["threshold"]
+    print(json.dumps(scores))
 
 
 def predict(settings: PredictSettings) -> None:
     from spanbert_lite.models.folder import RUN_FILES
 
-    task = _task(settings)
+    task = _load_task(settings)
     spec = task_spec(task.name)
     is_text = settings.question is not None or _is_plain_text(settings.input, task.name)
     if is_text and "question" in spec.own_flags and settings.question is None:
@@ -188,14 +198,14 @@ def predict(settings: PredictSettings) -> None:
     if settings.output:
         if is_spreadsheet(settings.output) and (is_text or not spec.prediction_table):
             raise InputError(_NO_TABLE, settings.output)
-        own = [Path(settings.model).expanduser() / name for name in RUN_FILES]
-        own += list_files(filter(None, (settings.labels, settings.pages)))
-        claim_output(settings.output, "predict", files + own, settings.overwrite)
+        inputs = files + [Path(settings.model).expanduser() / name for name in RUN_FILES]
+        inputs += list_files(filter(None, (settings.labels, settings.pages)))
+        claim_output(settings.output, "predict", inputs, settings.overwrite)
     if is_text:
         text = _predict_from_text(task, files, settings)
     else:
         examples = _read(task, settings, labelled=False)
-        text = task.official(examples, _predictions(task, examples, settings))
+        text = task.prediction_file(examples, _predictions(task, examples, settings))
     if settings.output:
         if is_spreadsheet(settings.output):
             text = _for_spreadsheet(text, task.name, settings.output)

@@ -1,6 +1,7 @@
-"""The flags of run_squad, run_mrqa, run_tacred and run_glue, with the authors' defaults.
+"""run_squad, run_mrqa, run_tacred and run_glue: the SpanBERT authors' scripts, with their flags.
 
-Carry out one of the authors' commands with `finetune` and the shared inference.
+Each command translates those flags into a call of `finetune`. It writes its predictions and scores
+to the files that the authors' script would.
 """
 
 import json
@@ -19,6 +20,7 @@ from spanbert_lite.formats.files import read_lines
 from spanbert_lite.report import InputError, is_main_process, say, shown, warn
 from spanbert_lite.storage import make_writable, write_text
 from spanbert_lite.tasks.classify.data import TextReader, are_numbers, glue_layout
+from spanbert_lite.tasks.registry import task_class, task_settings
 from spanbert_lite.tasks.relation.data import (
     FeatureMode,
     RelationReader,
@@ -51,10 +53,10 @@ class AuthorsFlags(ABC):
     eval_test: bool = False
     """Evaluate on the test file, not on the dev file."""
     train_batch_size: int = 32
-    """Inputs in one update, however it is accumulated."""
+    """The number of inputs in one update, over all of its accumulation steps."""
     eval_batch_size: int = 8
     learning_rate: float | None = None
-    """None trains with each of eight rates, from 1e-6 to 5e-5, and keeps the best."""
+    """Default: train with each of eight learning rates, from 1e-6 to 5e-5, and keep the best."""
     num_train_epochs: float = 3
     warmup_proportion: float = 0.1
     max_seq_length: int = 128
@@ -70,20 +72,20 @@ class AuthorsFlags(ABC):
     loss_scale: float | None = None
     """No longer applies."""
     resume: bool = False
-    """Ours: go on from the last checkpoint."""
+    """Continue from the last checkpoint. The authors' scripts do not have this flag."""
     overwrite: bool = False
-    """Ours: replace a run that is already in the output folder."""
+    """Replace a run in the output folder. The authors' scripts do not have this flag."""
 
     @abstractmethod
     def file(self, split: str) -> Path:
-        """The file of train, dev or test. `valid` is the dev file that training uses."""
+        """The file for train, dev or test. `valid` is the dev file as training uses it."""
 
     def settings(self) -> dict[str, Any]:
-        """Our settings for this task alone."""
+        """The keywords of `finetune` that only this task has."""
         return {}
 
-    def rebuilt(self) -> dict[str, Any]:
-        """What the authors' folders do not store, but their scripts work out from the data."""
+    def learned_from_data(self) -> dict[str, Any]:
+        """The task's `learned`. The authors' folders do not store it, so it is worked out again."""
         return {}
 
 
@@ -114,9 +116,9 @@ class MrqaFlags(AuthorsFlags):
         return getattr(self, name)
 
     def settings(self) -> dict[str, Any]:
-        same = ("doc_stride", "max_query_length", "max_answer_length")
+        shared = ("doc_stride", "max_query_length", "max_answer_length")
         metric = "f1" if self.eval_metric.endswith("f1") else "exact_match"
-        return {name: getattr(self, name) for name in same} | {"select_by": metric}
+        return {name: getattr(self, name) for name in shared} | {"select_by": metric}
 
 
 @dataclass(kw_only=True)
@@ -124,9 +126,9 @@ class SquadFlags(MrqaFlags):
     """The authors' run_squad.py, with their flags."""
 
     version_2_with_negative: bool = False
-    """Let the model abstain. Training sees that from its files, with this flag or without."""
+    """Let the model abstain. Training does not need this flag, because it looks at the data."""
 
-    def rebuilt(self) -> dict[str, Any]:
+    def learned_from_data(self) -> dict[str, Any]:
         return {"threshold": 1.0} if self.version_2_with_negative else {}
 
 
@@ -147,10 +149,10 @@ class TacredFlags(AuthorsFlags):
         return self.data_dir / f"{split.replace('valid', 'dev')}.json"
 
     def settings(self) -> dict[str, Any]:
-        same = {"feature_mode": self.feature_mode, "negative_label": self.negative_label}
-        return same | {"select_by": self.eval_metric}
+        shared = {"feature_mode": self.feature_mode, "negative_label": self.negative_label}
+        return shared | {"select_by": self.eval_metric}
 
-    def rebuilt(self) -> dict[str, Any]:
+    def learned_from_data(self) -> dict[str, Any]:
         """Labels by falling frequency, and types as they first appear, dev before train."""
         train, dev = (RelationReader(self.file(split)).checked() for split in ("train", "dev"))
         labels = [label for label, _ in Counter(e.label for e in train).most_common()]
@@ -175,7 +177,7 @@ class GlueFlags(AuthorsFlags):
     task_name: str
     """CoLA, SST-2, MRPC, QQP, STS-B, MNLI, QNLI, RTE or WNLI."""
     eval_set: Literal["MNLI-m", "MNLI-mm", "AX"] | None = None
-    """Which of MNLI's sets to evaluate. None is MNLI-m."""
+    """Which of MNLI's sets to evaluate. Default: MNLI-m."""
     eval_batch_size: int = 32
     cache_dir: str | None = None
     """No longer applies."""
@@ -200,14 +202,14 @@ class GlueFlags(AuthorsFlags):
                 raise InputError(f"{problem} Check --data_dir.", path)
         return path
 
-    def rebuilt(self) -> dict[str, Any]:
+    def learned_from_data(self) -> dict[str, Any]:
         train = TextReader(self.file("train")).checked()
         return {
             "labels": ["number"] if are_numbers(train) else sorted({str(e.label) for e in train})
         }
 
 
-SWEEP = (1e-6, 2e-6, 3e-6, 5e-6, 1e-5, 2e-5, 3e-5, 5e-5)
+LEARNING_RATES = (1e-6, 2e-6, 3e-6, 5e-6, 1e-5, 2e-5, 3e-5, 5e-5)
 _AT_LEAST_ONE = ("eval_batch_size", "eval_per_epoch", "gradient_accumulation_steps")
 
 
@@ -220,8 +222,8 @@ def hub_name(model: str) -> str:
     return model
 
 
-def translated(flags: AuthorsFlags, has_gpu: bool) -> dict[str, Any]:
-    """The keywords of `finetune`, but for its files."""
+def finetune_keywords(flags: AuthorsFlags, has_gpu: bool) -> dict[str, Any]:
+    """The keywords of `finetune`, except its files."""
     return {
         "model": hub_name(flags.model),
         "output_dir": flags.output_dir,
@@ -251,13 +253,13 @@ def run_authors_command(flags: AuthorsFlags) -> None:
         if getattr(flags, name) < 1:
             raise InputError(f"--{name} must be 1 or more, not {getattr(flags, name)}.")
     for name, reason in RETIRED.items():
-        if getattr(flags, name, None) is not None and getattr(flags, name) is not False:
+        value = getattr(flags, name, None)
+        if value is not None and value is not False:
             warn(f"--{name} no longer applies: {reason}.")
 
-    from spanbert_lite.tasks.registry import task_class
     from spanbert_lite.training.devices import choose_device
 
-    keywords = translated(flags, has_gpu=not flags.no_cuda and choose_device() == "cuda")
+    keywords = finetune_keywords(flags, has_gpu=not flags.no_cuda and choose_device() == "cuda")
     if flags.fp16 and keywords["precision"] != "fp16":
         warn("--fp16 does not apply without a GPU, so this runs in fp32.")
     split = "test" if flags.eval_test else "dev"
@@ -265,40 +267,35 @@ def run_authors_command(flags: AuthorsFlags) -> None:
     examples = task_class(flags.task).read(flags.file(split), False, {}) if flags.do_eval else []
     if flags.do_train:
         files = {"train_file": flags.file("train"), "dev_file": flags.file("valid")}
-        figures = (_train if flags.learning_rate is not None else _sweep)(
-            flags.task, keywords | files
-        )
+        if flags.learning_rate is None:
+            scores = _sweep(flags.task, keywords | files)
+        else:
+            scores = spanbert_lite.finetune(flags.task, **keywords | files).metrics
     if is_main_process():
-        print(json.dumps(_evaluate(flags, keywords, split, examples) if examples else figures))
-
-
-def _train(task: str, keywords: dict[str, Any]) -> dict[str, float]:
-    return spanbert_lite.finetune(task, **keywords).metrics
+        print(json.dumps(_evaluate(flags, keywords, split, examples) if examples else scores))
 
 
 def _sweep(task: str, keywords: dict[str, Any]) -> dict[str, float]:
-    from spanbert_lite.tasks.registry import task_class, task_settings
+    """Train with each learning rate, and keep the best run in the output folder."""
     from spanbert_lite.training.checkpoints import replacing_run
     from spanbert_lite.training.run import claim
 
     settings = task_settings(task).from_keywords(keywords)
-    folder, kind = settings.output_dir, task_class(task)
+    folder, task_type = settings.output_dir, task_class(task)
     claim(folder, "--output_dir", settings)
-    say(f"With no --learning_rate, this trains {len(SWEEP)} times, as the authors' script does.")
-    runs = {
-        rate: spanbert_lite.finetune(
-            task, **keywords | {"learning_rate": rate, "output_dir": folder / f"lr-{rate:g}"}
-        )
-        for rate in SWEEP
-    }
-    metric = kind.main_metric(kind.read(settings.train_file, True, {}), settings)
-    rate = max(runs, key=lambda rate: runs[rate].metrics[metric])
+    say(f"With no --learning_rate, this trains once with each of {len(LEARNING_RATES)} rates.")
+    runs = {}
+    for lr in LEARNING_RATES:
+        changes = {"learning_rate": lr, "output_dir": folder / f"lr-{lr:g}"}
+        runs[lr] = spanbert_lite.finetune(task, **keywords | changes)
+    metric = task_type.main_metric(task_type.read(settings.train_file, True, {}), settings)
+    lr = max(runs, key=lambda lr: runs[lr].metrics[metric])
     if is_main_process():
         with replacing_run(folder) as scratch:
-            for file in filter(Path.is_file, runs[rate].path.iterdir()):
+            for file in filter(Path.is_file, runs[lr].path.iterdir()):
                 shutil.copy(file, scratch)
-    say(f"The best rate on dev was {rate:g}. That run is now in {shown(folder)}.")
-    return runs[rate].metrics
+    say(f"The best learning rate was {lr:g}. That run is now in {shown(folder)}.")
+    return runs[lr].metrics
 
 
 def _evaluate(
@@ -315,9 +312,9 @@ def _evaluate(
         raise InputError(f"holds no {flags.task} model. Add --do_train, or name another.", folder)
     make_writable(folder, "The predictions go beside the model.")
     has_vocabulary = (folder / "vocab.txt").exists() or (folder / "tokenizer.json").exists()
-    learned = manifest["learned"] if manifest else flags.rebuilt()
-    for name, given in flags.settings().items():
-        if name in learned and given not in (learned[name], getattr(type(flags), name)):
+    learned = manifest["learned"] if manifest else flags.learned_from_data()
+    for name, value in flags.settings().items():
+        if name in learned and value not in (learned[name], getattr(type(flags), name)):
             warn(f"--{name} is ignored: this model was trained with {learned[name]}.")
     options = manifest.get("settings", {}) | keywords
     task = new_task(flags.task, folder if has_vocabulary else keywords["model"], options, learned)
@@ -328,12 +325,12 @@ def _evaluate(
     labelled = all(getattr(e, "answers", getattr(e, "label", None)) is not None for e in examples)
     if labelled and split == "dev" and "threshold" in learned and not manifest:
         task.calibrate(examples, predictions)  # the authors' best_f1
-    figures = task.score(examples, predictions) if labelled else {}
-    write_text(folder / flags.predictions_file, task.official(examples, predictions))
+    scores = task.score(examples, predictions) if labelled else {}
+    write_text(folder / flags.predictions_file, task.prediction_file(examples, predictions))
     say(f"Wrote {shown(folder / flags.predictions_file)}.")
-    if figures:
-        lines = "".join(f"{name} = {value}\n" for name, value in sorted(figures.items()))
+    if scores:
+        lines = "".join(f"{name} = {value}\n" for name, value in sorted(scores.items()))
         write_text(folder / f"{split.replace('dev', 'eval')}_results.txt", lines)
     else:
         say("Not every example has a label, so there are no scores.")
-    return figures
+    return scores

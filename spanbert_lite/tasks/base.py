@@ -1,9 +1,19 @@
-"""What a fine-tuning task provides. Training, resuming, `evaluate` and `predict` are shared."""
+"""`Task`: what a fine-tuning task provides. Training, `evaluate` and `predict` are shared.
+
+An example goes through these steps:
+
+    features       the example becomes one or more inputs, as arrays of token ids and targets
+    collate        inputs are padded into a batch
+    the model      gives the loss, and outputs such as logits
+    decode         all outputs of one example become one prediction
+    final_answers  any threshold is applied
+    score          the answers are compared with the labels
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -14,7 +24,9 @@ from spanbert_lite.formats.labels import labels_of, with_one_spelling
 from spanbert_lite.models.encoders import max_positions, require_embeddings
 from spanbert_lite.models.folder import read_manifest
 from spanbert_lite.report import InputError, counted, say, warn
-from spanbert_lite.tasks.registry import task_spec
+from spanbert_lite.tasks.registry import import_class, task_spec
+from spanbert_lite.tasks.settings import ANSWER_LENGTH
+from spanbert_lite.tasks.spec import Scores
 from spanbert_lite.text.spans import pair_windows
 from spanbert_lite.text.tokenizer import (
     Frame,
@@ -25,7 +37,7 @@ from spanbert_lite.text.tokenizer import (
 )
 from spanbert_lite.training.loop import Batch, decay_groups
 
-FEW_EXAMPLES = 5
+FEW_EXAMPLES = 5  # with fewer examples than this, more training may make a model forget a label
 
 
 @dataclass
@@ -37,8 +49,12 @@ class Feature:
     """
 
     inputs: dict[str, np.ndarray]  # one row of each of the model's arguments, targets included
-    counts: dict[str, int]  # for every loss term, how many targets it has
-    notes: Any = None  # whatever `decode` needs; the model never sees it
+    counts: dict[str, int]  # for each term of the loss, how many targets this input has
+    notes: Any = None  # whatever `decode` needs. The model never sees it
+    is_cut: bool = False  # some of the example's text did not fit, and is never read
+
+
+Featurised = Iterable[tuple[Any, list[Feature]]]  # examples, each with its features
 
 
 class Baseline(NamedTuple):
@@ -49,15 +65,13 @@ class Baseline(NamedTuple):
 
 
 class TrainableTask(ABC):
-    """A task with its model, its tokenizer and what it has learned from the data.
-
-    An example goes through `features`, `collate`, the model, `decode` and `score`, in that order.
-    """
+    """A task with its model, its tokenizer and what it has learned from the data."""
 
     name: ClassVar[str]
-    input_fields: ClassVar[tuple[str, ...]] = ("text",)  # what the model is given of an example
-    target_fields: ClassVar[tuple[str, ...]] = ("label",)  # all else that training depends on
-    shown_metrics: ClassVar[tuple[str, ...]] = ()  # logged at each evaluation, with the main one
+    input_fields: ClassVar[tuple[str, ...]] = ("text",)  # the example's fields that the model reads
+    target_fields: ClassVar[tuple[str, ...]] = ("label",)  # the other fields that training uses
+    metric: ClassVar[str] = "f1"  # the validation score that chooses the best weights
+    shown_metrics: ClassVar[tuple[str, ...]] = ()  # these are logged too at each evaluation
     per_token: ClassVar[tuple[str, ...]] = ("input_ids",)  # inputs with an entry for each token
     length_step: ClassVar[int] = 16
     model: Any  # a TaskModel, once `start` has loaded it
@@ -75,6 +89,66 @@ class TrainableTask(ABC):
         self.earlier = earlier or {}  # the `learned` of a run that this run trains further
         self.hf_tokenizer, self.tokenizer = hf_tokenizer, TextTokenizer(hf_tokenizer)
         self.frame = Frame(hf_tokenizer)
+
+    # Every task defines these six methods, or inherits them.
+
+    @abstractmethod
+    def learn(self, train: Sequence[Any], dev: Sequence[Any]) -> None:
+        """Note in `learned` what the model and the scorer need to know of the labels."""
+
+    @abstractmethod
+    def load_model(self, folder: Path) -> None:
+        """Set `model`. It gets a new head if the folder has none that fits."""
+
+    @abstractmethod
+    def features(self, example: Any) -> list[Feature]:
+        """Make one or more inputs. Those with no targets are left out of training."""
+
+    @abstractmethod
+    def decode(self, example: Any, features: list[Feature], outputs: list[Any]) -> Any:
+        """Make one prediction from the outputs for an example's features, before any threshold."""
+
+    @abstractmethod
+    def score(self, examples: Sequence[Any], predictions: Sequence[Any]) -> Scores: ...
+
+    @abstractmethod
+    def baseline(self, train: Sequence[Any], examples: Sequence[Any]) -> Baseline | None:
+        """Score a trivial rule on `examples`. None if the rule needs `train`, and that is empty."""
+
+    # These are optional.
+
+    def note_training(self, train: Sequence[Any]) -> None:  # noqa: B027
+        """Note what scoring needs to know of the training examples. None of it is saved."""
+
+    def adopt_descriptions(self, examples: Sequence[Any]) -> None:  # noqa: B027
+        """A model that has no labels yet may look for those that the examples describe."""
+
+    def check_examples(self, examples: Sequence[Any]) -> None:  # noqa: B027
+        """Refuse examples that do not suit this model, or warn of them."""
+
+    def check_features(self, featurised: Featurised) -> None:
+        """Report what was lost when the examples became features."""
+        self.report_cut([example.place for example, features in featurised if features[0].is_cut])
+
+    def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
+        """Return what one epoch sees of a feature, such as a random part of it."""
+        return feature
+
+    def calibrate(self, examples: Sequence[Any], predictions: Sequence[Any]) -> None:  # noqa: B027
+        """Tune thresholds on validation examples, and note them in `learned`."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Training is over, and the model is about to be scored and saved."""
+
+    def save_model(self, folder: Path) -> None:
+        self.model.save(folder)
+
+    # Starting a run, and learning its labels.
+
+    @classmethod
+    def read(cls, source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Any]:
+        """Read examples with the task's reader, which refuses a file that has a bad record."""
+        return task_spec(cls.name).open(source, options).checked(labelled)
 
     def start(
         self,
@@ -94,37 +168,11 @@ class TrainableTask(ABC):
 
     @property
     def labels(self) -> list[str]:
-        """For a task that learns a set of them."""
         return self.learned["labels"]
 
-    @classmethod
-    def main_metric(cls, train: Sequence[Any], settings: Any) -> str:
-        """The dev figure that picks the best checkpoint. Higher is better."""
-        return settings.select_by or cls.official_metric(train, settings)
-
-    @staticmethod
-    def official_metric(train: Sequence[Any], settings: Any) -> str:
-        return "f1"
-
-    @classmethod
-    def read(cls, source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Any]:
-        """Read examples with the task's reader, which refuses a file that has a bad record."""
-        return task_spec(cls.name).open(source, options).checked(labelled)
-
     def respelled(self, examples: Sequence[Any]) -> list[Any]:
-        """With each label in one spelling, which is the model's own if it has one."""
+        """Give each label one spelling (`Good` or `good`): the model's own, if it has one."""
         return with_one_spelling(examples, (self.learned or self.earlier).get("labels", ()))
-
-    def note_training(self, train: Sequence[Any]) -> None:  # noqa: B027 (optional)
-        """Note what scoring needs to know of the training examples. None of it is saved."""
-
-    @abstractmethod
-    def learn(self, train: Sequence[Any], dev: Sequence[Any]) -> None:
-        """Note in `learned` what the model and the scorer need to know of the labels."""
-
-    @abstractmethod
-    def load_model(self, folder: Path) -> None:
-        """Set `model`. It gets a new head if the folder has none that fits."""
 
     def with_earlier_labels(self, labels: list[str]) -> list[str]:
         """A run that is trained further keeps its labels, unless the data shares none of them."""
@@ -133,8 +181,13 @@ class TrainableTask(ABC):
             return labels
         return [*earlier, *(label for label in labels if label not in earlier)]
 
-    def unpractised(self, train: Sequence[Any], dev: Sequence[Any]) -> list[str]:
-        """In words, what a trained head knows, and these examples can neither keep nor measure."""
+    def extends_labels_of(self, folder: Path) -> bool:
+        """Whether that run's head fits our first labels, so that only the others are new."""
+        stored = read_manifest(folder).get("learned", {}).get("labels", [])
+        return bool(stored) and self.labels[: len(stored)] == stored
+
+    def may_forget(self, train: Sequence[Any], dev: Sequence[Any]) -> list[str]:
+        """List, in words, what a trained head knows and these examples show too rarely."""
         counts = Counter(label for example in train for label in labels_of(example))
         measured = {label for example in dev for label in labels_of(example)}
         known = self.learned.get("labels", [])
@@ -146,10 +199,20 @@ class TrainableTask(ABC):
             if counts[label] < (1 if label in measured else FEW_EXAMPLES)
         ]
 
-    def extends_labels_of(self, folder: Path) -> bool:
-        """Whether that run's head fits our first labels, so that only the others are new."""
-        stored = read_manifest(folder).get("learned", {}).get("labels", [])
-        return bool(stored) and self.labels[: len(stored)] == stored
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """A task with a `head_learning_rate` uses it for everything but the encoder."""
+        lr, decay = self.settings.learning_rate, self.settings.weight_decay
+        trained = [p for p in self.model.parameters() if p.requires_grad]
+        head_lr = getattr(self.settings, "head_learning_rate", None)
+        if head_lr is None:
+            return decay_groups(trained, decay, lr=lr)
+        encoder = set(self.model.encoder.parameters())
+        return [
+            *decay_groups((p for p in trained if p in encoder), decay, lr=lr),
+            *decay_groups((p for p in trained if p not in encoder), decay, lr=head_lr),
+        ]
+
+    # Lengths, all in tokens.
 
     def choose_lengths(self, examples: Sequence[Any], earlier: Mapping[str, Any]) -> None:
         """Fill in the lengths that no flag gave. None falls below that of an `earlier` run."""
@@ -169,116 +232,8 @@ class TrainableTask(ABC):
 
     @property
     def reads_all(self) -> bool:
-        """Whether no input may be cut. A user who gives --max-seq-length allows that."""
+        """Whether no input may be cut. A user who gives --max-seq-length allows cutting."""
         return self.learned.get("reads_all", False)
-
-    def windows(self, a: int, b: int, room: int) -> list[tuple[slice, slice]]:
-        """The parts to read of two texts, with `a` and `b` pieces."""
-        windows = pair_windows(a, b, room)
-        return windows if self.reads_all else windows[:1]
-
-    def finish(self) -> None:  # noqa: B027 (optional)
-        """Training is over, and the model is about to be scored and saved."""
-
-    def save_model(self, folder: Path) -> None:
-        self.model.save(folder)
-
-    @abstractmethod
-    def features(self, example: Any) -> list[Feature]:
-        """One or more. Those with no targets are left out of training."""
-
-    def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
-        """What one epoch sees of a feature."""
-        return feature
-
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        """A task with a `head_learning_rate` uses it for everything but the encoder."""
-        rate, decay = self.settings.learning_rate, self.settings.weight_decay
-        trained = [p for p in self.model.parameters() if p.requires_grad]
-        head_rate = getattr(self.settings, "head_learning_rate", None)
-        if head_rate is None:
-            return decay_groups(trained, decay, lr=rate)
-        encoder = set(self.model.encoder.parameters())
-        return [
-            *decay_groups((p for p in trained if p in encoder), decay, lr=rate),
-            *decay_groups((p for p in trained if p not in encoder), decay, lr=head_rate),
-        ]
-
-    def adopt_descriptions(self, examples: Sequence[Any]) -> None:  # noqa: B027 (optional)
-        """A model that has no labels yet may look for those that the examples describe."""
-
-    def check_inputs(self, examples: Sequence[Any]) -> None:  # noqa: B027 (optional)
-        """Warn of anything that `features` will have to cut from these examples."""
-
-    def report_cut(self, places: Sequence[str], setting: str = "max_seq_length") -> None:
-        """Refuse to cut inputs, unless the flag `setting` has asked for it."""
-        if not places:
-            return
-        is_query = setting == "max_query_length"
-        size = self.longest_query if is_query else getattr(self.settings, setting)
-        which = counted(len(places), "question" if is_query else "input")
-        if self.reads_all and not (is_query and getattr(self.settings, setting)):
-            raise InputError(
-                f"{places[0]} is too long for this model, which can read {size} tokens of it "
-                f"({which} in all). Shorten it, or allow cutting with --max-seq-length "
-                f"{self.settings.max_seq_length}."
-            )
-        more = "--max-query-length or --max-seq-length" if is_query else "--max-seq-length"
-        warn(
-            f"shortened {which} to {size} tokens (the first is {places[0]}). "
-            f"A larger {more} keeps more."
-        )
-
-    def report_unknown(self, examples: Sequence[Any]) -> None:
-        """Warn if the vocabulary cannot spell a sample of the examples."""
-        sample = examples[:: 1 + len(examples) // 100]
-        ids = np.concatenate([self.features(e)[0].inputs["input_ids"].ravel() for e in sample])
-        pieces = ids[~np.isin(ids, structural_ids(self.hf_tokenizer))]
-        warn_of_unknown(int(np.sum(pieces == self.hf_tokenizer.unk_token_id)), len(pieces))
-
-    @classmethod
-    def input_of(cls, example: Any) -> tuple[Any, ...]:
-        return tuple(getattr(example, name) for name in cls.input_fields)
-
-    @classmethod
-    def content_of(cls, example: Any) -> tuple[Any, ...]:
-        """What a copy of the example would share with it, whatever the order of its lists."""
-        return cls.input_of(example)
-
-    @classmethod
-    def target_of(cls, example: Any) -> tuple[Any, ...]:
-        return tuple(getattr(example, name) for name in cls.target_fields)
-
-    @abstractmethod
-    def decode(self, example: Any, features: list[Feature], outputs: list[Any]) -> Any:
-        """One prediction from all of an example's outputs, before any threshold."""
-
-    def calibrate(self, examples: Sequence[Any], predictions: Sequence[Any]) -> None:  # noqa: B027
-        """Tune thresholds on dev examples, and note them in `learned`."""
-
-    @abstractmethod
-    def score(self, examples: Sequence[Any], predictions: Sequence[Any]) -> dict[str, float]: ...
-
-    @abstractmethod
-    def baseline(self, train: Sequence[Any], examples: Sequence[Any]) -> Baseline | None:
-        """Score a trivial rule on `examples`. None if the rule needs `train`, and that is empty."""
-
-    def report_baseline(
-        self, train: Sequence[Any], examples: Sequence[Any], scores: Mapping[str, float]
-    ) -> dict[str, float]:
-        """Print the baseline beside the model's `scores`, and return it as `baseline_METRIC`."""
-        baseline = self.baseline(train, examples)
-        if baseline is None:
-            say("To see a trivial baseline beside this score, add --train-file.")
-            return {}
-        metric = self.main_metric(train or examples, self.settings)
-        if metric not in baseline.scores:  # --select-by may name a figure that only a model has
-            return {}
-        model, trivial = scores[metric], baseline.scores[metric]
-        line = f"The model's {metric} is {model:.1f}. The baseline, {baseline.rule}, gets"
-        verdict = "" if model > trivial else " The model is no better than that."
-        say(f"{line} {trivial:.1f}.{verdict}")
-        return {f"baseline_{metric}": trivial}
 
     def room(self, segments: int) -> int:
         """How many tokens of text fit in one input, beside the special tokens of its segments."""
@@ -290,8 +245,19 @@ class TrainableTask(ABC):
             return 3 * self.room(2) // 4 if self.reads_all else self.room(2) // 2
         return min(self.settings.max_query_length, self.room(2) // 2)
 
+    @property
+    def longest_answer(self) -> int:
+        """A task that predicts no spans has no such setting. This then limits its rationales."""
+        length = getattr(self.settings, "max_answer_length", self.learned.get("longest_rationale"))
+        return length or ANSWER_LENGTH
+
+    def windows(self, a: int, b: int, room: int) -> list[tuple[slice, slice]]:
+        """Choose the parts to read of two texts, which have `a` and `b` tokens."""
+        windows = pair_windows(a, b, room)
+        return windows if self.reads_all else windows[:1]
+
     def padded_length(self, feature: Feature) -> int:
-        """Each new shape makes the matrix libraries plan afresh, so lengths go in steps."""
+        """Round the length up, because the matrix libraries are slow on each new shape."""
         length, step = feature.inputs["input_ids"].shape[-1], self.length_step
         return min(step * math.ceil(length / step), self.settings.max_seq_length)
 
@@ -302,14 +268,107 @@ class TrainableTask(ABC):
             pad_inputs(rows, self.hf_tokenizer.pad_token_id, length, self.per_token), counts
         )
 
+    # Comparing examples: see examples.py.
+
+    @classmethod
+    def input_of(cls, example: Any) -> tuple[Any, ...]:
+        return tuple(getattr(example, name) for name in cls.input_fields)
+
+    @classmethod
+    def target_of(cls, example: Any) -> tuple[Any, ...]:
+        return tuple(getattr(example, name) for name in cls.target_fields)
+
+    @classmethod
+    def content_of(cls, example: Any) -> tuple[Any, ...]:
+        """What a copy of the example would share with it, whatever the order of its lists."""
+        return cls.input_of(example)
+
+    # What the user is told.
+
+    def check_inputs(self, examples: Sequence[Any], features: Iterable[Any] | None = None) -> None:
+        """Run both checks. A caller that has each example's features may pass them."""
+        self.check_examples(examples)
+        self.check_features(zip(examples, features or map(self.features, examples), strict=True))
+
+    def report_cut(self, places: Sequence[str], is_query: bool = False) -> None:
+        """Warn that the inputs at these places are cut. Refuse them if no flag allows cutting."""
+        if not places:
+            return
+        size = self.longest_query if is_query else self.settings.max_seq_length
+        count = counted(len(places), "question" if is_query else "input")
+        if self.reads_all and not (is_query and self.settings.max_query_length):
+            raise InputError(
+                f"{places[0]} is too long for this model, which can read {size} tokens of it "
+                f"({count} in all). Shorten it, or allow cutting with --max-seq-length "
+                f"{self.settings.max_seq_length}."
+            )
+        flags = "--max-query-length or --max-seq-length" if is_query else "--max-seq-length"
+        warn(
+            f"shortened {count} to {size} tokens (the first is {places[0]}). "
+            f"A larger {flags} keeps more."
+        )
+
+    def report_unknown(self, examples: Sequence[Any]) -> None:
+        """Warn if too many tokens in a sample of the examples are [UNK]."""
+        sample = examples[:: 1 + len(examples) // 100]
+        ids = np.concatenate([self.features(e)[0].inputs["input_ids"].ravel() for e in sample])
+        text_ids = ids[~np.isin(ids, structural_ids(self.hf_tokenizer))]
+        warn_of_unknown(int(np.sum(text_ids == self.hf_tokenizer.unk_token_id)), len(text_ids))
+
+    def report_unknown_labels(self, examples: Sequence[Any], noun: str) -> None:
+        unknown = [(e, name) for e in examples for name in labels_of(e) if name not in self.labels]
+        if unknown:
+            example, name = unknown[0]
+            warn(
+                f"{example.place} has the {noun} {name!r}, which the model does not know "
+                f"({len(unknown):,} in all, scored as mistakes). Its {noun}s are "
+                f"{first_few(self.labels)}."
+            )
+
+    @classmethod
+    def main_metric(cls, train: Sequence[Any], settings: Any) -> str:
+        """The validation score that chooses the best weights. Higher is better."""
+        return settings.select_by or cls.default_metric(train, settings)
+
+    @classmethod
+    def default_metric(cls, train: Sequence[Any], settings: Any) -> str:
+        """A task overrides this if its benchmarks differ in their metric."""
+        return cls.metric
+
+    def report_baseline(
+        self, train: Sequence[Any], examples: Sequence[Any], scores: Mapping[str, float]
+    ) -> Scores:
+        """Print the baseline beside the model's `scores`, and return it as `baseline_METRIC`."""
+        baseline = self.baseline(train, examples)
+        if baseline is None:
+            say("To see a trivial baseline beside this score, add --train-file.")
+            return {}
+        metric = self.main_metric(train or examples, self.settings)
+        if metric not in baseline.scores:  # --select-by may name a score that only a model has
+            return {}
+        model, trivial = scores[metric], baseline.scores[metric]
+        line = f"The model's {metric} is {model:.1f}. The baseline, {baseline.rule}, gets"
+        verdict = "" if model > trivial else " The model is no better than that."
+        say(f"{line} {trivial:.1f}.{verdict}")
+        return {f"baseline_{metric}": trivial}
+
 
 class Task(TrainableTask):
     """A task that can also be used after training. A `multi` run is used as one of its tasks."""
 
     @abstractmethod
-    def official(self, examples: Sequence[Any], predictions: Sequence[Any]) -> str:
-        """The text of a prediction file, in the benchmark's layout."""
+    def final_answers(self, examples: Sequence[Any], predictions: Sequence[Any]) -> Any:
+        """Apply any threshold, and keep only what a prediction file holds."""
 
-    @abstractmethod
+    def prediction_file(self, examples: Sequence[Any], predictions: Sequence[Any]) -> str:
+        write = task_spec(self.name).format_predictions
+        if write is None:
+            raise InputError(f"The TaskSpec of {self.name} has no `format_predictions`.")
+        return write(examples, self.final_answers(examples, predictions))
+
     def predictor(self, batch_size: int) -> Any:
-        """What `sl.load` returns."""
+        return import_class(task_spec(self.name).predictor)(self, batch_size)
+
+
+def first_few(labels: Sequence[str]) -> str:
+    return ", ".join(labels if len(labels) <= 6 else [*labels[:6], "…"])

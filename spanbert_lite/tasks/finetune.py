@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -90,13 +91,10 @@ def make_job(
     require_length(encoder, settings.max_seq_length)
     encoder.get_input_embeddings().requires_grad_(settings.word_embeddings == "trained")
     if settings.learning_rate is None:  # 5e-4 at hidden size 128, 1.2e-4 at 384, 4.9e-5 at 768
-        rate = 5e-4 * (128 / encoder.config.hidden_size) ** 1.3
-        task.settings = replace(task.settings, learning_rate=float(f"{rate:.2g}"))
+        lr = 5e-4 * (128 / encoder.config.hidden_size) ** 1.3
+        task.settings = replace(task.settings, learning_rate=float(f"{lr:.2g}"))
 
-    dev, test = task.respelled(dev), task.respelled(test)
-    task.check_inputs([*train, *dev, *test])
-    task.report_unknown(train)
-    job = FinetuningJob(task, train, dev, test)
+    job = FinetuningJob(task, train, task.respelled(dev), task.respelled(test))
     job.identity |= data_identity
     return job
 
@@ -120,6 +118,11 @@ class FinetuningJob:
         self.task, self.model, self.settings = task, task.model, task.settings
         self.metric = task.main_metric(train, task.settings)
 
+        train_features = [task.features(example) for example in train]
+        other_features = map(task.features, [*dev, *test])  # these are not kept
+        task.check_inputs([*train, *dev, *test], chain(train_features, other_features))
+        task.report_unknown(train)
+
         # An example that the model has seen would make a score optimistic, so it is left out.
         self.train, self.test, self.copies = train, test, {}
         if test:
@@ -127,7 +130,7 @@ class FinetuningJob:
         self.dev, self.copies["dev_copies"] = to_score(task, dev, train, "dev")
         self.dev_is_training_data = self.copies["dev_copies"] == len(dev)
 
-        self.features = [f for e in train for f in task.features(e) if any(f.counts.values())]
+        self.features = [f for f in chain.from_iterable(train_features) if any(f.counts.values())]
         if not self.features:
             raise InputError("No training example has a usable label. Run `spanbert-lite check`.")
         rng, pad_id = np.random.default_rng(0), task.hf_tokenizer.pad_token_id
@@ -149,8 +152,8 @@ class FinetuningJob:
         self.origin = lineage(name, folder), inherited_licence(name, folder)
         self.best: Any = BestWeights(self.model, max, start_competes=self.model.had_head)
         # What a trained head knows and the new examples never show. Training would erase it.
-        self.unpractised = task.unpractised(train, self.dev) if self.model.had_head else []
-        self.starting_weights = self.best.weights if self.unpractised else {}
+        self.at_risk = task.may_forget(train, self.dev) if self.model.had_head else []
+        self.starting_weights = self.best.weights if self.at_risk else {}
 
     def batch(self, epoch: int, indices: np.ndarray) -> Batch:
         features = []
@@ -203,16 +206,15 @@ class FinetuningJob:
             say(f"{title}: {describe({name: scores[name] for name in best if name in scores})}")
             return scores | self.task.report_baseline(self.train, examples, scores)
 
-        facts = {"best_step": best["step"]} | {
-            k: count for k, count in self.copies.items() if count
-        }
+        facts = {"best_step": best["step"]}
+        facts |= {name: count for name, count in self.copies.items() if count}
         with accelerator.autocast():
             if self.starting_weights and self.best.index:
                 facts["trained_share"] = self._stay_near_the_start(accelerator)
             self.task.finish()
-            kind = "Training" if self.dev_is_training_data else "Validation"
+            split = "Training" if self.dev_is_training_data else "Validation"
             scores = self.measure(self.dev, accelerator)
-            scores = report(f"{kind} score, on all dev examples", self.dev, scores)
+            scores = report(f"{split} score, on all dev examples", self.dev, scores)
             if self.test:
                 tested = self.measure(self.test, accelerator, calibrate=False)
                 tested = report("Test score", self.test, tested)
@@ -235,7 +237,7 @@ class FinetuningJob:
             if all(scores.get(name, 0) >= least for name, least in needed.items()):
                 break
         warn(
-            f"the files have few or no examples of {self.unpractised[0]}, which the model knew. To "
+            f"the files have few or no examples of {self.at_risk[0]}, which the model knew. To "
             f"forget less of it, the run keeps only what the dev score needs: {share:.0%} of the "
             "change in the weights. To forget none, add earlier examples to both files."
         )

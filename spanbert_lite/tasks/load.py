@@ -24,6 +24,13 @@ from spanbert_lite.training.run import Run
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
+_TASK_OF_ARCHITECTURE = {
+    "ForQuestionAnswering": "qa",
+    "ForSequenceClassification": "classify",
+    "ForTokenClassification": "ner",
+    "ForMultipleChoice": "choice",
+}
+
 
 def load(
     model: Run | str | Path,
@@ -76,36 +83,39 @@ def load(
 def load_task(
     name: str | Path, device: str | torch.device, dtype: str | torch.dtype, task: str | None = None
 ) -> Task:
-    """A model for its own task, or for `task`. One from elsewhere gets the default settings."""
+    """Load a model for its own task, or for `task`. One from elsewhere gets default settings."""
     folder = model_folder(name)
-    own, manifest = _task_name(folder), read_manifest(folder)
-    kind, settings, learned = task or own, manifest.get("settings", {}), manifest.get("learned", {})
+    trained_for, manifest = _task_name(folder), read_manifest(folder)
+    wanted = task or trained_for
+    settings, learned = manifest.get("settings", {}), manifest.get("learned", {})
     if not any(folder.glob("*")) and folder.is_dir():
         raise InputError("holds no model. Did its training end with an error?", name)
-    if not manifest and own == "qa":  # see QaTask.save_model
+    if not manifest and trained_for == "qa":  # see QaTask.save_model
         learned = dict(getattr(read_config(folder), "spanbert_lite", {}))
-    if task != "pronoun" and has_extractor(folder):
-        kind = kind if kind in matrix_tasks() else next(iter(learned), "qa")
-        if own == "multi":
-            everyones = {label for part in learned.values() for label in part.get("labels", ())}
-            learned = learned.get(kind, {})
+
+    if task != "pronoun" and has_extractor(folder):  # a span matrix can do several tasks
+        if wanted not in matrix_tasks():
+            wanted = next(iter(learned), "qa")  # for a `multi` run, the first of its tasks
+        if trained_for == "multi":
+            all_labels = {label for part in learned.values() for label in part.get("labels", ())}
+            learned = learned.get(wanted, {})
             learned["longest_rationale"] = settings.get("max_answer_length")
-            learned["other_tasks_labels"] = everyones - {*learned.get("labels", ())}
-        elif kind != own or not manifest:
+            learned["other_tasks_labels"] = all_labels - set(learned.get("labels", ()))
+        elif wanted != trained_for or not manifest:
             settings, learned = {"head": "matrix"}, {}
-    elif (task, own) == ("pronoun", "pretrain"):
+    elif task == "pronoun" and trained_for == "pretrain":  # its MLM head scores the candidates
         settings = {}
-    elif own == "pretrain":
+    elif trained_for == "pretrain":
         raise InputError("is not fine-tuned for a task. Run `spanbert-lite finetune` first.", name)
-    elif kind != own:
-        lacks = "trained MLM head" if task == "pronoun" else "span matrix"
-        raise InputError(f"is a {own} model, so it has no {lacks} for {task}.", name)
+    elif wanted != trained_for:
+        head = "trained MLM head" if task == "pronoun" else "span matrix"
+        raise InputError(f"is a {trained_for} model, so it has no {head} for {task}.", name)
     warn_if_superseded(folder)
-    return with_weights(new_task(kind, name, settings, learned), name, device, dtype)
+    return with_weights(new_task(wanted, name, settings, learned), name, device, dtype)
 
 
 def tasks_on_offer(name: str | Path) -> list[str]:
-    """What a model with no one task of its own may be asked to do. Empty for any other."""
+    """The tasks that a pre-trained or `multi` model can do. For any other model, it is empty."""
     folder = model_folder(name)
     if _task_name(folder) not in ("pretrain", "multi"):
         return []
@@ -113,15 +123,15 @@ def tasks_on_offer(name: str | Path) -> list[str]:
 
 
 def new_task(
-    kind: str,
+    name: str,
     tokenizer: str | Path,
     values: dict[str, Any],
     learned: dict[str, Any],
     earlier: dict[str, Any] | None = None,
 ) -> Task:
     """A task that has no model yet. `values` replace the defaults of its settings."""
-    settings = task_settings(kind).for_inference(values)
-    return task_class(kind, settings.head)(load_tokenizer(tokenizer), settings, learned, earlier)
+    settings = task_settings(name).for_inference(values)
+    return task_class(name, settings.head)(load_tokenizer(tokenizer), settings, learned, earlier)
 
 
 def with_weights(
@@ -140,12 +150,14 @@ def with_weights(
 
 
 def _task_name(folder: Path) -> str:
+    """Read a run's task from its manifest, and another model's from its transformers class."""
     if manifest := read_manifest(folder):
         return manifest.get("task", "pretrain")
     config = read_json(folder / "config.json") if (folder / "config.json").is_file() else {}
-    kinds = {"ForQuestionAnswering": "qa", "ForSequenceClassification": "classify"}
-    kinds |= {"ForTokenClassification": "ner", "ForMultipleChoice": "choice"}
-    return next((v for k, v in kinds.items() if k in str(config.get("architectures"))), "pretrain")
+    for suffix, task in _TASK_OF_ARCHITECTURE.items():
+        if suffix in str(config.get("architectures")):
+            return task
+    return "pretrain"
 
 
 def placement(device: str | torch.device, dtype: str | torch.dtype) -> tuple[str, torch.dtype]:

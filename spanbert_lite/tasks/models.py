@@ -35,7 +35,7 @@ class HfTaskModel(TaskModel):
         With `keep_head`, a stored classifier is kept, and it gets new rows for any new labels.
         """
         config = read_config(folder)
-        has_new_labels = keep_head and len(labels) > config.num_labels and is_named(folder)
+        has_new_labels = keep_head and len(labels) > config.num_labels and names_its_labels(folder)
         config.id2label = dict(enumerate(labels))
         config.label2id = {label: index for index, label in enumerate(labels)}
         config.update(options)
@@ -49,6 +49,6 @@ class HfTaskModel(TaskModel):
             nn.init.zeros_(self.last_layer.bias)
 
 
-def is_named(folder: Path) -> bool:
-    """Whether a model names its labels. The SpanBERT authors' folders do not."""
+def names_its_labels(folder: Path) -> bool:
+    """The SpanBERT authors' folders do not."""
     return "id2label" in read_json(folder / "config.json")

@@ -1,13 +1,11 @@
-"""Run a task's model over examples, in batches of similar length.
-
-Use a trained task: run its model over examples, and the base of what `sl.load` returns.
-"""
+"""Use a trained task. `infer` runs its model over examples, and `sl.load` returns a `Predictor`."""
 
 import copy
 import inspect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,10 +16,11 @@ from spanbert_lite.formats.files import SURROGATE
 from spanbert_lite.report import InputError, is_main_process, progress_stream
 from spanbert_lite.tasks.base import Feature, TrainableTask
 from spanbert_lite.tasks.registry import task_spec
+from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.words import find_phrase
 from spanbert_lite.training.devices import explaining_memory
 
-POOL = 2**19  # tokens sorted together: enough for little padding, few enough to hold
+POOL_TOKENS = 2**19  # inputs are sorted by length in pools of this size, which fit in memory
 
 
 @dataclass
@@ -36,6 +35,7 @@ class Inference:
 def infer(
     task: TrainableTask, examples: Sequence[Any], batch_size: int, **decoding: Any
 ) -> Inference:
+    """Predict in batches of similar length. `decoding` is passed on to the task's `decode`."""
     task.model.eval()
     device, result = next(task.model.parameters()).device, Inference()
     with tqdm(
@@ -48,7 +48,7 @@ def infer(
         disable=not is_main_process(),
     ) as bar:
         for pool in _pools(task, examples):
-            features = [feature for _, own in pool for feature in own]
+            features = [feature for _, its_features in pool for feature in its_features]
             outputs: list[Any] = [None] * len(features)
             for chosen in _batches([*map(task.padded_length, features)], batch_size):
                 batch = task.collate([features[i] for i in chosen])
@@ -58,12 +58,13 @@ def infer(
                 arrays = [_as_arrays(output) for output in returned["outputs"]]
                 for row, i in enumerate(chosen):
                     outputs[i] = [array[row] for array in arrays]
+                # Stay just below the true share, so that rounding cannot pass the total.
                 bar.update(len(pool) * len(chosen) / len(features) * (1 - 1e-9))
-            rest = iter(outputs)
-            result.predictions += [
-                task.decode(example, own, [next(rest) for _ in own], **decoding)
-                for example, own in pool
-            ]
+            remaining = iter(outputs)
+            for example, its_features in pool:
+                its_outputs = list(islice(remaining, len(its_features)))
+                prediction = task.decode(example, its_features, its_outputs, **decoding)
+                result.predictions.append(prediction)
             bar.n = len(result.predictions)
     return result
 
@@ -75,7 +76,7 @@ def _as_arrays(output: Any) -> Any:
 
 
 def _batches(lengths: list[int], batch_size: int) -> Iterator[list[int]]:
-    """Indices of equal padded length, the longest first, so that running out of memory is early."""
+    """Group indices by padded length. The longest go first, so a lack of memory shows early."""
     for length in sorted(set(lengths), reverse=True):
         indices = [index for index, other in enumerate(lengths) if other == length]
         for first in range(0, len(indices), batch_size):
@@ -89,7 +90,7 @@ def _pools(
     for example in examples:
         pool.append((example, task.features(example)))
         size += sum(feature.inputs["input_ids"].size for feature in pool[-1][1])
-        if size >= POOL:
+        if size >= POOL_TOKENS:
             yield pool
             pool, size = [], 0
     if pool:
@@ -127,7 +128,7 @@ class Predictor:
 
     def example(self, place: str, *arguments: Any, **keywords: Any) -> Any:
         """Check the arguments of one call, and make an example. `place` names it in messages."""
-        raise NotImplementedError
+        raise InputError(f"The {self.task.name} task takes only examples from its own reader.")
 
     def result(self, example: Any, prediction: Any) -> Any:
         return prediction
@@ -154,10 +155,10 @@ class Predictor:
         return self.example(place, *arguments)
 
 
-def strings(name: str, given: Any) -> list[str]:
-    """One string or several, as a list."""
-    single = isinstance(given, str | bytes | Mapping) or not hasattr(given, "__iter__")
-    texts = [given] if single else list(given)
+def string_list(name: str, value: Any) -> list[str]:
+    """Check an argument that may be one string or several, and return it as a list."""
+    single = isinstance(value, str | bytes | Mapping) or not hasattr(value, "__iter__")
+    texts = [value] if single else list(value)
     for text in texts:
         if not isinstance(text, str):
             raise InputError(f"Each {name} must be a string, not a {type(text).__name__}.")
@@ -166,14 +167,14 @@ def strings(name: str, given: Any) -> list[str]:
     return texts
 
 
-def one_string(name: str, given: Any) -> str:
-    if not isinstance(given, str):
-        raise InputError(f"The {name} must be one string, not a {type(given).__name__}.")
-    return strings(name, given)[0]
+def one_string(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"The {name} must be one string, not a {type(value).__name__}.")
+    return string_list(name, value)[0]
 
 
 def with_labels(task: Any, labels: Any) -> Any:
-    """A copy of the task, with the same model. It looks for `labels`, if they are given."""
+    """Copy the task, but not its model. With `labels`, the copy looks for those instead."""
     task = copy.copy(task)
     task.learned = dict(task.learned)
     if labels is not None:
@@ -186,27 +187,27 @@ def with_labels(task: Any, labels: Any) -> Any:
     return task
 
 
-def is_span(given: Any) -> bool:
-    return isinstance(given, Sequence) and [isinstance(k, Integral) for k in given] == [True, True]
+def is_offset_pair(value: Any) -> bool:
+    is_pair = isinstance(value, Sequence) and len(value) == 2
+    return is_pair and all(isinstance(offset, Integral) for offset in value)
 
 
-def character_span(text: str, given: Any, noun: str, place: str = "") -> tuple[int, int]:
-    """From (start, end), or from a string that occurs once in the text."""
-    noun, place = f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}", f"{place}: " * bool(place)
-    if isinstance(given, str):
-        found = find_phrase(text, given)
-        if len(found) == 1:
-            return found[0]
-        problem = f"{given!r} is not {noun} in the text"
-        if found:
-            problem = f"{given!r} occurs {len(found)} times in the text. Give its (start, end): "
-            problem += " or ".join(map(str, found[:4]))
-    elif not is_span(given):
-        problem = f"{noun} is (start, end) in characters, not {given!r:.40}"
-    elif not 0 <= given[0] <= given[1] <= len(text):
-        problem = f"{noun} at {tuple(given)} is outside the text's {len(text)} characters"
-    elif not text[given[0] : given[1]].strip():
-        problem = f"{noun} at {tuple(given)} is empty"
+def character_span(text: str, value: Any, noun: str, place: str = "") -> CharSpan:
+    """Check a (start, end), or find a string that occurs once. `noun` is such as "an entity"."""
+    if isinstance(value, str):
+        spans = find_phrase(text, value)
+        if len(spans) == 1:
+            return spans[0]
+        problem = f"{value!r} is not {noun} in the text"
+        if spans:
+            problem = f"{value!r} occurs {len(spans)} times in the text. Give its (start, end): "
+            problem += " or ".join(map(str, spans[:4]))
+    elif not is_offset_pair(value):
+        problem = f"{noun} is (start, end) in characters, not {value!r:.40}"
+    elif not 0 <= value[0] <= value[1] <= len(text):
+        problem = f"{noun} at {tuple(value)} is outside the text's {len(text)} characters"
+    elif not text[value[0] : value[1]].strip():
+        problem = f"{noun} at {tuple(value)} is empty"
     else:
-        return int(given[0]), int(given[1])
-    raise InputError(f"{place}{problem}.")
+        return int(value[0]), int(value[1])
+    raise InputError(f"{place}: {problem}." if place else f"{problem}.")

@@ -1,6 +1,7 @@
 """Find a task by its name, or by the content of a file.
 
-To add a task, write a module that ends with `TASK = TaskSpec(...)`, and name it in `TASKS`.
+To add a task, write a folder with a data.py that ends with `TASK = TaskSpec(...)` and a task.py,
+and add one line to `TASKS`. tests/tasks/toy is a short, complete example.
 """
 
 import re
@@ -45,7 +46,11 @@ def task_class(name: str, head: str | None = None) -> Any:
     head = head or next(iter(heads))
     if head not in heads:
         raise InputError(f"The task {name} has no head {head!r}. It has: {', '.join(heads)}.")
-    module, class_name = heads[head].split(":")
+    return import_class(heads[head])
+
+
+def import_class(path: str) -> Any:
+    module, class_name = path.split(":")
     return getattr(import_module(module), class_name)
 
 

@@ -98,11 +98,9 @@ class FinetuneSettings(TrainingSettings):
             return
         preset = self.PRESETS.get(getattr(self, "preset", ""), {})
         for name, heads in self.ONLY_FOR_HEADS.items():
-            usual = getattr(type(self), name)
-            if self.head not in heads and getattr(self, name) not in (
-                usual,
-                preset.get(name, usual),
-            ):
+            default = getattr(type(self), name)
+            is_chosen = getattr(self, name) not in (default, preset.get(name, default))
+            if is_chosen and self.head not in heads:
                 raise InputError(
                     f"Only --head {' or '.join(heads)} uses {flag(name)}. Leave it out."
                 )

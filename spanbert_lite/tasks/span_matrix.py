@@ -1,11 +1,15 @@
-"""What the tasks share when their head is the span matrix."""
+"""What the tasks share when their head is PMR's span matrix.
+
+The model reads a query and a context. For each input it gives a *band*, in which band[s, k] is the
+logit of the span of tokens s to s + k, and the *relevance*, which is the logit in cell (0, 0).
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +18,13 @@ from spanbert_lite.formats.records import is_file
 from spanbert_lite.pmr.model import PmrModel, target_counts
 from spanbert_lite.report import InputError, say, warn
 from spanbert_lite.tasks.base import Feature, TrainableTask
-from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.words import WordStarts
 
 
 @dataclass(frozen=True)
 class Rationale:
-    """The span that best answers the winning query: `text` is [start, end) of what was passed."""
+    """The span that best answers the winning query. It is the input text[start:end]."""
 
     text: str
     start: int
@@ -29,67 +32,79 @@ class Rationale:
     in_pair: bool = False  # it lies in the second of two texts
 
 
-def judged(outputs: Sequence[Any], queries: int) -> tuple[np.ndarray, int]:
-    """Each query's cell (0, 0), averaged over the windows; and the winner's best feature."""
-    cells = np.array([relevance for _, relevance in outputs]).reshape(-1, queries)
-    logits = cells.mean(0)  # (queries,)
-    winner = int(logits.argmax())
-    return logits, int(cells[:, winner].argmax()) * queries + winner
+class ContextPart(NamedTuple):
+    """The tokens of one text in an input. A rationale lies within one such part."""
+
+    position: int  # of its first token, counted from the start of the context
+    ids: np.ndarray
+    offsets: Sequence[CharSpan]
+    text: str
 
 
 class MatrixTask(TrainableTask):
     model: Any
-    is_part = False  # of `multi`, whose tasks share one file of descriptions
+    in_multi = False  # the tasks of a `multi` run share one file of descriptions
 
     @property
     def _loss(self) -> Any:
-        return getattr(self.settings, "matrix_loss", "softmax")  # it is only for spans
+        return getattr(self.settings, "matrix_loss", "softmax")  # only span tasks have this setting
 
     def load_model(self, folder: Path) -> None:
         self.model = PmrModel(folder, self._loss, self.longest_answer)
-
-    @property
-    def longest_answer(self) -> int:
-        """A task that predicts no spans has no such setting. This then limits its rationales."""
-        length = getattr(self.settings, "max_answer_length", self.learned.get("longest_rationale"))
-        return length or ANSWER_LENGTH
 
     def choose_lengths(self, examples: Sequence[Any], earlier: Mapping[str, Any]) -> None:
         super().choose_lengths(examples, earlier)
         self.model.width = self.longest_answer
 
-    def feature(self, row: dict[str, np.ndarray], notes: Any) -> Feature:
-        return Feature(row, target_counts(row, self._loss), notes)
+    def feature(self, row: dict[str, np.ndarray], notes: Any, is_cut: bool = False) -> Feature:
+        return Feature(row, target_counts(row, self._loss), notes, is_cut)
 
     @cached_property
     def _word_starts(self) -> WordStarts:
         return WordStarts(self.hf_tokenizer)
 
-    def widened(self, ids: np.ndarray, offsets: Sequence[CharSpan]) -> list[CharSpan]:
-        """For each piece, the characters of its whole word."""
-        edges = np.flatnonzero([*self._word_starts(ids), True]).tolist()
-        words = pairwise(edges)
-        return [(offsets[a][0], offsets[b - 1][1]) for a, b in words for _ in range(a, b)]
+    def word_offsets(self, ids: np.ndarray, offsets: Sequence[CharSpan]) -> list[CharSpan]:
+        """For each token, the characters of the whole word that it belongs to."""
+        boundaries = np.flatnonzero([*self._word_starts(ids), True]).tolist()
+        words = []
+        for start, end in pairwise(boundaries):
+            words += [(offsets[start][0], offsets[end - 1][1])] * (end - start)
+        return words
 
-    def rationale(
-        self, band: np.ndarray, parts: Sequence[tuple[int, np.ndarray, Sequence[CharSpan], str]]
-    ) -> Rationale | None:
-        """The best cell within one text. A part is its position, ids, offsets and text."""
-        found = []
-        for number, (first, ids, offsets, text) in enumerate(parts):
-            own = band[first : first + len(ids)].copy()  # (n, width)
-            own[np.add.outer(*map(np.arange, own.shape)) >= len(ids)] = -np.inf
-            if own.size:
-                s, k = divmod(int(own.argmax()), own.shape[1])
-                words = self.widened(ids, offsets)
-                a, b = words[s][0], words[s + k][1]
-                a += len(text[a:b]) - len(text[a:b].lstrip())
-                found.append((own[s, k], Rationale(text[a:b], a, b, in_pair=number > 0)))
-        return max(found, key=lambda pair: pair[0])[1] if found else None
+    def compare_queries(
+        self, features: list[Feature], outputs: list[Any], queries: int
+    ) -> tuple[np.ndarray, Rationale | None]:
+        """Return each query's relevance, averaged over the windows, and the winner's rationale.
+
+        There is a feature for each window and query. Its notes are its `ContextPart`s.
+        """
+        relevance = np.array([cell for _, cell in outputs]).reshape(-1, queries)
+        logits = relevance.mean(0)  # (queries,)
+        winner = int(logits.argmax())
+        best = int(relevance[:, winner].argmax()) * queries + winner  # in its best window
+        band, _ = outputs[best]
+        context_start = features[best].inputs["context"][0]
+        return logits, self._rationale(band[context_start:], features[best].notes)
+
+    def _rationale(self, band: np.ndarray, parts: Sequence[ContextPart]) -> Rationale | None:
+        candidates = []
+        for number, (position, ids, offsets, text) in enumerate(parts):
+            logits = band[position : position + len(ids)].copy()  # (tokens, width)
+            if not logits.size:
+                continue
+            last_token = np.arange(len(logits))[:, None] + np.arange(logits.shape[1])
+            logits[last_token >= len(ids)] = -np.inf  # these spans run past the end of the part
+            s, k = divmod(int(logits.argmax()), logits.shape[1])
+            words = self.word_offsets(ids, offsets)
+            end = words[s + k][1]
+            span_text = text[words[s][0] : end].lstrip()
+            rationale = Rationale(span_text, end - len(span_text), end, in_pair=number > 0)
+            candidates.append((logits[s, k], rationale))
+        return max(candidates, key=lambda pair: pair[0])[1] if candidates else None
 
 
 class DescribedTask(MatrixTask):
-    """It asks one query for each label. `learned["descriptions"]` has their wording."""
+    """A task that asks one query for each label, worded as in `learned["descriptions"]`."""
 
     QUERY = "{label}. {description}"
 
@@ -104,16 +119,18 @@ class DescribedTask(MatrixTask):
         self.report_long_queries()
 
     def learn_descriptions(self, in_the_data: Mapping[str, str]) -> None:
+        """Take the wording from --labels, or else from the data, or else from an earlier run."""
         source, labels = self.settings.labels, self.learned["labels"]
         earlier = {k: v for k, v in self.earlier.get("descriptions", {}).items() if k in labels}
         described = earlier | (dict(in_the_data) if source is None else read_descriptions(source))
         path = source if is_file(source) else None
-        if source is not None and (bare := [name for name in labels if name not in described]):
-            known = ", ".join(described)
-            raise InputError(f"The label {bare[0]!r} has no description. These do: {known}.", path)
+        missing = [name for name in labels if name not in described]
+        if source is not None and missing:
+            problem = f"The label {missing[0]!r} has no description."
+            raise InputError(f"{problem} These have one: {', '.join(described)}.", path)
         if not any(described.values()):
-            say("Each label's query is its bare name. To describe them, add --labels FILE.")
-        if (unused := described.keys() - {*labels}) and not self.is_part:
+            say("Each label's query is only its name. To describe them, add --labels FILE.")
+        if (unused := described.keys() - {*labels}) and not self.in_multi:
             names = ", ".join(map(repr, sorted(unused)))
             warn(f"labels that no training example has are left out: {names}.", path)
         self.learned["descriptions"] = {name: described.get(name, "") for name in labels}
@@ -132,9 +149,13 @@ class DescribedTask(MatrixTask):
     def queries(self) -> list[np.ndarray]:
         return [ids[: self.longest_query] for ids in self._whole_queries()]
 
+    def check_examples(self, examples: Sequence[Any]) -> None:
+        self.report_long_queries()
+        super().check_examples(examples)
+
     def report_long_queries(self) -> None:
         queries = zip(self._whole_queries(), self.learned["labels"], strict=True)
         long = [
             f"the query for {label!r}" for ids, label in queries if len(ids) > self.longest_query
         ]
-        self.report_cut(long, "max_query_length")
+        self.report_cut(long, is_query=True)

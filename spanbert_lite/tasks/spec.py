@@ -53,6 +53,8 @@ class TaskSpec:
     """The dataclass whose fields are the flags of `spanbert-lite finetune TASK`."""
     heads: Mapping[str, str]
     """Each head's `Task` class, as "module:Class" because it needs torch. The default is first."""
+    predictor: str = "spanbert_lite.tasks.predict:Predictor"
+    """The class that `sl.load` returns, named in the same way."""
 
     reader: type[DatasetReader[Any]] | None = None
     """It reads the task's files, and gives `check` its counts and its repaired copy."""
@@ -65,6 +67,8 @@ class TaskSpec:
     """Whether JSON keys or column names, in lower case, suit this task. It gets the lines too."""
     precedence: Precedence = Precedence.NORMAL
 
+    format_predictions: Callable[[Any, Any], str] | None = None
+    """From the examples and the task's `final_answers`, make the text that `predict` writes."""
     scorers: Mapping[str, Callable[..., Scores]] = field(default_factory=dict)
     """For each metric of `score`, a function of the gold file and the prediction file.
 

@@ -15,20 +15,23 @@ from spanbert_lite.tasks.settings import FinetuneSettings
 from spanbert_lite.training.resuming import manifest_to_resume, settings_for
 
 # A head that was trained under one value of these has something to unlearn under another.
-_MEANINGS = ("candidate_score", "matrix_loss", "max_answers", "target")
-# Not `--answers any`: a reader trained on SQuAD is the usual start for Quoref.
-_KEPT = [("target", "class"), ("target", "number"), ("answers", "all")]
+_WARN_IF_CHANGED = ("candidate_score", "matrix_loss", "max_answers", "target")
+# The values that replace "auto" in the new run. `--answers any` is not among them, because a model
+# trained on SQuAD is the usual start for Quoref.
+_INHERITED = [("target", "class"), ("target", "number"), ("answers", "all")]
 
 
 def learned_before(folder: Path, task: str, head: str) -> dict[str, Any]:
     """What the run in `folder` learned of this task. For `multi`, that of each task by name."""
     manifest = read_manifest(folder)
-    own, learned = manifest.get("task", ""), manifest.get("learned", {})
+    trained_for, learned = manifest.get("task", ""), manifest.get("learned", {})
     if manifest.get("heads") != [head]:
-        learned.pop("threshold", None)  # each head's scores have their own scale
-    if own == task:
+        learned.pop("threshold", None)  # each head's scores have their trained_for scale
+    if trained_for == task:
         return learned
-    return {own: learned} if task == "multi" else learned.get(task, {}) if own == "multi" else {}
+    if task == "multi":
+        return {trained_for: learned}
+    return learned.get(task, {}) if trained_for == "multi" else {}
 
 
 def settings_before(folder: Path, task: str) -> dict[str, Any]:
@@ -38,44 +41,49 @@ def settings_before(folder: Path, task: str) -> dict[str, Any]:
 
 def warm_start_settings(task: str, keywords: dict[str, Any]) -> FinetuneSettings:
     """The settings of a fine-tuning run. If --model is a run of this task, it fills in some."""
-    settings_class = task_settings(task)
-    settings = settings_for(settings_class, _with_earlier_head(task, settings_class, keywords))
+    settings = settings_for(task_settings(task), _with_earlier_head(task, keywords))
     return _with_earlier_reading(settings, task, Path(settings.model).expanduser())
 
 
-def _with_earlier_head(task: str, kind: Any, keywords: dict[str, Any]) -> dict[str, Any]:
-    """The keywords, with the head of the run that they train further, unless they name one."""
-    model, preset = keywords.get("model"), kind.PRESETS.get(str(keywords.get("preset")), {})
-    if "head" in keywords | preset or not isinstance(model, str | PathLike):
+def _with_earlier_head(task: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Add the head of the earlier run to the keywords, unless they or their preset name a head."""
+    settings_class, model = task_settings(task), keywords.get("model")
+    preset = settings_class.PRESETS.get(str(keywords.get("preset")), {})
+    if "head" in keywords or "head" in preset or not isinstance(model, str | PathLike):
         return keywords
-    head = settings_before(Path(model).expanduser(), task).get("head", kind.head)
-    if head == kind.head:
+    head = settings_before(Path(model).expanduser(), task).get("head", settings_class.head)
+    if head == settings_class.head:
         return keywords
-    begun = manifest_to_resume(kind.from_keywords(keywords | {"head": head}))
-    return keywords | {"head": begun.get("settings", {}).get("head", head)}
+    resumed = manifest_to_resume(settings_class.from_keywords(keywords | {"head": head}))
+    return keywords | {"head": resumed.get("settings", {}).get("head", head)}
 
 
 def _with_earlier_reading(settings: Any, task: str, folder: Path) -> Any:
-    """Take over how the earlier run read its files, where `settings` would leave it to a guess."""
-    before, now = settings_before(folder, task), vars(settings)
+    """Read the files as the earlier run did, wherever `settings` would leave that to a guess."""
+    before = settings_before(folder, task)
     if not before:
         return settings
-    taken = {
-        name: value for name, value in _KEPT if (before.get(name), now.get(name)) == (value, "auto")
-    }
+    inherited = {}
+    for name, value in _INHERITED:
+        if before.get(name) == value and getattr(settings, name, None) == "auto":
+            inherited[name] = value
     columns = {name: before[name] for name in COLUMN_SETTINGS if before.get(name)}
-    if columns and not any(map(now.get, COLUMN_SETTINGS)) and _has(settings.train_file, columns):
-        taken |= columns
-    now = now | taken
-    if taken:
-        say(f"As in the earlier run: {', '.join(f'{flag(n)} {v}' for n, v in taken.items())}.")
-    for name in _MEANINGS if before["head"] == settings.head else ():
-        if before.get(name, "auto") not in ("auto", now.get(name)):
-            warn(f"was trained with {flag(name)} {before[name]}, and now has {now[name]}.", folder)
-    return replace(settings, **taken)
+    names_columns = any(getattr(settings, name, None) for name in COLUMN_SETTINGS)
+    if columns and not names_columns and _has_columns(settings.train_file, columns):
+        inherited |= columns
+    if inherited:
+        say(f"As in the earlier run: {', '.join(f'{flag(n)} {v}' for n, v in inherited.items())}.")
+    settings = replace(settings, **inherited)
+
+    if before["head"] == settings.head:
+        for name in _WARN_IF_CHANGED:
+            old, new = before.get(name, "auto"), getattr(settings, name, None)
+            if old not in ("auto", new):
+                warn(f"was trained with {flag(name)} {old}, and now has {new}.", folder)
+    return settings
 
 
-def _has(source: Any, columns: dict[str, str]) -> bool:
+def _has_columns(source: Any, columns: dict[str, str]) -> bool:
     try:
         return is_file(source) and any(e.label for e in TextReader(source, **columns).examples)
     except InputError:

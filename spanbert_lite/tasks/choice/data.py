@@ -1,6 +1,4 @@
-"""The settings of `spanbert-lite finetune choice`.
-
-Multiple choice: its files, its predictions, its score and its baseline.
+"""Multiple choice: its settings, files, predictions, score and baseline.
 
 The layouts are DREAM, RACE, MCTest, and tables or JSONL. docs/formats.md describes them.
 """
@@ -284,10 +282,12 @@ TASK = TaskSpec(
         "cls": "spanbert_lite.tasks.choice.task:ChoiceTask",
         "matrix": "spanbert_lite.tasks.choice.task:MatrixChoiceTask",
     },
+    predictor="spanbert_lite.tasks.choice.task:Chooser",
     reader=ChoiceReader,
     has_layout=_is_mctest,
     has_fields=_has_fields,
     precedence=Precedence.HIGH,
+    format_predictions=format_predictions,
     scorers={"choice": score_files},
     prediction_table="guarded",
 )

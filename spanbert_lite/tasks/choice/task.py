@@ -1,8 +1,6 @@
-"""An encoder that reads each option with the passage, and scores it from [CLS].
+"""Multiple choice: the encoder reads the passage once with each option, and the best option wins.
 
-Multiple choice as a task. Its ordinary head scores each option from [CLS].
-
-Multiple choice with the span matrix: a query for each option, and cell (0, 0) decides.
+The cls head scores an option from [CLS]. The matrix head uses the relevance in cell (0, 0).
 """
 
 from collections.abc import Sequence
@@ -24,15 +22,14 @@ from spanbert_lite.tasks.base import Baseline, Feature, Task
 from spanbert_lite.tasks.choice.data import (
     ChoiceExample,
     ChoiceSettings,
-    format_predictions,
     most_shared_words,
     score_predictions,
 )
-from spanbert_lite.tasks.classification import Label, ranked
+from spanbert_lite.tasks.classification import Label, mean_logits
 from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.models import HfTaskModel
-from spanbert_lite.tasks.predict import Predictor, one_string, strings
-from spanbert_lite.tasks.span_matrix import MatrixTask, Rationale, judged
+from spanbert_lite.tasks.predict import Predictor, one_string, string_list
+from spanbert_lite.tasks.span_matrix import ContextPart, MatrixTask, Rationale
 from spanbert_lite.text.tokenizer import pad_rows
 
 
@@ -50,7 +47,8 @@ class ChoiceModel(HfTaskModel):
         token_type_ids: Tensor,  # (B, N, T)
         target: Tensor,  # (B, 1): the right option, or -1
     ) -> dict[str, Any]:
-        present = attention_mask.any(-1)  # (B, N). All of these go through as one long question
+        present = attention_mask.any(-1)  # (B, N): the rows that are not padding
+        # Questions differ in their number of options, so transformers gets them all as one.
         ids, mask, types = (x[present][None] for x in (input_ids, attention_mask, token_type_ids))
         flat = self.hf_model(ids, attention_mask=mask, **segment_inputs(self.encoder, types)).logits
         logits = torch.full_like(present, IMPOSSIBLE, dtype=torch.float32)
@@ -71,6 +69,7 @@ class ChoiceTask(Task):
     name = "choice"
     settings: ChoiceSettings
     input_fields = ("question", "context", "options")
+    metric = "accuracy"
     per_token = ("input_ids", "token_type_ids")
     model: Any
 
@@ -78,25 +77,21 @@ class ChoiceTask(Task):
     def content_of(cls, example: ChoiceExample) -> tuple[Any, ...]:
         return example.question, example.context, sorted(example.options, key=folded)
 
-    @staticmethod
-    def official_metric(train: Sequence[ChoiceExample], settings: Any) -> str:
-        return "accuracy"
-
     def learn(self, train: Sequence[ChoiceExample], dev: Sequence[ChoiceExample]) -> None:
         """The options are the labels, and each question brings its own."""
 
     def load_model(self, folder: Path) -> None:
         self.model = ChoiceModel(folder)
 
-    def _queries(self, example: ChoiceExample) -> tuple[np.ndarray, list[np.ndarray]]:
+    def _question_and_options(self, example: ChoiceExample) -> tuple[np.ndarray, list[np.ndarray]]:
         question, *options = self.tokenizer.ids(
             [example.question, *(f" A: {o}" for o in example.options)]
         )
         return question, options
 
     def queries(self, example: ChoiceExample) -> tuple[list[np.ndarray], int]:
-        """`question A: option` for each option, and the pieces that are left for the passage."""
-        question, options = self._queries(example)
+        """`question A: option` for each option, and how many tokens are left for the passage."""
+        question, options = self._question_and_options(example)
         longest = self.longest_query
         options = [ids[: max(longest // 2, longest - len(question))] for ids in options]
         queries = [np.r_[question[: longest - len(ids)], ids] for ids in options]
@@ -105,40 +100,36 @@ class ChoiceTask(Task):
     def features(self, example: ChoiceExample) -> list[Feature]:
         queries, room = self.queries(example)
         passage, features = self.tokenizer.context_tokens(example.context)[0], []
-        fills = {"input_ids": self.hf_tokenizer.pad_token_id, "token_type_ids": 0}
+        is_cut = len(passage) > room and not self.reads_all
+        pads = {"input_ids": self.hf_tokenizer.pad_token_id, "token_type_ids": 0}
         for window, _ in self.windows(len(passage), 0, room):
             rows = [self.frame.pair(query, passage[window]) for query in queries]
-            inputs = {
-                name: pad_rows([row[name] for row in rows], pad) for name, pad in fills.items()
-            }
+            inputs = {key: pad_rows([row[key] for row in rows], pad) for key, pad in pads.items()}
             inputs["target"] = np.array([-1 if example.label is None else example.label])
-            features.append(Feature(inputs, {"choice": int(example.label is not None)}))
+            counts = {"choice": int(example.label is not None)}
+            features.append(Feature(inputs, counts, is_cut=is_cut))
         return features
 
-    def check_inputs(self, examples: Sequence[ChoiceExample]) -> None:
-        long_queries, long_passages = [], []
+    def check_examples(self, examples: Sequence[ChoiceExample]) -> None:
+        too_long = []
         for example in examples:
-            question, options = self._queries(example)
-            query = len(question) + max(map(len, options))
-            passage = len(self.tokenizer.context_tokens(example.context)[0])
-            if query > self.longest_query:
-                long_queries.append(example.place)
-            elif query + passage > self.room(2) and not self.reads_all:
-                long_passages.append(example.place)
-        self.report_cut(long_queries, "max_query_length")
-        self.report_cut(long_passages)
+            question, options = self._question_and_options(example)
+            if len(question) + max(map(len, options)) > self.longest_query:
+                too_long.append(example.place)
+        self.report_cut(too_long, is_query=True)
 
     def decode(self, example: ChoiceExample, features: list[Feature], outputs: list[Any]) -> Option:
-        logits = np.mean([output[0][: len(example.options)] for output in outputs], axis=0)
-        return Option(*ranked(example.options, logits), int(logits.argmax()))
+        # A batch is padded to the most options of any question in it.
+        logits = mean_logits([[padded[: len(example.options)]] for [padded] in outputs])
+        return Option.from_logits(example.options, logits, index=int(logits.argmax()))
 
-    def official(self, examples: Sequence[ChoiceExample], predictions: Sequence[Option]) -> str:
-        return format_predictions(examples, [option.index for option in predictions])
+    def final_answers(self, examples: Sequence[Any], predictions: Sequence[Option]) -> list[int]:
+        return [option.index for option in predictions]
 
     def score(
         self, examples: Sequence[ChoiceExample], predictions: Sequence[Option]
     ) -> dict[str, float]:
-        return score_predictions(examples, [option.index for option in predictions])
+        return score_predictions(examples, self.final_answers(examples, predictions))
 
     def baseline(
         self, train: Sequence[ChoiceExample], examples: Sequence[ChoiceExample]
@@ -146,8 +137,24 @@ class ChoiceTask(Task):
         scores = score_predictions(examples, [most_shared_words(example) for example in examples])
         return Baseline("the option that shares the most words with the passage", scores)
 
-    def predictor(self, batch_size: int) -> "Chooser":
-        return Chooser(self, batch_size)
+
+class MatrixChoiceTask(MatrixTask, ChoiceTask):
+    def features(self, example: ChoiceExample) -> list[Feature]:
+        queries, room = self.queries(example)
+        ids, offsets = self.tokenizer.context_tokens(example.context)
+        is_cut, features = len(ids) > room and not self.reads_all, []
+        for window, _ in self.windows(len(ids), 0, room):
+            parts = [ContextPart(0, ids[window], offsets[window], example.context)]
+            for k, query in enumerate(queries):
+                is_right = None if example.label is None else example.is_right(k)
+                row = reading(self.frame, query, ids[window], relevant=is_right)
+                features.append(self.feature(row, parts, is_cut))
+        return features
+
+    def decode(self, example: ChoiceExample, features: list[Feature], outputs: list[Any]) -> Option:
+        logits, rationale = self.compare_queries(features, outputs, len(example.options))
+        index = int(logits.argmax())
+        return Option.from_logits(example.options, logits, index=index, rationale=rationale)
 
 
 class Chooser(Predictor):
@@ -155,31 +162,8 @@ class Chooser(Predictor):
         return self.many([(question, context, options)])[0]
 
     def example(self, place: str, question: str, context: str, options: Any) -> ChoiceExample:
-        given = one_string("question", question), one_string("context", context)
-        listed = tuple(strings("option", options))
-        if len(listed) < 2 or not all(map(str.strip, (*given, *listed))):
+        texts = one_string("question", question), one_string("context", context)
+        listed = tuple(string_list("option", options))
+        if len(listed) < 2 or not all(map(str.strip, (*texts, *listed))):
             raise InputError("Give a question, a context and two or more options, none empty.")
-        return ChoiceExample(place, *given, listed, place=place)
-
-
-class MatrixChoiceTask(MatrixTask, ChoiceTask):
-    def features(self, example: ChoiceExample) -> list[Feature]:
-        queries, room = self.queries(example)
-        ids, offsets = self.tokenizer.context_tokens(example.context)
-        rights = [
-            None if example.label is None else example.is_right(k) for k in range(len(queries))
-        ]
-        return [
-            self.feature(
-                reading(self.frame, query, ids[window], relevant=right),
-                notes=(0, ids[window], offsets[window], example.context),
-            )
-            for window, _ in self.windows(len(ids), 0, room)
-            for query, right in zip(queries, rights, strict=True)
-        ]
-
-    def decode(self, example: ChoiceExample, features: list[Feature], outputs: list[Any]) -> Option:
-        logits, best = judged(outputs, len(example.options))
-        band = outputs[best][0][features[best].inputs["context"][0] :]
-        why = self.rationale(band, [features[best].notes])
-        return Option(*ranked(example.options, logits), int(logits.argmax()), why)
+        return ChoiceExample(place, *texts, listed, place=place)

@@ -1,6 +1,4 @@
-"""The settings of `spanbert-lite finetune classify`.
-
-Classifying a text or a pair of texts: its files, its predictions and its scores.
+"""Classifying a text or a pair of texts: its settings, files, predictions and scores.
 
 The layouts are GLUE's files, and a user's own table or JSONL. docs/formats.md describes them.
 """
@@ -335,11 +333,13 @@ TASK = TaskSpec(
         "cls": "spanbert_lite.tasks.classify.task:ClassifyTask",
         "matrix": "spanbert_lite.tasks.classify.task:MatrixClassifyTask",
     },
+    predictor="spanbert_lite.tasks.classify.task:Classifier",
     reader=TextReader,
     reader_settings=COLUMN_SETTINGS,
     has_layout=lambda lines: bool(glue_layout(lines)),
     has_fields=_has_fields,
     precedence=Precedence.LAST_RESORT,
+    format_predictions=format_predictions,
     scorers={"glue": score_files},
     prediction_table="guarded",
 )

@@ -1,6 +1,6 @@
-"""Classifying texts and pairs of texts as a task. It covers GLUE.
+"""Classify a text or a pair of texts, or predict a number for it. This covers GLUE.
 
-Classes with the span matrix: a query for each label, and the highest cell (0, 0) wins.
+The cls head reads [CLS]. The matrix head asks one query for each label, and the most relevant wins.
 """
 
 from collections.abc import Sequence
@@ -11,23 +11,21 @@ from typing import Any
 import numpy as np
 
 from spanbert_lite.display.html import paragraph
-from spanbert_lite.formats.labels import majority_label, majority_rule
 from spanbert_lite.metrics.labels import GLUE_METRICS
 from spanbert_lite.pmr.model import reading
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.tasks.base import Baseline, Feature
-from spanbert_lite.tasks.classification import ClsTask, Label, ranked
+from spanbert_lite.tasks.classification import ClsTask, Label
 from spanbert_lite.tasks.classify.data import (
     ClassifySettings,
     TextExample,
     are_numbers,
-    format_predictions,
     require_clear_target,
     require_numbers,
     score_predictions,
 )
-from spanbert_lite.tasks.predict import Predictor, one_string, strings, with_labels
-from spanbert_lite.tasks.span_matrix import DescribedTask, Rationale, judged
+from spanbert_lite.tasks.predict import Predictor, one_string, string_list, with_labels
+from spanbert_lite.tasks.span_matrix import ContextPart, DescribedTask, Rationale
 
 
 def _is_regression(train: Sequence[TextExample], settings: Any) -> bool:
@@ -40,8 +38,8 @@ class ClassifyTask(ClsTask):
     settings: ClassifySettings
     input_fields = ("text", "pair")
 
-    @staticmethod
-    def official_metric(train: Sequence[TextExample], settings: Any) -> str:
+    @classmethod
+    def default_metric(cls, train: Sequence[TextExample], settings: Any) -> str:
         if _is_regression(train, settings):
             return "pearson_and_spearman"
         return GLUE_METRICS.get(train[0].benchmark, "accuracy")
@@ -63,7 +61,7 @@ class ClassifyTask(ClsTask):
             self.learned["scale"] = [float(np.mean(numbers)), float(np.std(numbers)) or 1.0]
             say("Labels: numbers. For classes, add --target class.")
         else:
-            self.learn_labels(sorted({str(example.label) for example in train}), train)
+            super().learn(train, dev)
             say(f"Labels: {len(self.labels):,} classes.")
             if "-1" in self.labels:
                 warn("'-1' is learned as a class. If it means no label, remove those examples.")
@@ -72,13 +70,14 @@ class ClassifyTask(ClsTask):
         is_single = example.pair is None
         room = self.room(1 if is_single else 2)
         a, b = self.tokenizer.ids([example.text, example.pair or ""])
-        cut = len(a) + len(b) > room and not self.reads_all
+        is_cut = len(a) + len(b) > room and not self.reads_all
         features = []
         for first, second in self.windows(len(a), len(b), room):
-            inputs = (
-                self.frame.single(a[first]) if is_single else self.frame.pair(a[first], b[second])
-            )
-            features.append(self.labelled(inputs, example.label, cut))
+            if is_single:
+                inputs = self.frame.single(a[first])
+            else:
+                inputs = self.frame.pair(a[first], b[second])
+            features.append(self.labelled(inputs, example.label, is_cut))
         return features
 
     def _is_unreadable(self, example: TextExample) -> bool:
@@ -91,7 +90,7 @@ class ClassifyTask(ClsTask):
         known = "".join(text[a:b] for a, b in compress(offsets, is_known))
         return not is_known.all() and not any(map(str.isalnum, known))
 
-    def check_inputs(self, examples: Sequence[TextExample]) -> None:
+    def check_examples(self, examples: Sequence[TextExample]) -> None:
         if places := [example.place for example in examples if self._is_unreadable(example)]:
             problem = f"{places[0]} has no word that this model's vocabulary can spell"
             problem += f" ({len(places):,} of {counted(len(examples), 'text')})."
@@ -100,66 +99,34 @@ class ClassifyTask(ClsTask):
             warn(f"{problem} For such a text, every label is equally likely.")
         if len(self.labels) == 1:
             require_numbers(examples)
-        pairs = self.learned.get("pairs")  # not known of a model from elsewhere
-        for example in examples if pairs is not None else []:
-            if (example.pair is not None) != pairs:
-                given, wanted = ("one text", "pairs") if pairs else ("a pair", "single texts")
-                raise InputError(f"{example.place} is {given}, but the model is for {wanted}.")
-        super().check_inputs(examples)
+        pairs = self.learned.get("pairs")  # None for a model from elsewhere
+        for example in examples:
+            if pairs is not None and (example.pair is not None) != pairs:
+                actual, wanted = ("one text", "pairs") if pairs else ("a pair", "single texts")
+                raise InputError(f"{example.place} is {actual}, but the model is for {wanted}.")
+        super().check_examples(examples)
 
     def decode(self, example: TextExample, features: list[Feature], outputs: list[Any]) -> Any:
         if len(self.labels) > 1 and self._is_unreadable(example):
             outputs = [[np.zeros(len(self.labels))]]
         return super().decode(example, features, outputs)
 
-    def _values(self, predictions: Sequence[Any]) -> Sequence[Any]:
-        """Each prediction as a number, or as the name of a class."""
-        return predictions if len(self.labels) == 1 else [p.label for p in predictions]
-
-    def official(self, examples: Sequence[TextExample], predictions: Sequence[Any]) -> str:
-        return format_predictions(examples, self._values(predictions))
-
     def score(
         self, examples: Sequence[TextExample], predictions: Sequence[Any]
     ) -> dict[str, float]:
-        return score_predictions(examples, self._values(predictions), len(self.labels) == 1)
+        answers = self.final_answers(examples, predictions)
+        return score_predictions(examples, answers, is_regression=len(self.labels) == 1)
 
     def baseline(self, train: Sequence[TextExample], examples: Sequence[TextExample]) -> Baseline:
         if len(self.labels) == 1:
             mean = np.mean([float(str(example.label)) for example in train or examples])
             return Baseline("a constant", self.score(examples, [mean] * len(examples)))
-        labels = [majority_label(train or examples)] * len(examples)
-        scores = score_predictions(examples, labels, is_regression=False)
-        return Baseline(majority_rule("label", train), scores)
-
-    def predictor(self, batch_size: int) -> "Classifier":
-        return Classifier(self, batch_size)
-
-
-class Classifier(Predictor):
-    def __call__(
-        self, text: str | Sequence[str], pair: str | Sequence[str] | None = None, labels: Any = None
-    ) -> Any:
-        """A `Label`, or a float from a model of quantities. Lists give a list.
-
-        A matrix head also takes `labels`, from each to its description, and gives a `rationale`.
-        """
-        texts = strings("text", text)
-        pairs = [None] * len(texts) if pair is None else strings("pair", pair)
-        if len(texts) != len(pairs):
-            raise InputError(f"There are {counted(len(texts), 'text')}, and {len(pairs)} to pair.")
-        classifier = Classifier(with_labels(self.task, labels), self.batch_size)
-        found = classifier.many(zip(texts, pairs, strict=True))
-        return found[0] if isinstance(text, str) else found
-
-    def example(self, place: str, text: str, pair: str | None = None) -> TextExample:
-        second = None if pair is None else one_string("pair", pair)
-        return TextExample(place, one_string("text", text), second, place=place)
+        return super().baseline(train, examples)
 
 
 @dataclass(frozen=True)
 class ExplainedLabel(Label):
-    rationale: Rationale | None  # None if the text has no pieces
+    rationale: Rationale | None  # None if the text has no tokens
 
     def _repr_html_(self) -> str:
         why = paragraph(f"Rationale: {self.rationale.text}") if self.rationale else ""
@@ -178,44 +145,52 @@ class MatrixClassifyTask(DescribedTask, ClassifyTask):
         if len(self.labels) < 2:
             raise InputError("A classifier needs two or more labels to choose between.")
 
-    def check_inputs(self, examples: Sequence[TextExample]) -> None:
-        self.report_long_queries()
-        super().check_inputs(examples)
-
     def features(self, example: TextExample) -> list[Feature]:
         queries = self.queries()
         room = self.room(2) - max(map(len, queries))  # so that every label sees the same text
         a, offsets = self.tokenizer.context_tokens(example.text)
         b, pair_offsets = self.tokenizer.context_tokens(example.pair or "")
-        opening = middle = a[:0]
+        opening = middle = np.array([], a.dtype)
         if example.pair is not None:  # hypothesis: PAIR premise: TEXT
-            opening, middle = (
-                ids[: room // 4] for ids in self.tokenizer.ids([" hypothesis:", " premise:"])
-            )
+            opening, middle = self.tokenizer.ids([" hypothesis:", " premise:"])
+            opening, middle = opening[: room // 4], middle[: room // 4]
         room -= len(opening) + len(middle)
-        cut, features = len(a) + len(b) > room and not self.reads_all, []
+        is_cut, features = len(a) + len(b) > room and not self.reads_all, []
         for first, second in self.windows(len(a), len(b), room):
             context = np.concatenate([opening, b[second], middle, a[first]])
             parts = [
-                (len(context) - len(a[first]), a[first], offsets[first], example.text),
-                (len(opening), b[second], pair_offsets[second], example.pair),
+                ContextPart(len(context) - len(a[first]), a[first], offsets[first], example.text),
+                ContextPart(len(opening), b[second], pair_offsets[second], example.pair or ""),
             ]
             for label, query in zip(self.labels, queries, strict=True):
                 relevant = label == example.label if example.label in self.labels else None
                 row = reading(self.frame, query, context, relevant=relevant)
-                features.append(self.feature(row, notes=(cut, parts)))
+                features.append(self.feature(row, parts, is_cut))
         return features
 
-    def is_cut(self, example: TextExample) -> bool:
-        return self.features(example)[0].notes[0]
-
-    def decode(
-        self, example: TextExample, features: list[Feature], outputs: list[Any]
-    ) -> ExplainedLabel:
-        logits, best = judged(outputs, len(self.labels))
+    def decode(self, example: TextExample, features: list[Feature], outputs: list[Any]) -> Any:
+        logits, rationale = self.compare_queries(features, outputs, len(self.labels))
         if self._is_unreadable(example):
             logits = np.zeros_like(logits)
-        band = outputs[best][0][features[best].inputs["context"][0] :]
-        return ExplainedLabel(
-            *ranked(self.labels, logits), self.rationale(band, features[best].notes[1])
-        )
+        return ExplainedLabel.from_logits(self.labels, logits, rationale=rationale)
+
+
+class Classifier(Predictor):
+    def __call__(
+        self, text: str | Sequence[str], pair: str | Sequence[str] | None = None, labels: Any = None
+    ) -> Any:
+        """Return a `Label`, or a float from a regression model. A list of texts gives a list.
+
+        A matrix head also takes `labels`, a dict of descriptions, and gives a `rationale`.
+        """
+        texts = string_list("text", text)
+        pairs = [None] * len(texts) if pair is None else string_list("pair", pair)
+        if len(texts) != len(pairs):
+            raise InputError(f"There are {counted(len(texts), 'text')}, and {len(pairs)} to pair.")
+        classifier = Classifier(with_labels(self.task, labels), self.batch_size)
+        found = classifier.many(zip(texts, pairs, strict=True))
+        return found[0] if isinstance(text, str) else found
+
+    def example(self, place: str, text: str, pair: str | None = None) -> TextExample:
+        second = None if pair is None else one_string("pair", pair)
+        return TextExample(place, one_string("text", text), second, place=place)

@@ -1,6 +1,4 @@
-"""The settings of `spanbert-lite finetune coref`.
-
-Coreference resolution: its files, its predictions and its scores.
+"""Coreference resolution: its settings, files, predictions and scores.
 
 The layouts are CoNLL-2012 and JSONL. docs/formats.md describes them. CoNLL has a word on each
 line, and marks mentions with brackets in its last column: `(7` opens a mention of cluster 7, `7)`
@@ -288,7 +286,7 @@ def capitalised_runs(words: Sequence[str]) -> list[Mention]:
 
 
 def as_conll(document: Document, clusters: Clusters) -> str:
-    """Write a document with these clusters. A prediction file is such documents, end to end."""
+    """Write a document with these clusters."""
     brackets: list[list[str]] = [[] for _ in document.words]
     for number, cluster in enumerate(clusters):
         for first, last in cluster:
@@ -308,6 +306,10 @@ def as_conll(document: Document, clusters: Clusters) -> str:
             lines.append("\t".join("_".join(str(cell).split()) or "-" for cell in cells))
         lines.append("")
     return "\n".join([*lines, "#end document", ""])
+
+
+def format_predictions(documents: Sequence[Document], predictions: Sequence[Clusters]) -> str:
+    return "".join(map(as_conll, documents, predictions))
 
 
 def _title_for(key: str) -> str:
@@ -372,10 +374,12 @@ def resolve_texts(predictor: Any, texts: Mapping[Path, str]) -> list[dict[str, A
 TASK = TaskSpec(
     settings=CorefSettings,
     heads={"span-ranking": "spanbert_lite.tasks.coref.task:CorefTask"},
+    predictor="spanbert_lite.tasks.coref.task:Resolver",
     reader=CorefReader,
     has_layout=lambda lines: any(_BEGIN.fullmatch(text) for _, text in lines[:20]),
     has_fields=lambda names, _: "sentences" in names,
     precedence=Precedence.LOW,
+    format_predictions=format_predictions,
     scorers={"conll": score_files},
     plain_text=PlainText(resolve_texts),
 )

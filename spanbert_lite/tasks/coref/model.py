@@ -1,6 +1,7 @@
-"""A document as the model takes it: segments that do not overlap, and every candidate span.
+"""The coreference model, and the form in which it takes a document.
 
-An encoder that reads a document segment by segment, and the span-ranking head over them all.
+The encoder reads a document in segments that do not overlap. The span-ranking head then works on
+the hidden hidden of the whole document: see heads/span_ranking.py.
 """
 
 from bisect import bisect_right
@@ -33,26 +34,31 @@ class Segmented:
 
 
 def cut_segments(word_ends: Sequence[int], sentence_ends: Sequence[int], size: int) -> list[int]:
-    """Where segments of at most `size` pieces end: with a sentence if they can, or else a word."""
+    """Where segments of at most `size` tokens end: with a sentence if they can, or else a word."""
     ends = [0]
     while ends[-1] < word_ends[-1]:
         limit = ends[-1] + size
-        latest = (marks[bisect_right(marks, limit) - 1] for marks in (sentence_ends, word_ends))
-        ends.append(next((end for end in latest if ends[-1] < end <= limit), limit))
+        for boundaries in (sentence_ends, word_ends, [limit]):
+            end = boundaries[bisect_right(boundaries, limit) - 1]
+            if ends[-1] < end <= limit:
+                break
+        ends.append(end)
     return ends[1:]
 
 
-def segmented(document: Document, pieces: list[np.ndarray], frame: Frame, length: int) -> Segmented:
-    """`pieces` holds one or more ids for each word."""
-    word_ends = np.cumsum([len(ids) for ids in pieces])
+def segmented(
+    document: Document, word_ids: list[np.ndarray], frame: Frame, length: int
+) -> Segmented:
+    """`word_ids` holds one or more ids for each word."""
+    word_ends = np.cumsum([len(ids) for ids in word_ids])
     sentence_ends = [word_ends[end - 1] for _, end in document.sentences]
     cuts = cut_segments(word_ends.tolist(), sentence_ends, length - frame.size(1))[:-1]
-    parts = np.split(np.concatenate(pieces), cuts)
+    parts = np.split(np.concatenate(word_ids), cuts)
     inputs = [frame.single(part)["input_ids"] for part in parts]
     token = np.flatnonzero(np.concatenate([frame.aligned(np.ones_like(part)) for part in parts]))
     word_spans = np.stack([token[np.r_[0, word_ends[:-1]]], token[word_ends - 1]], axis=1)
     segment = np.repeat(np.arange(len(inputs)), [len(ids) for ids in inputs])
-    word = np.searchsorted(word_spans[:, 1], np.arange(len(segment))).clip(max=len(pieces) - 1)
+    word = np.searchsorted(word_spans[:, 1], np.arange(len(segment))).clip(max=len(word_ids) - 1)
     return Segmented(np.concatenate(inputs), segment, word, word_spans)
 
 
@@ -82,7 +88,7 @@ def by_character(document: Document) -> tuple[Document, np.ndarray]:
     )
     divided = replace(
         document,
-        words=tuple(part for own in parts for part in own),
+        words=tuple(part for word_parts in parts for part in word_parts),
         sentence_starts=tuple(first[k] for k in document.sentence_starts),
         speakers=tuple(document.speakers[k] for k in word_of),
         clusters=clusters,
@@ -100,22 +106,22 @@ class CorefModel(TaskModel):
         self.encoder, self.settings = load_encoder(folder), settings
         H = self.encoder.config.hidden_size
         stored = read_heads(folder)
-        size = settings.ffnn_size or len(stored.get(f"{PREFIX}from_i.bias", range(H)))
+        size, widths = H, settings.max_span_width or SPAN_WIDTH
+        if f"{PREFIX}from_i.bias" in stored:  # a trained head keeps its sizes
+            size, widths = (len(stored[PREFIX + key]) for key in ("from_i.bias", "width.weight"))
         # Spans that are wider than the table of widths share its last embedding.
-        widths = settings.max_span_width or SPAN_WIDTH
-        widths = len(stored.get(f"{PREFIX}width.weight", range(widths)))
-        self.span_ranking = SpanRanker(H, size, widths)
+        self.span_ranking = SpanRanker(H, settings.ffnn_size or size, widths)
         self.had_head = self.load_own_head(folder)
 
     def encode(self, input_ids: Tensor, segment: Tensor) -> Tensor:
         """(T,) -> (T, H). No token attends outside its own segment."""
-        rows, states = input_ids.split(segment.bincount().tolist()), []
+        rows, hidden = input_ids.split(segment.bincount().tolist()), []
         for first in range(0, len(rows), SEGMENTS_AT_ONCE):
             part = list(rows[first : first + SEGMENTS_AT_ONCE])
             ids = pad_sequence(part, True, self.encoder.config.pad_token_id or 0)
             mask = pad_sequence([torch.ones_like(row) for row in part], batch_first=True)
-            states.append(self.encoder(ids, attention_mask=mask)[0][mask.bool()])
-        return torch.cat(states)
+            hidden.append(self.encoder(ids, attention_mask=mask)[0][mask.bool()])
+        return torch.cat(hidden)
 
     def own_head(self) -> tuple[str, nn.Module]:
         return PREFIX, self.span_ranking
@@ -152,9 +158,9 @@ class CorefModel(TaskModel):
     def mention_loss(self, x: Tensor, spans: Tensor, gold: Tensor, ranking: Ranking) -> Tensor:
         """Binary cross-entropy on the kept spans, and on the gold mentions that pruning lost.
 
-        The antecedent loss cannot reach those, and gives the sign of m no meaning.
+        The antecedent loss cannot reach the lost ones. Nor does it make a mention's score positive.
         """
         head, lost = self.span_ranking, spans[gold.index_fill(0, ranking.kept, False)]
         m = torch.cat([ranking.mention_scores, head.mention_scores(head.represent(x, lost), lost)])
-        wanted = functional.pad(gold[ranking.kept].float(), (0, len(lost)), value=1)
-        return functional.binary_cross_entropy_with_logits(m, wanted, reduction="sum")
+        targets = functional.pad(gold[ranking.kept].float(), (0, len(lost)), value=1)
+        return functional.binary_cross_entropy_with_logits(m, targets, reduction="sum")

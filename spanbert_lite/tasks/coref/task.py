@@ -1,7 +1,4 @@
-"""What `sl.load` returns for a coreference model: plain text in, clusters of characters out.
-
-Coreference as a task: a whole document in, clusters of mentions out.
-"""
+"""Coreference resolution: a whole document goes in, and clusters of mentions come out."""
 
 import re
 from collections.abc import Sequence
@@ -18,12 +15,12 @@ from spanbert_lite.heads.span_ranking import GENRES, link
 from spanbert_lite.metrics.coreference import without_singletons
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import link_equal_text
-from spanbert_lite.tasks.base import Baseline, Feature, Task
+from spanbert_lite.tasks.base import Baseline, Feature, Featurised, Task
 from spanbert_lite.tasks.coref.data import (
     SPAN_WIDTH,
     CorefSettings,
     Document,
-    as_conll,
+    Mention,
     capitalised_runs,
     has_singletons,
     score_predictions,
@@ -35,95 +32,30 @@ from spanbert_lite.tasks.coref.model import (
     candidate_spans,
     segmented,
 )
-from spanbert_lite.tasks.predict import Predictor, infer, one_string, strings
+from spanbert_lite.tasks.predict import Predictor, infer, one_string, string_list
 from spanbert_lite.text.sentences import split_sentences
+from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.words import LETTER, WORD
 from spanbert_lite.training.loop import decay_groups
-
-Span = tuple[int, int]
-
-# Words as the corpora have them: "did n't", "Oda 's", and each punctuation mark alone.
-_WORD = regex.compile(rf"{LETTER}+(?=n['’]t\b)|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b|{WORD}")
 
 
 @dataclass(frozen=True)
 class Resolution:
-    """All that the model made of a document."""
+    """The model's result for a document.
 
-    spans: list[Span]  # the K that survived pruning, in order
+    A span is a `Mention`, in words, for a `Document`. It is a `CharSpan` for plain text.
+    """
+
+    spans: list[Mention]  # the K that survived pruning, in order
     mention_scores: np.ndarray  # (K,)
     antecedents: np.ndarray  # (K, C): indices into `spans`
     scores: np.ndarray  # (K, 1 + C): the dummy's first, and -inf where there is no antecedent
-    clusters: list[list[Span]]
+    clusters: list[list[Mention]]
 
     @property
-    def mentions(self) -> list[Span]:
+    def mentions(self) -> list[Mention]:
         """The spans that score above 0, which the mention loss makes "likelier than not"."""
         return [span for span, m in zip(self.spans, self.mention_scores, strict=True) if m > 0]
-
-
-class Clusters(list[list[Span]]):
-    """A list of clusters, each a list of [start, end) in `text`. `texts` has their strings."""
-
-    def __init__(self, text: str, clusters: Sequence[list[Span]]):
-        super().__init__(clusters)
-        self.text = text
-
-    @property
-    def texts(self) -> list[list[str]]:
-        return [[self.text[start:end] for start, end in cluster] for cluster in self]
-
-    def _repr_html_(self) -> str:
-        return coloured_clusters(self.text, self)
-
-
-def as_document(text: str) -> tuple[Document, list[Span]]:
-    """Words and sentences, and each word's characters. A blank line always ends a sentence."""
-    found = list(_WORD.finditer(text))
-    sentences = [s for paragraph in re.split(r"\n\s*\n", text) for s in split_sentences(paragraph)]
-    # Count characters other than white space, on which both ways of cutting agree.
-    cuts = set(accumulate([0, *(len(sentence.replace(" ", "")) for sentence in sentences)]))
-    before = accumulate([0, *(len(word[0]) for word in found[:-1])])
-    starts = tuple(k for k, count in enumerate(before) if count in cuts)
-    words = tuple(word[0] for word in found)
-    return Document("text", words, starts, ("",) * len(words)), [word.span() for word in found]
-
-
-class Resolver(Predictor):
-    def __call__(self, text: str | Sequence[str]) -> Any:
-        """`Clusters` of two or more mentions. A list of texts gives one for each."""
-        found = self.many(strings("text", text))
-        return found[0] if isinstance(text, str) else found
-
-    def example(self, place: str, text: str) -> str:
-        return one_string("text", text)
-
-    def result(self, example: str, prediction: Resolution) -> Clusters:
-        return Clusters(example, prediction.clusters)
-
-    def explain(self, text: str | Document) -> Resolution:
-        """The kept spans and their scores too: in characters, or in a `Document`'s own words."""
-        if isinstance(text, Document):
-            return infer(self.task, [text], batch_size=1).predictions[0]
-        return self.predictions([one_string("text", text)])[0]
-
-    def predictions(self, examples: Sequence[str], **decoding: Any) -> list[Resolution]:
-        """The examples are plain texts, so each result is turned from words into characters."""
-        documents = list(map(as_document, examples))
-        filled = [document for document, offsets in documents if offsets]
-        found = iter(infer(self.task, filled, self.batch_size).predictions)
-        nothing = Resolution([], np.zeros(0), np.zeros((0, 0), int), np.zeros((0, 1)), [])
-        return [
-            _in_characters(next(found), offsets) if offsets else nothing for _, offsets in documents
-        ]
-
-
-def _in_characters(found: Resolution, offsets: list[Span]) -> Resolution:
-    def characters(spans: list[Span]) -> list[Span]:
-        return [(offsets[s][0], offsets[e][1]) for s, e in spans]
-
-    clusters = [characters(cluster) for cluster in found.clusters]
-    return replace(found, spans=characters(found.spans), clusters=clusters)
 
 
 _PER_TOKEN, _PER_SPAN = ("input_ids", "segment", "speaker"), ("starts", "ends", "cluster")
@@ -173,22 +105,21 @@ class CorefTask(Task):
         return {"max_span_width": widest}
 
     def _tokenised(self, example: Document) -> tuple[Document, np.ndarray, Segmented]:
-        """The document in the words that the model sees, the given word of each, and its tokens."""
+        """Return the document in the model's words, each one's original word, and the tokens."""
         word_of = np.arange(len(example.words))
         if self.learned.get("by_character"):
             example, word_of = by_character(example)
-        # A word has a space before it, as byte-level vocabularies expect, and at least one piece.
+        # A word has a space before it, as byte-level vocabularies expect, and at least one token.
         unknown = np.array([self.hf_tokenizer.unk_token_id])
-        pieces = self.tokenizer.ids([f" {word}" for word in example.words])
-        pieces = [ids if len(ids) else unknown for ids in pieces]
-        text = segmented(example, pieces, self.frame, self.settings.max_seq_length)
+        word_ids = self.tokenizer.ids([f" {word}" for word in example.words])
+        word_ids = [ids if len(ids) else unknown for ids in word_ids]
+        text = segmented(example, word_ids, self.frame, self.settings.max_seq_length)
         return example, word_of, text
 
     def features(self, example: Document) -> list[Feature]:
         example, word_of, text = self._tokenised(example)
-        mentions = candidate_spans(
-            example, text.word_spans, self.settings.max_span_width or SPAN_WIDTH
-        )
+        max_width = self.settings.max_span_width or SPAN_WIDTH
+        mentions = candidate_spans(example, text.word_spans, max_width)
         number = {m: k for k, c in enumerate(example.clusters or (), start=1) for m in c}
         genre = example.id[:2] if example.id[:2] in GENRES and example.id[2:3] == "/" else "nw"
         inputs = {
@@ -200,15 +131,13 @@ class CorefTask(Task):
             "cluster": np.array([number.get((s, e), 0) for s, e in mentions.tolist()]),
             "genre": np.array([GENRES.index(genre)]),
         }
-        labelled = int(example.clusters is not None)
-        counts = {
-            "antecedent": labelled,
-            "mention": labelled * bool(self.settings.mention_weight),
-        }
+        count = 0 if example.clusters is None else 1
+        counts = {"antecedent": count, "mention": count if self.settings.mention_weight else 0}
+        # The notes have each candidate's first and last word, as the user's document counts them.
         return [Feature(self._sized(inputs), counts, notes=word_of[mentions])]
 
     def _sized(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """K is the paper's share of the pieces, but a very short text keeps up to 16 spans."""
+        """K is the paper's share of the tokens, but a very short text keeps up to 16 spans."""
         T, N = len(inputs["input_ids"]), len(inputs["starts"])
         K = max(16, int(self.settings.spans_per_piece * T))
         return inputs | {"sizes": np.array([T, N, K])}
@@ -230,14 +159,11 @@ class CorefTask(Task):
     def padded_length(self, feature: Feature) -> int:
         return len(feature.inputs["input_ids"])
 
-    def check_inputs(self, examples: Sequence[Document]) -> None:
-        lost = [
-            document.place
-            for document in examples
-            if document.clusters
-            for found in [np.count_nonzero(self.features(document)[0].inputs["cluster"])]
-            for _ in range(sum(map(len, document.clusters)) - found)
-        ]
+    def check_features(self, featurised: Featurised) -> None:
+        lost = []
+        for document, [feature] in featurised:
+            mentions = sum(map(len, document.clusters or ()))
+            lost += [document.place] * (mentions - np.count_nonzero(feature.inputs["cluster"]))
         if lost:
             warn(
                 f"{counted(len(lost), 'mention')} cannot be found, being longer than "
@@ -247,22 +173,22 @@ class CorefTask(Task):
     def decode(self, example: Document, features: list[Feature], outputs: list[Any]) -> Resolution:
         [(kept, mention_scores, antecedents, scores)] = outputs
         spans = [(s, e) for s, e in features[0].notes[kept.astype(int)].tolist()]
-        clusters, seen = [], set[tuple[int, int]]()
+        clusters, seen = [], set[Mention]()
         for cluster in link(antecedents, scores):  # two parts of one word are one mention
-            own = [span for span in dict.fromkeys(spans[i] for i in cluster) if span not in seen]
-            if len(own) > 1:
-                clusters.append(own)
-                seen.update(own)
+            mentions = [m for m in dict.fromkeys(spans[i] for i in cluster) if m not in seen]
+            if len(mentions) > 1:
+                clusters.append(mentions)
+                seen.update(mentions)
         return Resolution(spans, mention_scores, antecedents.astype(int), scores, clusters)
 
-    def official(self, examples: Sequence[Document], predictions: Sequence[Resolution]) -> str:
-        return "".join(as_conll(e, p.clusters) for e, p in zip(examples, predictions, strict=True))
+    def final_answers(self, examples: Sequence[Any], predictions: Sequence[Resolution]) -> Any:
+        return [prediction.clusters for prediction in predictions]
 
     def score(
         self, examples: Sequence[Document], predictions: Sequence[Resolution]
     ) -> dict[str, float]:
-        """The model predicts no singletons, so `f1` is against a key that has none."""
-        clusters = [prediction.clusters for prediction in predictions]
+        """The model predicts no singletons, so `f1` leaves the gold singletons out."""
+        clusters = self.final_answers(examples, predictions)
         scores = score_predictions(examples, clusters, drop_singletons=True)
         if has_singletons(document.clusters for document in examples):
             with_singletons = score_predictions(examples, clusters, drop_singletons=False)
@@ -274,5 +200,70 @@ class CorefTask(Task):
         scores = score_predictions(examples, linked, drop_singletons=True)
         return Baseline("linking equal capitalised words", scores)
 
-    def predictor(self, batch_size: int) -> Resolver:
-        return Resolver(self, batch_size)
+
+# Words as the corpora have them: "did n't", "Oda 's", and each punctuation mark alone.
+_WORD = regex.compile(rf"{LETTER}+(?=n['’]t\b)|n['’]t\b|['’](?:s|re|ve|ll|d|m)\b|{WORD}")
+
+
+class Clusters(list[list[CharSpan]]):
+    """A list of clusters, each a list of [start, end) in `text`. `texts` has their strings."""
+
+    def __init__(self, text: str, clusters: Sequence[list[CharSpan]]):
+        super().__init__(clusters)
+        self.text = text
+
+    @property
+    def texts(self) -> list[list[str]]:
+        return [[self.text[start:end] for start, end in cluster] for cluster in self]
+
+    def _repr_html_(self) -> str:
+        return coloured_clusters(self.text, self)
+
+
+def as_document(text: str) -> tuple[Document, list[CharSpan]]:
+    """Words and sentences, and each word's characters. A blank line always ends a sentence."""
+    found = list(_WORD.finditer(text))
+    sentences = [s for paragraph in re.split(r"\n\s*\n", text) for s in split_sentences(paragraph)]
+    # Count characters other than white space, on which both ways of cutting agree.
+    cuts = set(accumulate([0, *(len(sentence.replace(" ", "")) for sentence in sentences)]))
+    before = accumulate([0, *(len(word[0]) for word in found[:-1])])
+    starts = tuple(k for k, count in enumerate(before) if count in cuts)
+    words = tuple(word[0] for word in found)
+    return Document("text", words, starts, ("",) * len(words)), [word.span() for word in found]
+
+
+class Resolver(Predictor):
+    def __call__(self, text: str | Sequence[str]) -> Any:
+        """`Clusters` of two or more mentions. A list of texts gives one for each."""
+        found = self.many(string_list("text", text))
+        return found[0] if isinstance(text, str) else found
+
+    def example(self, place: str, text: str) -> str:
+        return one_string("text", text)
+
+    def result(self, example: str, prediction: Resolution) -> Clusters:
+        return Clusters(example, prediction.clusters)
+
+    def explain(self, text: str | Document) -> Resolution:
+        """The kept spans and their scores too: in characters, or in a `Document`'s own words."""
+        if isinstance(text, Document):
+            return infer(self.task, [text], batch_size=1).predictions[0]
+        return self.predictions([one_string("text", text)])[0]
+
+    def predictions(self, examples: Sequence[str], **decoding: Any) -> list[Resolution]:
+        """The examples are plain texts, so each result is turned from words into characters."""
+        documents = list(map(as_document, examples))
+        filled = [document for document, offsets in documents if offsets]
+        found = iter(infer(self.task, filled, self.batch_size).predictions)
+        nothing = Resolution([], np.zeros(0), np.zeros((0, 0), int), np.zeros((0, 1)), [])
+        return [
+            _in_characters(next(found), offsets) if offsets else nothing for _, offsets in documents
+        ]
+
+
+def _in_characters(found: Resolution, offsets: list[CharSpan]) -> Resolution:
+    def characters(spans: list[Mention]) -> list[CharSpan]:
+        return [(offsets[s][0], offsets[e][1]) for s, e in spans]
+
+    clusters = [characters(cluster) for cluster in found.clusters]
+    return replace(found, spans=characters(found.spans), clusters=clusters)

@@ -1,6 +1,4 @@
-"""The settings of `spanbert-lite finetune doc-relation`.
-
-Document-level relation extraction: its files, its predictions and its scores.
+"""Document-level relation extraction: its settings, files, predictions and scores.
 
 The layout is DocRED's. docs/formats.md describes it.
 """
@@ -31,6 +29,7 @@ from spanbert_lite.metrics import docred
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings, Length
 from spanbert_lite.tasks.spec import Scores, TaskSpec, Threshold
+from spanbert_lite.text.spans import CharSpan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +70,7 @@ NamedFact = tuple[str, str, str]  # the same, with the entities' names in place 
 
 @dataclass(frozen=True)
 class DocumentEntity:
-    spans: tuple[tuple[int, int], ...]  # each mention's [start, end) in characters
+    spans: tuple[CharSpan, ...]  # of its mentions
     names: tuple[str, ...]
     type: str = ""
 
@@ -107,7 +106,7 @@ class DocRelationReader(DatasetReader[DocRelationExample]):
         first_words = [0, *accumulate(map(len, sentences))]  # of each sentence, in words
         starts = [0, *accumulate(len(word) + 1 for word in words)]  # of each word, in characters
 
-        def character_span(mention: Any, whose: str) -> tuple[int, int]:
+        def character_span(mention: Any, whose: str) -> CharSpan:
             pos = _list(mention.get("pos"), f"{whose} pos") if isinstance(mention, Mapping) else []
             if len(pos) != 2:
                 raise UnreadableError(f"{whose} mention needs a sent_id, and a pos of two numbers")
@@ -267,8 +266,10 @@ def _warn_of_odd_facts(
 TASK = TaskSpec(
     settings=DocRelationSettings,
     heads={"bilinear": "spanbert_lite.tasks.doc_relation.task:DocRelationTask"},
+    predictor="spanbert_lite.tasks.doc_relation.task:FactExtractor",
     reader=DocRelationReader,
     has_fields=lambda names, _: "vertexset" in names,
+    format_predictions=format_predictions,
     scorers={"docred": score_files},
     threshold=Threshold("a probability", low=0, high=1),
 )

@@ -1,8 +1,7 @@
-"""An encoder that reads a document in windows, and the bilinear head over its entities.
+"""Document-level relation extraction: a text and its entities go in, and facts come out.
 
-What `sl.load` returns for a model of document-level relations.
-
-Document-level relations as a task: a text and its entities in, facts out.
+The encoder reads the document in windows. The bilinear head then scores each ordered pair of
+entities, called the head and the tail, for each relation.
 """
 
 import hashlib
@@ -24,18 +23,16 @@ from spanbert_lite.models.encoders import encode_rows, load_encoder
 from spanbert_lite.models.folder import TaskModel
 from spanbert_lite.report import InputError, counted, say, warn
 from spanbert_lite.studies.baselines import facts_by_type
-from spanbert_lite.tasks.base import Baseline, Feature, Task
+from spanbert_lite.tasks.base import Baseline, Feature, Featurised, Task
 from spanbert_lite.tasks.doc_relation.data import (
     DocRelationExample,
     DocRelationSettings,
     DocumentEntity,
     NamedFact,
-    Triple,
-    format_predictions,
     score_predictions,
 )
-from spanbert_lite.tasks.predict import Predictor, character_span, is_span, one_string
-from spanbert_lite.text.spans import covering_tokens, cut_windows
+from spanbert_lite.tasks.predict import Predictor, character_span, is_offset_pair, one_string
+from spanbert_lite.text.spans import CharSpan, covering_tokens, cut_windows
 from spanbert_lite.text.tokenizer import pad_rows
 from spanbert_lite.text.words import find_phrase
 
@@ -43,7 +40,7 @@ PAIRS_AT_ONCE = 1800  # also the most that training draws from one document
 
 
 class DocRelationModel(TaskModel):
-    """Class 0 is Na, which is on for a pair with no relation."""
+    """Class 0 is DocRED's Na, which is the target for a pair with no relation."""
 
     def __init__(self, folder: Path, classes: int, keep_head: bool):
         super().__init__()
@@ -59,28 +56,31 @@ class DocRelationModel(TaskModel):
         input_ids: Tensor,  # (B, N, T): each document's windows
         attention_mask: Tensor,
         mentions: Tensor,  # (B, M, 4): entity, window, s, e
-        first: Tensor,  # (B, entities): each one's first mention, in pieces of the document
+        first: Tensor,  # (B, entities): each one's first mention, in tokens of the document
         pairs: Tensor,  # (B, P, 2): head, tail
         facts: Tensor,  # (B, F, 3): head, tail, class
         sizes: Tensor,  # (B, 4): M, P and F without padding, and whether it is labelled
     ) -> dict[str, Any]:
-        states, T = encode_rows(self.encoder, input_ids, attention_mask), input_ids.shape[-1]
-        total, scores = states.new_zeros((), dtype=torch.float32), []
+        hidden, T = encode_rows(self.encoder, input_ids, attention_mask), input_ids.shape[-1]
+        total, scores = hidden.new_zeros((), dtype=torch.float32), []
         for b, (M, P, F, labelled) in enumerate(sizes.tolist()):
             entity, window, s, e = mentions[b, :M].unbind(1)
             flat = torch.stack([entity, window * T + s, window * T + e], dim=1)
-            x = entity_states(states[b].flatten(0, 1), flat, first.shape[1])
+            x = entity_states(hidden[b].flatten(0, 1), flat, first.shape[1])
             parts = pairs[b, :P].split(PAIRS_AT_ONCE)
             logits = torch.cat([self.bilinear(x, first[b], part) for part in parts])  # (P, classes)
 
             pair, fact = (pairs[b, :P, None] == facts[b, :F, :2]).all(-1).nonzero(as_tuple=True)
-            wanted = torch.zeros_like(logits)
-            wanted[pair, facts[b, fact, 2]] = 1
-            wanted[:, 0] = wanted.sum(1) == 0
-            loss = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
+            targets = torch.zeros_like(logits)
+            targets[pair, facts[b, fact, 2]] = 1
+            targets[:, 0] = targets.sum(1) == 0
+            loss = functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
             total = total + labelled * loss / logits.shape[1]
             scores.append(logits[:, 1:].sigmoid())
         return {"relation": total, "outputs": (scores,)}
+
+
+ScoredFacts = tuple[np.ndarray, np.ndarray]  # (K, 3): head, tail and label; and (K,): the scores
 
 
 @dataclass(frozen=True)
@@ -91,46 +91,6 @@ class Fact:
     score: float
     head_index: int = field(repr=False)  # among the entities that were given
     tail_index: int = field(repr=False)
-
-
-class Facts(list[Fact]):
-    def _repr_html_(self) -> str:
-        rows = [[f.head, f.relation, f.tail, f"{f.score:.2f}"] for f in self]
-        note = "" if self else "No fact scores above the threshold."
-        return table([["head", "relation", "tail", "score"], *rows], note)
-
-
-class FactExtractor(Predictor):
-    """`threshold` is the score above which it gives a fact."""
-
-    def __call__(self, text: str | DocRelationExample, entities: Sequence[Any] = ()) -> Facts:
-        """The facts, best first. An entity is a name, a (start, end), or a list of its mentions.
-
-        A name stands for every place where it occurs.
-        """
-        return self.many([text if isinstance(text, DocRelationExample) else (text, entities)])[0]
-
-    def result(self, example: DocRelationExample, prediction: Any) -> Facts:
-        return Facts(self.task.facts(example, prediction, self.threshold))
-
-    def example(self, place: str, text: str, entities: Any) -> DocRelationExample:
-        text = one_string("text", text)
-        if not isinstance(entities, list | tuple) or len(entities) < 2:
-            raise InputError("Give a list of two or more entities, such as ['Oda', 'the Guild'].")
-        found = []
-        for k, entity in enumerate(entities):
-            is_list = isinstance(entity, list | tuple) and len(entity) > 0 and not is_span(entity)
-            spans: list[tuple[int, int]] = []
-            for mention in entity if is_list else [entity]:
-                places = find_phrase(text, mention) if isinstance(mention, str) else []
-                for a, b in places or [character_span(text, mention, "entity", f"Entity {k}")]:
-                    if not any(c <= a and b <= d for c, d in spans):  # "Oda" inside "Oda Marsh"
-                        spans.append((a, b))
-            found.append(DocumentEntity(tuple(spans), tuple(text[a:b] for a, b in spans)))
-        return DocRelationExample(place, text, tuple(found), place=place)
-
-
-Scored = tuple[np.ndarray, np.ndarray]  # candidate facts (K, 3) as head, tail, label; scores (K,)
 
 
 def _digest(named: NamedFact) -> str:
@@ -144,16 +104,16 @@ class DocRelationTask(Task):
     shown_metrics = ("ign_f1",)
     target_fields = ("entities", "label")
     model: DocRelationModel
-    training_facts: frozenset[str] | None = None  # for IgnF1. They are private, so never saved
+    training_facts: frozenset[str] | None = None  # for IgnF1. They may be private, so not saved
 
     def learn(self, train: Sequence[DocRelationExample], dev: Sequence[DocRelationExample]) -> None:
-        for articles in (train, dev):
-            if not any(article.label for article in articles):
+        for documents in (train, dev):
+            if not any(document.label for document in documents):
                 raise InputError(
-                    f"{articles[0].place} has no fact, and nor has any other document there. "
+                    f"{documents[0].place} has no fact, and nor has any other document there. "
                     "Is it still to be labelled?"
                 )
-        facts = [fact for article in train for fact in article.label or ()]
+        facts = [fact for document in train for fact in document.label or ()]
         self.learned["labels"] = self.with_earlier_labels(sorted({r for *_, r in facts}))
         self.learned["threshold"] = 0.5
         say(f"Facts: {len(facts):,} in training, of {counted(len(self.labels), 'relation')}.")
@@ -177,7 +137,8 @@ class DocRelationTask(Task):
         for k, entity in enumerate(example.entities):
             for s, e in filter(None, (covering_tokens(offsets, *span) for span in entity.spans)):
                 context = [min(s - a, b - 1 - e) if a <= s < b else -np.inf for a, b in windows]
-                start, stop = windows[w := int(np.argmax(context))]
+                w = int(np.argmax(context))
+                start, stop = windows[w]
                 shift = len(self.frame.before) - start
                 mentions.append((k, w, s + shift, min(e, stop - 1) + shift))
                 first.setdefault(k, s)
@@ -194,57 +155,51 @@ class DocRelationTask(Task):
         return [self._sized(inputs, labelled=example.label is not None)]
 
     def _sized(self, inputs: dict[str, np.ndarray], labelled: bool) -> Feature:
-        sizes = [*(len(inputs[name]) for name in ("mentions", "pairs", "facts")), labelled]
-        return Feature(inputs | {"sizes": np.array(sizes)}, {"relation": sizes[1] * labelled})
+        """Add the sizes that let the model tell the rows from a batch's padding."""
+        M, P, F = (len(inputs[name]) for name in ("mentions", "pairs", "facts"))
+        counts = {"relation": P if labelled else 0}
+        return Feature(inputs | {"sizes": np.array([M, P, F, labelled])}, counts)
 
     def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
-        """Every related pair, and a new draw of unrelated ones."""
+        """Keep every related pair, and draw a new sample of the unrelated ones."""
         pairs, facts = rng.permutation(feature.inputs["pairs"]), feature.inputs["facts"]
         related = (pairs[:, None] == facts[:, :2]).all(-1).any(1)
         others = pairs[~related][: self.settings.negatives * max(1, related.sum())]
         chosen = np.concatenate([pairs[related], others])[:PAIRS_AT_ONCE]
         return self._sized(feature.inputs | {"pairs": chosen}, labelled=True)
 
-    def check_inputs(self, examples: Sequence[DocRelationExample]) -> None:
-        lost = [
-            f"entity {k} of {article.place}"
-            for article in examples
-            for read in [self.features(article)[0].inputs["mentions"][:, 0]]
-            for k in range(len(article.entities))
-            if k not in read
-        ]
+    def check_examples(self, examples: Sequence[DocRelationExample]) -> None:
+        self.report_unknown_labels(examples, "relation")
+
+    def check_features(self, featurised: Featurised) -> None:
+        lost = []
+        for document, [feature] in featurised:
+            missing = set(range(len(document.entities))) - set(feature.inputs["mentions"][:, 0])
+            lost += [f"entity {k} of {document.place}" for k in sorted(missing)]
         if lost:
-            warn(
-                f"{lost[0]} has no text to read ({len(lost):,} in all). Its facts count as missed."
-            )
-        unknown = [(a, r) for a in examples for *_, r in a.label or () if r not in self.labels]
-        if unknown:
-            warn(
-                f"{unknown[0][0].place} has the relation {unknown[0][1]!r}, which the model does "
-                f"not know ({counted(len(unknown), 'fact')} in all, counted as missed)."
-            )
+            warn(f"{lost[0]} has no tokens ({len(lost):,} in all). Its facts count as missed.")
 
     def decode(
         self, example: DocRelationExample, features: list[Feature], outputs: list[Any]
-    ) -> Scored:
-        """Keeps the best 200 facts, or two for each pair if that is more."""
+    ) -> ScoredFacts:
+        """Keep the best 200 facts, or two for each pair if that is more."""
         pairs, [[scores]] = features[0].inputs["pairs"], outputs
         best = np.argsort(-scores, axis=None, stable=True)[: max(200, 2 * len(pairs))]
         pair, label = np.unravel_index(best, scores.shape)
         return np.column_stack([pairs[pair], label]), scores[pair, label]
 
-    def facts(self, article: DocRelationExample, found: Scored, threshold: float) -> list[Fact]:
-        names, (triples, scores) = [entity.names[0] for entity in article.entities], found
-        kept = scores.astype(float) > threshold
+    def facts(self, document: DocRelationExample, found: ScoredFacts) -> list[Fact]:
+        names, (triples, scores) = [entity.names[0] for entity in document.entities], found
+        kept = scores.astype(float) > self.learned["threshold"]
         return [
             Fact(names[h], self.labels[k], names[t], score, h, t)
             for (h, t, k), score in zip(triples[kept].tolist(), scores[kept].tolist(), strict=True)
         ]
 
     def calibrate(
-        self, examples: Sequence[DocRelationExample], predictions: Sequence[Scored]
+        self, examples: Sequence[DocRelationExample], predictions: Sequence[ScoredFacts]
     ) -> None:
-        golds = [set(article.label or ()) for article in examples]
+        golds = [set(document.label or ()) for document in examples]
         is_correct = [
             (h, t, self.labels[k]) in gold
             for gold, (triples, _) in zip(golds, predictions, strict=True)
@@ -254,35 +209,25 @@ class DocRelationTask(Task):
             scores, gold = np.concatenate([s for _, s in predictions]), sum(map(len, golds))
             self.learned["threshold"] = docred.best_threshold(scores, np.array(is_correct), gold)
 
-    def _triples(
-        self, examples: Sequence[DocRelationExample], predictions: Sequence[Scored]
-    ) -> list[list[Triple]]:
-        threshold = self.learned["threshold"]
-        return [
-            [
-                (f.head_index, f.tail_index, f.relation)
-                for f in self.facts(example, found, threshold)
-            ]
-            for example, found in zip(examples, predictions, strict=True)
-        ]
-
-    def official(
-        self, examples: Sequence[DocRelationExample], predictions: Sequence[Scored]
-    ) -> str:
-        return format_predictions(examples, self._triples(examples, predictions))
+    def final_answers(self, examples: Sequence[Any], predictions: Sequence[Any]) -> Any:
+        triples = []
+        for example, scored in zip(examples, predictions, strict=True):
+            facts = self.facts(example, scored)
+            triples.append([(fact.head_index, fact.tail_index, fact.relation) for fact in facts])
+        return triples
 
     def score(
-        self, examples: Sequence[DocRelationExample], predictions: Sequence[Scored]
+        self, examples: Sequence[DocRelationExample], predictions: Sequence[ScoredFacts]
     ) -> dict[str, float]:
         seen = self.training_facts or set(self.learned.get("training_facts", "").split())
         is_seen = (lambda named: _digest(named) in seen) if seen else None
-        scores = score_predictions(examples, self._triples(examples, predictions), is_seen)
+        scores = score_predictions(examples, self.final_answers(examples, predictions), is_seen)
         return scores | {"total": len(examples), "threshold": self.learned["threshold"]}
 
     def baseline(
         self, train: Sequence[DocRelationExample], examples: Sequence[DocRelationExample]
     ) -> Baseline | None:
-        if not any(article.label for article in train):
+        if not any(document.label for document in train):
             return None
         guesses = []
         for facts in facts_by_type(train, examples):
@@ -290,5 +235,42 @@ class DocRelationTask(Task):
             guesses.append((np.array(triples, int).reshape(-1, 3), np.full(len(triples), np.inf)))
         return Baseline("a guess from the entity types", self.score(examples, guesses))
 
-    def predictor(self, batch_size: int) -> FactExtractor:
-        return FactExtractor(self, batch_size=1)  # a document's pairs fill a pass
+
+class Facts(list[Fact]):
+    def _repr_html_(self) -> str:
+        rows = [[f.head, f.relation, f.tail, f"{f.score:.2f}"] for f in self]
+        note = "" if self else "No fact scores above the threshold."
+        return table([["head", "relation", "tail", "score"], *rows], note)
+
+
+class FactExtractor(Predictor):
+    """`threshold` is the score above which it gives a fact."""
+
+    def __init__(self, task: DocRelationTask, batch_size: int):
+        super().__init__(task, batch_size=1)  # one document's pairs already fill a forward pass
+
+    def __call__(self, text: str | DocRelationExample, entities: Sequence[Any] = ()) -> Facts:
+        """The facts, best first. An entity is a name, a (start, end), or a list of its mentions.
+
+        A name stands for every place where it occurs.
+        """
+        return self.many([text if isinstance(text, DocRelationExample) else (text, entities)])[0]
+
+    def result(self, example: DocRelationExample, prediction: Any) -> Facts:
+        return Facts(self.task.facts(example, prediction))
+
+    def example(self, place: str, text: str, entities: Any) -> DocRelationExample:
+        text = one_string("text", text)
+        if not isinstance(entities, list | tuple) or len(entities) < 2:
+            raise InputError("Give a list of two or more entities, such as ['Oda', 'the Guild'].")
+        found = []
+        for k, entity in enumerate(entities):
+            is_one = not isinstance(entity, list | tuple) or not entity or is_offset_pair(entity)
+            spans: list[CharSpan] = []
+            for mention in [entity] if is_one else entity:
+                places = find_phrase(text, mention) if isinstance(mention, str) else []
+                for a, b in places or [character_span(text, mention, "an entity", f"Entity {k}")]:
+                    if not any(c <= a and b <= d for c, d in spans):  # "Oda" inside "Oda Marsh"
+                        spans.append((a, b))
+            found.append(DocumentEntity(tuple(spans), tuple(text[a:b] for a, b in spans)))
+        return DocRelationExample(place, text, tuple(found), place=place)

@@ -1,7 +1,4 @@
-"""The settings of `spanbert-lite finetune multi`.
-
-Declare the task `multi`. It has no reader or scorer, because it uses those of its tasks.
-"""
+"""The settings of the task `multi`. It has no reader or scorer, as it uses those of its tasks."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -41,7 +38,7 @@ class MultiSettings(
         super().check()
         count = len(self.tasks or self.train_file)
         files = self.train_file, self.dev_file, self.test_file or self.dev_file
-        if count == 0 or any(len(own) != count for own in files):
+        if count == 0 or any(len(split) != count for split in files):
             raise InputError(
                 "--train-file, --dev-file and any --tasks need one entry for each task."
             )

@@ -13,7 +13,7 @@ import numpy as np
 
 from spanbert_lite.formats.records import is_file
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.base import Baseline, Feature
+from spanbert_lite.tasks.base import Baseline, Feature, Featurised
 from spanbert_lite.tasks.multi.data import MultiSettings
 from spanbert_lite.tasks.registry import matrix_tasks, task_class, task_of, task_settings
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
@@ -26,9 +26,10 @@ class Item(NamedTuple):
 
 
 class MultiTask(MatrixTask):
-    """`learned` has each task's own under its name. A saved run opens as one of them."""
+    """Each task is a *part*, with its own `learned` under its name. A run opens as one part."""
 
     name = "multi"
+    metric = "mean"
     settings: MultiSettings
 
     @cached_property
@@ -42,7 +43,7 @@ class MultiTask(MatrixTask):
             part = task_class(name, "matrix")(
                 self.hf_tokenizer, self._settings_of(name), learned, earlier
             )
-            part.is_part, self.parts[name] = True, part
+            part.in_multi, self.parts[name] = True, part
         return self.parts[name]
 
     def _settings_of(self, name: str) -> Any:
@@ -52,7 +53,7 @@ class MultiTask(MatrixTask):
         return [
             Item(name, example)
             for name in dict.fromkeys(item.task for item in examples)
-            for example in self._part(name).respelled(_own(name, examples))
+            for example in self._part(name).respelled(_of_task(name, examples))
         ]
 
     @classmethod
@@ -66,8 +67,8 @@ class MultiTask(MatrixTask):
         names = options["tasks"] or list(map(task_of, source))
         if len(set(names)) < len(names) or not set(names) <= set(matrix_tasks()):
             raise InputError(
-                f"The files are for {', '.join(names)}. Give one for each of some of "
-                f"{', '.join(matrix_tasks())}, and name them with --tasks if that reading is wrong."
+                f"The files were read as {', '.join(names)}. Each must be for a different one of "
+                f"{', '.join(matrix_tasks())}. If a file was misread, name the tasks with --tasks."
             )
         return [
             Item(name, example)
@@ -75,37 +76,35 @@ class MultiTask(MatrixTask):
             for example in task_class(name).read(file, labelled, options)
         ]
 
-    @staticmethod
-    def official_metric(train: Sequence[Item], settings: Any) -> str:
-        return "mean"
-
     def learn(self, train: Sequence[Item], dev: Sequence[Item]) -> None:
         names = dict.fromkeys(item.task for item in train)
         if names.keys() != {item.task for item in dev}:
             raise InputError(f"The dev files must be for the same tasks: {', '.join(names)}.")
         for name in names:
-            self._part(name).learn(_own(name, train), _own(name, dev))
+            self._part(name).learn(_of_task(name, train), _of_task(name, dev))
             self.learned[name] = self._part(name).learned
         for name in self.earlier.keys() & matrix_tasks():  # tasks that only the earlier run learned
             self.learned.setdefault(name, self.earlier[name])
 
-    def unpractised(self, train: Sequence[Item], dev: Sequence[Item]) -> list[str]:
+    def may_forget(self, train: Sequence[Item], dev: Sequence[Item]) -> list[str]:
         left_out = [t for t in matrix_tasks() if t in self.earlier and t not in self.parts]
         found = [f"the task {name}" for name in left_out]
         for name, part in self.parts.items():
-            found += part.unpractised(_own(name, train), _own(name, dev))
+            found += part.may_forget(_of_task(name, train), _of_task(name, dev))
         return found
 
     def note_training(self, train: Sequence[Item]) -> None:
         self.metrics = {
-            name: part.main_metric(_own(name, train), part.settings)
+            name: part.main_metric(_of_task(name, train), part.settings)
             for name, part in self.parts.items()
         }
 
     def needed_lengths(self, examples: Sequence[Item], limit: int) -> dict[str, int]:
         needed = Counter({"max_answer_length": ANSWER_LENGTH})
         for name, part in self.parts.items():
-            needed |= Counter(part.needed_lengths(_own(name, examples), limit))  # the greater
+            needed |= Counter(
+                part.needed_lengths(_of_task(name, examples), limit)
+            )  # keeps the larger
         return needed
 
     def choose_lengths(self, examples: Sequence[Item], earlier: Mapping[str, Any]) -> None:
@@ -116,9 +115,14 @@ class MultiTask(MatrixTask):
             if reads_all:
                 part.learned["reads_all"] = True
 
-    def check_inputs(self, examples: Sequence[Item]) -> None:
+    def check_examples(self, examples: Sequence[Item]) -> None:
         for name, part in self.parts.items():
-            part.check_inputs(_own(name, examples))
+            part.check_examples(_of_task(name, examples))
+
+    def check_features(self, featurised: Featurised) -> None:
+        pairs = [Item(item.task, (item.example, features)) for item, features in featurised]
+        for name, part in self.parts.items():
+            part.check_features(_of_task(name, pairs))
 
     @classmethod
     def input_of(cls, example: Item) -> tuple[Any, ...]:
@@ -138,27 +142,26 @@ class MultiTask(MatrixTask):
 
     def calibrate(self, examples: Sequence[Item], predictions: Sequence[Item]) -> None:
         for name, part in self.parts.items():
-            part.calibrate(_own(name, examples), _own(name, predictions))
+            part.calibrate(_of_task(name, examples), _of_task(name, predictions))
 
     def score(self, examples: Sequence[Item], predictions: Sequence[Item]) -> dict[str, float]:
         scores = {}
         for name, metric in self.metrics.items():
-            if own := _own(name, examples):
-                scores[f"{name}_{metric}"] = self.parts[name].score(own, _own(name, predictions))[
-                    metric
-                ]
+            if its_examples := _of_task(name, examples):
+                its_scores = self.parts[name].score(its_examples, _of_task(name, predictions))
+                scores[f"{name}_{metric}"] = its_scores[metric]
         return scores | {"mean": float(np.mean(list(scores.values())))}
 
     def baseline(self, train: Sequence[Item], examples: Sequence[Item]) -> Baseline:
         scores = {}
         for name, metric in self.metrics.items():
-            if own := _own(name, examples):
-                baseline = self.parts[name].baseline(_own(name, train), own)
+            if its_examples := _of_task(name, examples):
+                baseline = self.parts[name].baseline(_of_task(name, train), its_examples)
                 assert baseline is not None  # every part has training examples
                 scores[f"{name}_{metric}"] = baseline.scores[metric]
         mean = float(np.mean(list(scores.values())))
         return Baseline("a trivial rule for each task", scores | {"mean": mean})
 
 
-def _own(name: str, items: Sequence[Item]) -> list[Any]:
+def _of_task(name: str, items: Sequence[Item]) -> list[Any]:
     return [item.example for item in items if item.task == name]

@@ -1,6 +1,4 @@
-"""The settings of `spanbert-lite finetune ner`.
-
-Named entity recognition: its files, its predictions, its score and its baseline.
+"""Named entity recognition: its settings, files, predictions, score and baseline.
 
 The layouts are columns of tags, MRC-NER, and JSONL of words or of text. docs/formats.md describes
 them.
@@ -49,7 +47,7 @@ from spanbert_lite.tasks.settings import (
     pmr_preset,
 )
 from spanbert_lite.tasks.spec import PlainText, Precedence, Scores, TaskSpec, Threshold
-from spanbert_lite.text.spans import covering_tokens, other_countings
+from spanbert_lite.text.spans import CharSpan, covering_tokens, other_countings
 from spanbert_lite.text.words import units_of
 
 
@@ -84,7 +82,7 @@ class NerExample:
 
     id: str
     text: str
-    words: tuple[tuple[int, int], ...]
+    words: tuple[CharSpan, ...]
     label: tuple[TypedSpan, ...] | None = None  # its entities
     is_split: bool = False  # its file gave a list of words, not a text
     descriptions: tuple[tuple[str, str], ...] = ()  # each type's query, if its file has them
@@ -225,7 +223,7 @@ def _spans_of_columns(tags: Any, words: int) -> list[TypedSpan]:
 
 
 def _entities_in_text(
-    text: str, words: Sequence[tuple[int, int]], given: list[Any]
+    text: str, words: Sequence[CharSpan], given: list[Any]
 ) -> tuple[tuple[TypedSpan, ...], str]:
     """Read the entities, and say how their offsets were counted, if not in Python's characters.
 
@@ -358,10 +356,12 @@ TASK = TaskSpec(
         "crf": "spanbert_lite.tasks.ner.tagging:TaggingTask",
         "matrix": "spanbert_lite.tasks.ner.matrix:MatrixNerTask",
     },
+    predictor="spanbert_lite.tasks.ner.task:Tagger",
     reader=NerReader,
     has_layout=looks_tagged,
     has_fields=_has_fields,
     precedence=Precedence.HIGH,
+    format_predictions=format_predictions,
     scorers={"ner": score_files},
     threshold=Threshold("a logit", head="matrix"),
     plain_text=PlainText(tag_texts, excludes=_has_one_word_per_line),

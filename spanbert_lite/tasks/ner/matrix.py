@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -11,12 +11,18 @@ from spanbert_lite.metrics.docred import best_threshold
 from spanbert_lite.pmr.model import reading
 from spanbert_lite.tasks.base import Feature
 from spanbert_lite.tasks.ner.data import NerExample
-from spanbert_lite.tasks.ner.task import WINDOW, Found, NerTask, without_overlaps
+from spanbert_lite.tasks.ner.task import WINDOW, NerTask, ScoredEntity, without_overlaps
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.span_matrix import DescribedTask
-from spanbert_lite.text.spans import cut_windows
+from spanbert_lite.text.spans import TokenSpan, cut_windows
 
-LOWEST = -10.0  # the lowest threshold that dev may choose
+LOWEST_THRESHOLD = -10.0  # that calibration may choose
+
+
+class QueryNotes(NamedTuple):
+    label: str  # the type that the query asks for
+    first_token: int  # of the window
+    words: dict[int, TokenSpan]
 
 
 class MatrixNerTask(DescribedTask, NerTask):
@@ -24,7 +30,7 @@ class MatrixNerTask(DescribedTask, NerTask):
 
     @property
     def threshold(self) -> float:
-        """On the logits. The paper's is 0, but a short run ranks cells well before it is sure."""
+        """A logit. The paper uses 0, but a short run ranks cells well long before any passes 0."""
         return self.learned.get("threshold", 0.0)
 
     def learn(self, train: Sequence[NerExample], dev: Sequence[NerExample]) -> None:
@@ -36,16 +42,12 @@ class MatrixNerTask(DescribedTask, NerTask):
         if in_file and "descriptions" not in self.learned:
             self.describe(in_file)
 
-    def check_inputs(self, examples: Sequence[NerExample]) -> None:
-        self.report_long_queries()
-        super().check_inputs(examples)
-
     def needed_lengths(self, examples: Sequence[NerExample], limit: int) -> dict[str, int]:
         """Windows overlap by the longest entity, which takes at most half of one."""
         entity = ANSWER_LENGTH
         for example in examples:
             if any(end - start > entity // 4 for start, end, _ in example.label or ()):
-                gold = self.gold_pieces(example, self.word_pieces(example)[1])
+                gold = self.gold_spans(example, self.tokenise(example)[1])
                 entity = max([entity, *(e - s + 1 for s, e, _ in gold)])
         queries = self._whole_queries() if self.learned.get("descriptions") else []
         query = max(map(len, queries), default=0)
@@ -53,59 +55,56 @@ class MatrixNerTask(DescribedTask, NerTask):
         return {"max_seq_length": window, "max_answer_length": entity}
 
     def features(self, example: NerExample) -> list[Feature]:
-        ids, words = self.word_pieces(example)
-        gold = sorted(self.gold_pieces(example, words))
+        ids, words = self.tokenise(example)
+        gold = sorted(self.gold_spans(example, words))
         features = []
-        for query, kind in zip(self.queries(), self.labels, strict=True):
+        for query, label in zip(self.queries(), self.labels, strict=True):
             size = self.room(2) - len(query)
             step = size - min(self.longest_answer, size // 2)
             for first, stop in cut_windows(len(ids), size, step):
-                near = gold[bisect_left(gold, (first,)) : bisect_left(gold, (stop,))]
-                own = [(s - first, e - first) for s, e, k in near if k == kind and e < stop]
-                row = reading(
-                    self.frame, query, ids[first:stop], None if example.label is None else own
-                )
-                features.append(self.feature(row, (kind, first, words)))
+                begun = gold[bisect_left(gold, (first,)) : bisect_left(gold, (stop,))]
+                spans = [(s - first, e - first) for s, e, k in begun if k == label and e < stop]
+                answers = None if example.label is None else spans
+                row = reading(self.frame, query, ids[first:stop], answers)
+                features.append(self.feature(row, QueryNotes(label, first, words)))
         return features
 
-    def decode(
-        self, example: NerExample, features: list[Feature], outputs: list[Any]
-    ) -> list[Found]:
-        words = features[0].notes[2]
+    def decode(self, example: NerExample, features: list[Feature], outputs: list[Any]) -> Any:
+        """List the spans of whole words that any threshold could accept, as `ScoredEntity`s."""
+        words, is_nested = features[0].notes.words, self.learned.get("nested")
+        # The character offset at each token that starts a word, and at each that ends one.
         starts = {s: example.words[k][0] for k, (s, _) in reversed(words.items())}
         ends = {e: example.words[k][1] for k, (_, e) in words.items()}
         logits: dict[tuple[int, int, str], float] = {}
-        is_nested = self.learned.get("nested")
-        for feature, (band, _) in zip(features, outputs, strict=True):
-            (kind, first, _), own = feature.notes, band[slice(*feature.inputs["context"])]
-            rows, extras = np.nonzero(own > min(LOWEST, self.threshold))
-            cells = zip(
-                own[rows, extras].tolist(), (first + rows).tolist(), extras.tolist(), strict=True
-            )
-            whole = [(cell, s, s + k) for cell, s, k in cells if s in starts and s + k in ends]
+        for feature, (whole_band, _) in zip(features, outputs, strict=True):
+            band, cells = whole_band[slice(*feature.inputs["context"])], []
+            for row, k in np.argwhere(band > min(LOWEST_THRESHOLD, self.threshold)).tolist():
+                s = feature.notes.first_token + row
+                if s in starts and s + k in ends:
+                    cells.append((float(band[row, k]), s, s + k))
             if is_nested:  # a new head says yes to half of all cells, and none is removed below
-                whole = sorted(whole, reverse=True)[: len(own)]
-            for cell, s, e in whole:
-                key = starts[s], ends[e], kind
+                cells = sorted(cells, reverse=True)[: len(band)]
+            for cell, s, e in cells:
+                key = starts[s], ends[e], feature.notes.label
                 logits[key] = max(cell, logits.get(key, -np.inf))
         ranked = sorted(logits, key=lambda key: -logits[key])
         chosen = ranked if is_nested else without_overlaps(ranked)
-        return sorted(Found(a, b, kind, float(expit(logits[a, b, kind]))) for a, b, kind in chosen)
+        return sorted(ScoredEntity(*key, score=float(expit(logits[key]))) for key in chosen)
 
-    def kept(self, candidates: list[Found]) -> list[Found]:
-        """Overlaps went from the best down, so it makes no difference that they went first."""
+    def above_threshold(self, candidates: list[ScoredEntity]) -> list[ScoredEntity]:
+        """A span was only ever removed for a better one, so the threshold can come last."""
         least = expit(self.threshold)
         return [span for span in candidates if span.score > least]
 
-    def calibrate(self, examples: Sequence[NerExample], predictions: Sequence[list[Found]]) -> None:
+    def calibrate(self, examples: Sequence[NerExample], predictions: Sequence[Any]) -> None:
         gold = [set(example.label or ()) for example in examples]
         pairs = zip(gold, predictions, strict=True)
-        is_right = np.array([span[:3] in right for right, own in pairs for span in own])
+        is_right = np.array([span[:3] in right for right, spans in pairs for span in spans])
         self.learned["threshold"] = 0.0
         if is_right.any():
-            scores = np.array([span.score for own in predictions for span in own])
+            scores = np.array([span.score for spans in predictions for span in spans])
             best = logit(best_threshold(scores, is_right, sum(map(len, gold))))
-            self.learned["threshold"] = float(np.clip(best, LOWEST, -LOWEST))
+            self.learned["threshold"] = float(np.clip(best, LOWEST_THRESHOLD, -LOWEST_THRESHOLD))
 
     def score(self, examples: Sequence[NerExample], predictions: Sequence[Any]) -> dict[str, float]:
         return super().score(examples, predictions) | {"threshold": self.threshold}

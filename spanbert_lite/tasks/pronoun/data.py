@@ -1,6 +1,4 @@
-"""The settings of `spanbert-lite finetune pronoun`.
-
-Pronoun resolution: its files, its predictions and its scores.
+"""Pronoun resolution: its settings, files, predictions and scores.
 
 The layouts are GAP, DPR, the XML of WSC and PDP, Winogender, and tables or JSONL. docs/formats.md
 describes them.
@@ -40,7 +38,7 @@ from spanbert_lite.metrics.pronouns import Decisions, score_gap, score_winograd
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.settings import AS_PUBLISHED, FinetuneSettings
 from spanbert_lite.tasks.spec import Scores, TaskSpec, Threshold
-from spanbert_lite.text.spans import other_countings
+from spanbert_lite.text.spans import CharSpan, other_countings
 from spanbert_lite.text.words import find_phrase
 
 
@@ -84,7 +82,7 @@ _GENDERS |= dict.fromkeys(["she", "her", "hers", "female", "f"], "feminine")
 class PronounExample:
     id: str
     text: str
-    span: tuple[int, int]  # the pronoun's [start, end) in characters
+    span: CharSpan  # of the pronoun
     candidates: tuple[str, ...]
     label: int | None = None  # the index of the right candidate, or NEITHER
     gender: str = ""  # empty unless the data gives it
@@ -92,7 +90,7 @@ class PronounExample:
     place: str = field(default="", repr=False, compare=False)  # its file and line, for messages
 
 
-def occurrences(text: str, phrase: str) -> list[tuple[int, int]]:
+def occurrences(text: str, phrase: str) -> list[CharSpan]:
     """Find a phrase as whole words, in any case. A marker such as [MASK] may touch a letter."""
     if phrase[0].isalnum():
         return find_phrase(text, phrase, any_case=True)
@@ -215,7 +213,7 @@ class PronounReader(DatasetReader[PronounExample]):
 
 def _find_pronoun(
     text: str, pronoun: str, candidates: Sequence[str], given_offset: Any
-) -> tuple[tuple[int, int], str]:
+) -> tuple[CharSpan, str]:
     """The pronoun's span, and what had to be guessed or corrected to find it, if anything."""
     offset = whole_number(given_offset)
     if offset is None and (written := as_string(given_offset)):
@@ -333,9 +331,11 @@ def score_winograd_files(gold_file: Path, prediction_file: Path) -> Scores:
 TASK = TaskSpec(
     settings=PronounSettings,
     heads={"mlm": "spanbert_lite.tasks.pronoun.task:PronounTask"},
+    predictor="spanbert_lite.tasks.pronoun.task:PronounResolver",
     reader=PronounReader,
     has_layout=lambda lines: _is_xml(lines) or _is_dpr(lines),
     has_fields=_has_fields,
+    format_predictions=format_predictions,
     scorers={"gap": score_gap_files, "winograd": score_winograd_files},
     threshold=Threshold("a log-probability", high=0),
     prediction_table="guarded",

@@ -1,8 +1,7 @@
-"""Make a candidate read well in a pronoun's place, so that grammar does not decide the score.
+"""Pronoun resolution with the MLM head (CorefBERT, §4.5).
 
-Score each candidate in the pronoun's place with the MLM head (CorefBERT, §4.5).
-
-Pronoun resolution as a task: a text and its candidates in, the likeliest candidate out.
+The pronoun is replaced by one [MASK] for each token of a candidate. The candidate's score is the
+log-probability that the model gives to its tokens there.
 """
 
 import re
@@ -25,16 +24,16 @@ from spanbert_lite.report import InputError, briefly, counted, say, warn
 from spanbert_lite.studies.baselines import nearest_candidate
 from spanbert_lite.tasks.base import Baseline, Feature, Task
 from spanbert_lite.tasks.examples import folded
-from spanbert_lite.tasks.predict import Predictor, character_span, one_string, strings
+from spanbert_lite.tasks.predict import Predictor, character_span, one_string, string_list
 from spanbert_lite.tasks.pronoun.data import (
     NEITHER,
     PronounExample,
     PronounSettings,
-    format_predictions,
     gap_decisions,
     score_gap_decisions,
     score_predictions,
 )
+from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.tokenizer import pad_rows
 
 _POSSESSIVE = {"his", "hers", "its", "their", "theirs"}
@@ -48,8 +47,11 @@ _AFTER_AN_OBJECT = re.compile(
 )
 
 
-def in_place(text: str, span: tuple[int, int], candidate: str) -> tuple[str, str, str]:
-    """The text before the pronoun, the candidate as it would be written there, and the rest."""
+def in_place(text: str, span: CharSpan, candidate: str) -> tuple[str, str, str]:
+    """Return the text before the pronoun, the candidate as it would be written there, and the rest.
+
+    Its capital letter and any 's must suit the place, so that grammar does not decide the score.
+    """
     before, pronoun, after = text[: span[0]], text[slice(*span)].lower(), text[span[1] :]
     if re.search(r"(^|[.!?])[\s\"”“`']*$", before):
         candidate = candidate[0].upper() + candidate[1:]
@@ -58,7 +60,7 @@ def in_place(text: str, span: tuple[int, int], candidate: str) -> tuple[str, str
     if pronoun in _POSSESSIVE or (pronoun == "her" and not _AFTER_AN_OBJECT.match(after)):
         after = "'s" + after
     kept = before.rstrip()  # a byte-level vocabulary spells the space as part of the next word
-    return kept, " " * (kept != before) + candidate, after
+    return kept, candidate if kept == before else f" {candidate}", after
 
 
 def pronoun_loss(s: Tensor, present: Tensor, label: Tensor, alpha: float, beta: float) -> Tensor:
@@ -93,15 +95,15 @@ class PronounModel(TaskModel):
 
     def loss_sums(
         self,
-        input_ids: Tensor,  # (B, N, T): the text once for each candidate, with a [MASK] per piece
+        input_ids: Tensor,  # (B, N, T): the text once for each candidate, with its [MASK] tokens
         attention_mask: Tensor,
-        pieces: Tensor,  # (B, N, T): 1 + the candidate's piece under each [MASK], and 0 elsewhere
+        targets: Tensor,  # (B, N, T): 1 + the candidate's token under each [MASK], and 0 elsewhere
         label: Tensor,  # (B, 1): the right candidate; negative if there is none to learn
     ) -> dict[str, Any]:
-        masked = pieces > 0
+        masked = targets > 0
         y = self.lm.mlm(encode_rows(self.encoder, input_ids, attention_mask)[masked])  # (M, E)
         logits = functional.linear(y, self.lm.embeddings, self.lm.mlm.bias).float()  # (M, V)
-        log_p = -functional.cross_entropy(logits, pieces[masked] - 1, reduction="none")
+        log_p = -functional.cross_entropy(logits, targets[masked] - 1, reduction="none")
         s = log_p.new_zeros(masked.shape).masked_scatter(masked, log_p).sum(-1)  # (B, N)
         if self.settings.candidate_score == "mean":
             s = s / masked.sum(-1).clamp(min=1)
@@ -116,7 +118,7 @@ class PronounTask(Task):
     name = "pronoun"
     settings: PronounSettings
     shown_metrics = ("accuracy",)
-    per_token = ("input_ids", "pieces")
+    per_token = ("input_ids", "targets")
     length_step = 4  # most of these texts are one short sentence
     model: PronounModel
 
@@ -128,8 +130,8 @@ class PronounTask(Task):
     def content_of(cls, example: PronounExample) -> tuple[Any, ...]:
         return *cls.input_of(example)[:2], sorted(example.candidates, key=folded)
 
-    @staticmethod
-    def official_metric(train: Sequence[PronounExample], settings: Any) -> str:
+    @classmethod
+    def default_metric(cls, train: Sequence[PronounExample], settings: Any) -> str:
         return "f1" if train[0].is_gap else "accuracy"
 
     def learn(self, train: Sequence[PronounExample], dev: Sequence[PronounExample]) -> None:
@@ -139,7 +141,7 @@ class PronounTask(Task):
         if train[0].is_gap and not dev[0].is_gap and not self.settings.select_by:
             raise InputError("Only the training file is GAP's, so add --select-by accuracy.")
 
-    def unpractised(
+    def may_forget(
         self, train: Sequence[PronounExample], dev: Sequence[PronounExample]
     ) -> list[str]:
         """Only dev examples can keep the threshold in step with the scores."""
@@ -150,43 +152,45 @@ class PronounTask(Task):
         self.model = PronounModel(folder, self.settings)
 
     def features(self, example: PronounExample) -> list[Feature]:
-        room, rows, pieces = self.room(1), [], []
-        parts = [
-            self.tokenizer.ids(in_place(example.text, example.span, c)) for c in example.candidates
-        ]
+        texts = [in_place(example.text, example.span, name) for name in example.candidates]
+        parts = [self.tokenizer.ids(text) for text in texts]
         # Every candidate sees the same text. What precedes the pronoun gets most of the room.
-        longest = max(len(name) for _, name, _ in parts)
+        room, longest = self.room(1), max(len(name) for _, name, _ in parts)
         spare = room - min(longest, room // 2)
-        left = min(len(parts[0][0]), max(3 * spare // 4, spare - len(parts[0][2])))
+        all_before, _, all_after = parts[0]
+        left = min(len(all_before), max(3 * spare // 4, spare - len(all_after)))
+        right = spare - left
+
+        rows, targets = [], []
         for before, name, after in parts:
+            before, after = before[len(before) - left :], after[:right]
             name = name[: room // 2] if len(name) else np.array([self.hf_tokenizer.unk_token_id])
-            kept = [before[len(before) - left :], name, after[: spare - left]]
             masks = np.full(len(name), self.hf_tokenizer.mask_token_id)
-            rows.append(self.frame.single(np.concatenate([kept[0], masks, kept[2]]))["input_ids"])
-            pieces.append(self.frame.aligned(np.concatenate([0 * kept[0], name + 1, 0 * kept[2]])))
+            rows.append(self.frame.single(np.concatenate([before, masks, after]))["input_ids"])
+            targets.append(self.frame.aligned(np.pad(name + 1, (len(before), len(after)))))
         label = NEITHER if example.label is None else example.label
         inputs = {
             "input_ids": pad_rows(rows, self.hf_tokenizer.pad_token_id),
-            "pieces": pad_rows(pieces, 0),
+            "targets": pad_rows(targets, 0),
             "label": np.array([label]),
         }
-        cut = len(parts[0][0]) + len(parts[0][2]) > spare or longest > room // 2
-        if cut and self.reads_all and longest <= room // 2:
-            before, _, after = parts[0]
-            window = [before[len(before) - left :], after[: spare - left]]
-            cut = self._named(example, window) < self._named(example, [before, after])
-        return [Feature(inputs, {"pronoun": int(label >= 0)}, notes=cut)]
+
+        is_cut = len(all_before) + len(all_after) > spare
+        if is_cut and self.reads_all:  # a window is enough if it names the same candidates
+            window = [all_before[len(all_before) - left :], all_after[:right]]
+            is_cut = self._named(example, window) < self._named(example, [all_before, all_after])
+        is_cut = is_cut or longest > room // 2
+        return [Feature(inputs, {"pronoun": int(label >= 0)}, is_cut=is_cut)]
 
     def _named(self, example: PronounExample, parts: list[np.ndarray]) -> set[str]:
-        """The candidates that these parts of the text name. A window must keep them all."""
+        """The candidates that occur in these parts of the text."""
         text = folded(self.hf_tokenizer.decode(np.concatenate(parts)))
         spelled = map(self.hf_tokenizer.decode, self.tokenizer.ids(example.candidates))
         return {name for name in map(folded, spelled) if name in text}
 
-    def check_inputs(self, examples: Sequence[PronounExample]) -> None:
+    def check_examples(self, examples: Sequence[PronounExample]) -> None:
         if "threshold" not in self.learned and any(e.label == NEITHER for e in examples):
             warn("this model has no --threshold, so it never says that neither is right.")
-        self.report_cut([e.place for e in examples if self.features(e)[0].notes])
 
     def decode(
         self, example: PronounExample, features: list[Feature], outputs: list[Any]
@@ -195,47 +199,43 @@ class PronounTask(Task):
 
     def choice(self, scores: np.ndarray) -> int:
         threshold = self.learned.get("threshold")
-        return (
-            NEITHER if threshold is not None and scores.max() < threshold else int(scores.argmax())
-        )
+        if threshold is not None and scores.max() < threshold:
+            return NEITHER
+        return int(scores.argmax())
 
     def calibrate(
         self, examples: Sequence[PronounExample], predictions: Sequence[np.ndarray]
     ) -> None:
         if all(example.label != NEITHER for example in examples):
             return
+        # Try no threshold, and up to 200 that lie between the examples' best scores.
         best = np.unique([scores.max() for scores in predictions])
         between = (best[1:] + best[:-1]) / 2
-        metric, tried = self.official_metric(examples, self.settings), {}
+        metric, tried = self.default_metric(examples, self.settings), {}
         for threshold in [None, *between[:: 1 + len(between) // 200].tolist()]:
             self.learned["threshold"] = threshold
             tried[threshold] = self.score(examples, predictions)[metric]
         self.learned["threshold"] = max(tried, key=tried.__getitem__)
 
-    def official(
-        self, examples: Sequence[PronounExample], predictions: Sequence[np.ndarray]
-    ) -> str:
-        return format_predictions(examples, list(map(self.choice, predictions)))
+    def final_answers(self, examples: Sequence[Any], predictions: Sequence[Any]) -> list[int]:
+        return [self.choice(scores) for scores in predictions]
 
     def score(
         self, examples: Sequence[PronounExample], predictions: Sequence[np.ndarray]
     ) -> dict[str, float]:
-        chosen = list(map(self.choice, predictions))
-        figures = score_predictions(examples, chosen)
+        chosen = self.final_answers(examples, predictions)
+        scores = score_predictions(examples, chosen)
         if examples[0].is_gap:
             gap_scores = score_gap_decisions(examples, list(map(gap_decisions, chosen)))
-            figures = gap_scores | {"accuracy": figures["accuracy"]}
+            scores = gap_scores | {"accuracy": scores["accuracy"]}
         threshold = self.learned.get("threshold")
-        return figures if threshold is None else figures | {"threshold": threshold}
+        return scores if threshold is None else scores | {"threshold": threshold}
 
     def baseline(
         self, train: Sequence[PronounExample], examples: Sequence[PronounExample]
     ) -> Baseline:
         scores = [np.eye(len(e.candidates))[nearest_candidate(e)] for e in examples]
         return Baseline("the nearest candidate before the pronoun", self.score(examples, scores))
-
-    def predictor(self, batch_size: int) -> "PronounResolver":
-        return PronounResolver(self, batch_size)
 
 
 @dataclass(frozen=True)
@@ -248,19 +248,18 @@ class Referent:
 
     def _repr_html_(self) -> str:
         rows = [[name, f"{score:.2f}"] for name, score in self.scores.items()]
-        return table([["candidate", "log-probability"], *rows], "None fits." * (not self.candidate))
+        note = "" if self.candidate else "None fits."
+        return table([["candidate", "log-probability"], *rows], note)
 
 
 class PronounResolver(Predictor):
-    def __call__(
-        self, text: str, pronoun: str | tuple[int, int], candidates: Sequence[str]
-    ) -> Referent:
+    def __call__(self, text: str, pronoun: str | CharSpan, candidates: Sequence[str]) -> Referent:
         """`pronoun` is [start, end) in characters, or a word that occurs once in the text."""
         return self.many([(text, pronoun, candidates)])[0]
 
     def example(self, place: str, text: str, pronoun: Any, candidates: Any) -> PronounExample:
-        span = character_span(one_string("text", text), pronoun, "pronoun")
-        names = tuple(dict.fromkeys(name.strip() for name in strings("candidate", candidates)))
+        span = character_span(one_string("text", text), pronoun, "a pronoun")
+        names = tuple(dict.fromkeys(name.strip() for name in string_list("candidate", candidates)))
         if len(names) < 2 or not all(names):
             raise InputError("Give a list of two or more candidates, none of them empty.")
         return PronounExample(place, text, span, names, place=place)

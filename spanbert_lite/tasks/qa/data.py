@@ -1,6 +1,4 @@
-"""The settings of `spanbert-lite finetune qa`.
-
-Extractive question answering: its files, its predictions and its scores.
+"""Extractive question answering: its settings, files, predictions and scores.
 
 The layouts are SQuAD, Quoref, MRQA, flat JSONL and tables. docs/formats.md describes them.
 """
@@ -48,7 +46,7 @@ from spanbert_lite.tasks.settings import (
     pmr_preset,
 )
 from spanbert_lite.tasks.spec import PlainText, Scores, TaskSpec, Threshold
-from spanbert_lite.text.spans import Found
+from spanbert_lite.text.spans import CharSpan, Found
 
 WINDOW = 384
 _PAPERS_LENGTHS = {"max_query_length": 64, "max_answer_length": 30}
@@ -124,15 +122,13 @@ class QaSettings(SpanSettings, QuerySettings, FinetuneSettings):
 
 @dataclass(frozen=True)
 class Question:
-    """Each span is [start, end) in the characters of `context`."""
-
     id: str
     question: str
     context: str
     answers: tuple[str, ...] | None = None  # () means unanswerable, and None means unlabelled
-    span: tuple[int, int] | None = None  # the answer to train on, if one was found
+    span: CharSpan | None = None  # the answer to train on, if one was found
     title: str = ""
-    spans: tuple[tuple[int, int], ...] = ()  # every answer that was found
+    spans: tuple[CharSpan, ...] = ()  # every answer that was found
     joint: bool = False  # all of the answers are required, as in Quoref; otherwise any one is right
 
 
@@ -309,9 +305,10 @@ def split_by_article(
     return {name: [q for q in questions if title(q) in group] for name, group in groups.items()}
 
 
-def format_predictions(answers: Mapping[str, Any]) -> str:
+def format_predictions(questions: Sequence[Question], answers: Mapping[str, Any]) -> str:
     """The official layout: one JSON object from each id to an answer, or to a list of its parts."""
-    return json.dumps(answers, ensure_ascii=False, indent=1) + "\n"
+    in_order = {question.id: answers[question.id] for question in questions}
+    return json.dumps(in_order, ensure_ascii=False, indent=1) + "\n"
 
 
 def read_predictions(path: Path, all_required: bool = False) -> dict[str, Any]:
@@ -403,8 +400,10 @@ TASK = TaskSpec(
         "multi-span": "spanbert_lite.tasks.qa.task:QaTask",
         "matrix": "spanbert_lite.tasks.qa.task:MatrixQaTask",
     },
+    predictor="spanbert_lite.tasks.qa.predictor:Reader",
     reader=QuestionReader,
     has_fields=lambda names, _: bool(names & {"context", "paragraphs", "qas"}),
+    format_predictions=format_predictions,
     scorers={
         "squad": score_files,
         "mrqa": score_files,

@@ -9,9 +9,10 @@ import numpy as np
 
 from spanbert_lite.display.html import highlighted, paragraph
 from spanbert_lite.report import InputError
-from spanbert_lite.tasks.predict import Predictor, one_string, strings
+from spanbert_lite.tasks.predict import Predictor, one_string, string_list
 from spanbert_lite.tasks.qa.data import Question
 from spanbert_lite.tasks.qa.decoding import Candidates
+from spanbert_lite.text.spans import CharSpan
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Answer:
     score: float  # its share of the probability, among all spans and any abstention
     null_margin: float = field(repr=False)  # how much the model prefers no answer to any span
     context: str = field(repr=False)
-    spans: tuple[tuple[int, int], ...] = field(default=(), repr=False)
+    spans: tuple[CharSpan, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.text and not self.spans:
@@ -38,16 +39,19 @@ class Answer:
         return [self.context[start:end] for start, end in self.spans]
 
     def __repr__(self) -> str:
-        shown = ["text", "start", "end", "score", *["texts"] * (len(self.spans) > 1)]
+        shown = ["text", "start", "end", "score"]
+        if len(self.spans) > 1:
+            shown.append("texts")
         return f"Answer({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     def __bool__(self) -> bool:
         return bool(self.text)
 
     def _repr_html_(self) -> str:
+        if not self and self.null_margin < np.inf:
+            return paragraph(f"No answer, at a null margin of {self.null_margin:.1f}.")
         if not self:
-            margin = f", at a null margin of {self.null_margin:.1f}" * (self.null_margin < np.inf)
-            return paragraph(f"No answer{margin}.")
+            return paragraph("No answer.")
         summary = paragraph(f"{' + '.join(self.texts)} (score {self.score:.2f})")
         return summary + highlighted(self.context, self.spans)
 
@@ -58,10 +62,10 @@ class Reader(Predictor):
     def __call__(
         self, question: str | Sequence[str], context: str | Sequence[str], top_k: int | None = None
     ) -> Any:
-        """An `Answer`, or with `top_k` a list. Lists of questions or contexts give one for each."""
+        """Return an `Answer`, or with `top_k` a list. Lists as arguments give a result for each."""
         if top_k is not None and not (isinstance(top_k, Integral) and top_k > 0):
             raise InputError(f"top_k must be a whole number above 0, not {top_k!r}.")
-        questions, contexts = strings("question", question), strings("context", context)
+        questions, contexts = string_list("question", question), string_list("context", context)
         if isinstance(question, str):
             questions *= len(contexts)
         elif isinstance(context, str):
@@ -86,26 +90,20 @@ class Reader(Predictor):
         return self._ranked(example.context, prediction)[0]
 
     def _ranked(self, context: str, found: Candidates) -> list[Answer]:
-        """No answer competes as one more span, whose score is lowered by the threshold."""
+        """Giving no answer competes as one more span, whose score is lowered by the threshold."""
         options, log_total = list(found.spans), found.log_total
         parts = {}
-        if found.parts:  # together they take the first place
-            options[0] = (*found.parts[0][:2], options[0][2])
-            options[1:] = [o for o in options[1:] if o[:2] not in found.answer]
-            parts[options[0][:2]] = tuple(found.answer)
+        if found.parts:  # together they take the first place, with the best span's score
+            (start, end, _), (_, _, best_score) = found.parts[0], options[0]
+            others = [(a, b, score) for a, b, score in options[1:] if (a, b) not in found.answer]
+            options = [(start, end, best_score), *others]
+            parts[start, end] = tuple(found.answer)
         if self.threshold is not None or not options:
             null = found.null - np.clip(self.threshold or 0, -1e9, 1e9)
             options.append((0, 0, null))
             log_total = np.logaddexp(log_total, null)
-        return [
-            Answer(
-                context[a:b],
-                a,
-                b,
-                float(np.exp(score - log_total)),
-                found.null_margin,
-                context,
-                parts.get((a, b), ()),
-            )
-            for a, b, score in sorted(options, key=lambda option: -option[2])
-        ]
+        answers = []
+        for a, b, score in sorted(options, key=lambda option: -option[2]):
+            share, spans = float(np.exp(score - log_total)), parts.get((a, b), ())
+            answers.append(Answer(context[a:b], a, b, share, found.null_margin, context, spans))
+        return answers

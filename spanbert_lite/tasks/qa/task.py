@@ -1,12 +1,12 @@
-"""Extractive QA as a task: windows in, a slice of the context out.
+"""Extractive question answering: the answer is a span of the context, or there is none.
 
-Extractive QA with the span matrix: the answer is the highest cell of any window.
+A long context is read in sliding windows. Each input is `[CLS] question [SEP] window [SEP]`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,11 @@ from spanbert_lite.metrics import squad
 from spanbert_lite.pmr.model import UNKNOWN
 from spanbert_lite.report import counted, say, warn
 from spanbert_lite.studies.baselines import commonest_name
-from spanbert_lite.tasks.base import Baseline, Feature, Task
+from spanbert_lite.tasks.base import Baseline, Feature, Featurised, Task
 from spanbert_lite.tasks.qa.data import (
     WINDOW,
     QaSettings,
     Question,
-    format_predictions,
     look_like_alternatives,
     references,
     score_predictions,
@@ -33,15 +32,32 @@ from spanbert_lite.tasks.qa.decoding import (
     tagged_spans,
 )
 from spanbert_lite.tasks.qa.model import QaModel
-from spanbert_lite.tasks.qa.predictor import Reader
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.span_matrix import MatrixTask
-from spanbert_lite.text.spans import covering_tokens, cut_windows
+from spanbert_lite.text.spans import CharSpan, TokenSpan, Window, covering_tokens, cut_windows
 
 NO_ANSWER, UNLABELLED = (0, 0), (-1, -1)
 DOC_STRIDE = 128
 DEFAULT_THRESHOLDS = {"start-end": 1.0, "crf": 0.0, "multi-span": 1.0, "matrix": 0.0}
 CANDIDATES = 20  # the best spans, among which an answer's parts are found
+
+
+class WindowNotes(NamedTuple):
+    window: Window
+    offsets: list[CharSpan]  # of every token of the context
+
+
+def _best_texts(
+    examples: Sequence[Question], predictions: Sequence[Candidates], threshold: float | None
+) -> dict[str, str]:
+    """For each id, the text of the best span, or "" if the model abstains."""
+    texts = {}
+    for example, best in zip(examples, predictions, strict=True):
+        texts[example.id] = ""
+        if best.spans and (threshold is None or best.null_margin <= threshold):
+            start, end, _ = best.spans[0]
+            texts[example.id] = example.context[start:end]
+    return texts
 
 
 class QaTask(Task):
@@ -53,14 +69,15 @@ class QaTask(Task):
 
     _last_context: tuple[str | None, Any] = (None, None)
 
-    def pieces_of(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
+    def context_tokens(self, context: str) -> tuple[np.ndarray, list[CharSpan]]:
         """Ids and offsets. The last are remembered, since questions in a row share a context."""
-        if (last := self._last_context)[0] != context:
-            last = self._last_context = context, self._encoded(context)
+        last = self._last_context
+        if last[0] != context:
+            # As in PMR's pre-training, the matrix head reads the first word with a space before it.
+            is_matrix = self.settings.head == "matrix"
+            tokenise = self.tokenizer.context_tokens if is_matrix else self.tokenizer.with_offsets
+            last = self._last_context = context, tokenise(context)
         return last[1]
-
-    def _encoded(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
-        return self.tokenizer.with_offsets(context)
 
     def learn(self, train: Sequence[Question], dev: Sequence[Question]) -> None:
         self._learn_whether_all_are_required([*train, *dev])
@@ -73,46 +90,45 @@ class QaTask(Task):
         if "threshold" in self.earlier:
             return
         if in_dev and not in_train:
-            warn("only dev has unanswerable questions, so nothing teaches the model to abstain.")
+            warn("no training question is unanswerable, so nothing teaches the model to abstain.")
         elif in_train and not in_dev:
-            warn("dev has no unanswerable question, so the threshold for abstaining is not tuned.")
+            warn("no dev question is unanswerable, so the threshold for abstaining is not tuned.")
 
-    def unpractised(self, train: Sequence[Question], dev: Sequence[Question]) -> list[str]:
+    def may_forget(self, train: Sequence[Question], dev: Sequence[Question]) -> list[str]:
         could_abstain = self.earlier.get("threshold") is not None
-        return (
-            ["an unanswerable question"] if could_abstain and all(e.answers for e in train) else []
-        )
+        if could_abstain and all(example.answers for example in train):
+            return ["an unanswerable question"]
+        return []
 
     def _learn_whether_all_are_required(self, examples: Sequence[Question]) -> None:
-        counts, most = self.settings.head == "multi-span", self.settings.max_answers
-        self.learned["several"] = counts and not look_like_alternatives(examples)
+        is_multi_span, limit = self.settings.head == "multi-span", self.settings.max_answers
+        # Choosing that head suggests that all are required, but --answers and the layout decide.
+        self.learned["several"] = is_multi_span and not look_like_alternatives(examples)
         self.learned["several"] = self._all_required(examples)
         is_guessed = self.settings.answers == "auto"
-        if is_guessed and self.several:
+        if is_guessed and self.is_multi_answer:
             say("Answers: all of a question's are required. If any one will do, add --answers any.")
-        elif is_guessed and (counts or any(len(e.answers or ()) > 1 for e in examples)):
-            report = warn if counts else say
+        elif is_guessed and (is_multi_span or any(len(e.answers or ()) > 1 for e in examples)):
+            report = warn if is_multi_span else say
             report("Answers: any one is right, so one is given. For all, add --answers all.")
-        if counts and self.several and (more := [e.id for e in examples if len(e.spans) > most]):
-            number = counted(len(more), "question")
-            say(f"More than --max-answers, which is {most}: {number} (the first is id {more[0]}).")
+        over = [example.id for example in examples if len(example.spans) > limit]
+        if is_multi_span and self.is_multi_answer and over:
+            count = counted(len(over), "question")
+            say(f"More than --max-answers, which is {limit}: {count} (the first is id {over[0]}).")
 
     def _all_required(self, examples: Sequence[Question]) -> bool:
         if self.settings.answers != "auto":
             return self.settings.answers == "all"
-        return self.several or any(example.joint for example in examples)
+        return self.is_multi_answer or any(example.joint for example in examples)
 
     @property
-    def several(self) -> bool:
+    def is_multi_answer(self) -> bool:
         """Whether the model learned from answers whose parts are all required."""
         return self.learned.get("several", False)
 
-    @property
-    def longest_answer(self) -> int:
-        return self.settings.max_answer_length or ANSWER_LENGTH
-
     def load_model(self, folder: Path) -> None:
-        self.model = QaModel(folder, self.settings.head, self.several, self.settings.max_answers)
+        head, max_answers = self.settings.head, self.settings.max_answers
+        self.model = QaModel(folder, head, self.is_multi_answer, max_answers)
 
     def save_model(self, folder: Path) -> None:
         """The config has the threshold too, so that it outlives transformers' `save_pretrained`."""
@@ -120,64 +136,84 @@ class QaTask(Task):
         super().save_model(folder)
 
     def needed_lengths(self, examples: Sequence[Question], limit: int) -> dict[str, int]:
-        """Any answer fits whole in some window, beside the longest question."""
+        """Make room for the longest question, and for any answer to be whole in some window."""
         question = max(map(len, self.tokenizer.ids([e.question for e in examples])), default=0)
         answer = ANSWER_LENGTH
         for example in examples:
             for start, end in example.spans or filter(None, [example.span]):
                 if end - start > answer // 4:  # a character is at most four byte-level tokens
-                    s, e = covering_tokens(self.pieces_of(example.context)[1], start, end) or (0, 0)
+                    _, offsets = self.context_tokens(example.context)
+                    s, e = covering_tokens(offsets, start, end) or (0, 0)
                     answer = max(answer, e - s + 1)
         stride = self.settings.doc_stride or DOC_STRIDE
         window = question + answer + stride + self.frame.size(2)
         return {"max_seq_length": max(WINDOW, window), "max_answer_length": answer}
 
+    def _targets(self, example: Question, offsets: list[CharSpan]) -> list[TokenSpan] | None:
+        """The answers to train on. It is empty for "no answer", and None if there is no label."""
+        needs_all = self.is_multi_answer and self.settings.head != "start-end"
+        spans = [example.span] if example.span else []
+        # The matrix can mark every place where an answer occurs.
+        if needs_all or (self.settings.head == "matrix" and example.spans):
+            spans = list(example.spans)
+        answers = sorted({tokens for span in spans if (tokens := covering_tokens(offsets, *span))})
+        lacks_a_part = needs_all and len(example.spans) != len(example.answers or ())
+        if example.answers != () and (not answers or lacks_a_part):
+            return None
+        return answers
+
+    def _stride(self, size: int) -> int:
+        """The number of tokens from the start of one window to the start of the next."""
+        if self.settings.overlap is not None:
+            return size - self.settings.overlap
+        stride = self.settings.doc_stride or DOC_STRIDE
+        if self.reads_all:  # the windows must overlap by the longest answer
+            return min(stride, max(size - self.longest_answer + 1, size // 8))
+        return stride
+
     def features(self, example: Question) -> list[Feature]:
         question = self.tokenizer.with_offsets(example.question.strip())[0][: self.longest_query]
-        ids, offsets = self.pieces_of(example.context)
-        takes_all = self.several and self.settings.head != "start-end"
-        wanted = example.spans if takes_all else [example.span] if example.span else []
-        if self.settings.head == "matrix":  # it can mark every place where the answer stands
-            wanted = example.spans or wanted
-        answers = sorted({pieces for span in wanted if (pieces := covering_tokens(offsets, *span))})
-        is_whole = not takes_all or len(example.spans) == len(example.answers or ())
-        labelled = (bool(answers) and is_whole) or example.answers == ()
+        ids, offsets = self.context_tokens(example.context)
+        size = self.room(2) - len(question)
+        windows = cut_windows(len(ids), size, self._stride(size))
+        answers = self._targets(example, offsets)
+        if answers and not any(a <= s and e < b for s, e in answers for a, b in windows):
+            answers = None  # no window holds a whole answer, which is not the same as "no answer"
+
         before = len(self.frame.before) + len(question) + len(self.frame.between)
         features = []
-        size, shared = self.room(2) - len(question), self.settings.overlap
-        step = (self.settings.doc_stride or DOC_STRIDE) if shared is None else size - shared
-        if self.reads_all and shared is None:  # the windows overlap by the longest answer
-            step = min(step, max(size - self.longest_answer + 1, size // 8))
-        for start, end in cut_windows(len(ids), size, step):
-            whole = [(s, e) for s, e in answers if start <= s and e < end]  # never a clipped one
-            span = [i - start + before for ends in whole for i in ends] or NO_ANSWER
+        for start, end in windows:
+            whole = [(s, e) for s, e in answers or () if start <= s and e < end]
+            span = [token - start + before for answer in whole for token in answer] or NO_ANSWER
             inputs = {
                 "input_ids": self.frame.pair(question, ids[start:end])["input_ids"],
                 "context": np.array([before, before + end - start]),
-                "span": np.array(span if labelled else UNLABELLED),
+                "span": np.array(UNLABELLED if answers is None else span),
             }
-            features.append(Feature(inputs, {"qa": int(labelled)}, notes=((start, end), offsets)))
-        if answers and not any(feature.inputs["span"].any() for feature in features):
-            for feature in features:  # no window holds it whole, which is not "no answer"
-                feature.inputs["span"], feature.counts = np.array(UNLABELLED), {"qa": 0}
+            counts = {"qa": 0 if answers is None else 1}
+            features.append(Feature(inputs, counts, WindowNotes((start, end), offsets)))
         return features
 
     def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
         """The multi-span head learns from as many of the answers as it can count."""
+        if self.settings.head != "multi-span":
+            return feature
         spans, most = feature.inputs["span"].reshape(-1, 2), self.settings.max_answers
-        if self.settings.head != "multi-span" or len(spans) <= most:
+        if len(spans) <= most:
             return feature
         chosen = rng.choice(spans, most, replace=False).ravel()
         return replace(feature, inputs=feature.inputs | {"span": chosen})
 
-    def check_inputs(self, examples: Sequence[Question]) -> None:
+    def check_examples(self, examples: Sequence[Question]) -> None:
         if self._all_required(examples) and look_like_alternatives(examples):
             warn("answers overlap, as alternatives do. If any one is right, add --answers any.")
         limit = self.longest_query
         questions = self.tokenizer.ids([example.question.strip() for example in examples])
         long = [e.id for e, ids in zip(examples, questions, strict=True) if len(ids) > limit]
-        self.report_cut([f"id {key}" for key in long], "max_query_length")
-        lost = [e.id for e in examples if e.span and not any(self.features(e)[0].counts.values())]
+        self.report_cut([f"id {key}" for key in long], is_query=True)
+
+    def check_features(self, featurised: Featurised) -> None:
+        lost = [e.id for e, [first, *_] in featurised if e.span and not any(first.counts.values())]
         if lost:
             warn(
                 f"no window holds the whole answer to {counted(len(lost), 'question')} (the first "
@@ -188,69 +224,48 @@ class QaTask(Task):
     def decode(
         self, example: Question, features: list[Feature], outputs: list[Any], top_k: int = 1
     ) -> Candidates:
-        head, parts = self.settings.head, [slice(*f.inputs["context"]) for f in features]
-        scores = [
-            [start[part], end[part], single[part], null]
-            for part, (start, end, single, null, *_) in zip(parts, outputs, strict=True)
-        ]
-        given = example.context, features[0].notes[1], [f.notes[0] for f in features], scores
-        found = best_spans(
-            *given,
-            max_length=self.longest_answer,
-            top_k=max(top_k, CANDIDATES * self.settings.max_answers * self.several),
-            one_window_per_start=head != "crf",
+        head, context, offsets = self.settings.head, example.context, features[0].notes.offsets
+        windows = [feature.notes.window for feature in features]
+        scores, extras = [], []  # for each window. See QaModel.loss_sums
+        for feature, (start, end, single, null, *extra) in zip(features, outputs, strict=True):
+            in_context = slice(*feature.inputs["context"])
+            scores.append([start[in_context], end[in_context], single[in_context], null])
+            extras += [output[in_context] if head == "crf" else output for output in extra]
+        if self.is_multi_answer:
+            top_k = max(top_k, CANDIDATES * self.settings.max_answers)
+        best = best_spans(
+            context, offsets, windows, scores, self.longest_answer, top_k, head != "crf"
         )
-        if not self.several or head == "start-end":
-            return found
+        if not self.is_multi_answer or head == "start-end":
+            return best
         if head == "crf":
-            paths = [output[4][part] for part, output in zip(parts, outputs, strict=True)]
-            return replace(
-                found, parts=distinct_spans(example.context, tagged_spans(*given, paths))
-            )
-        count = answer_count([output[4] for output in outputs])
-        return replace(found, parts=distinct_spans(example.context, found.spans, count))
+            parts = distinct_spans(context, tagged_spans(context, offsets, windows, scores, extras))
+        else:
+            parts = distinct_spans(context, best.spans, answer_count(extras))
+        return replace(best, parts=parts)
 
-    def _lists(
-        self, examples: Sequence[Question], found: Sequence[Candidates]
-    ) -> dict[str, list[str]]:
-        answered = self._texts(examples, found, self.learned.get("threshold"))
+    def final_answers(
+        self, examples: Sequence[Question], predictions: Sequence[Candidates]
+    ) -> dict[str, Any]:
+        """For each id, a text, or a list of texts if all parts are required."""
+        texts = _best_texts(examples, predictions, self.learned.get("threshold"))
+        if not self._all_required(examples):
+            return texts
         return {
-            e.id: [e.context[a:b] for a, b in best.answer] if answered[e.id] else []
-            for e, best in zip(examples, found, strict=True)
-        }
-
-    def _texts(
-        self, examples: Sequence[Question], found: Sequence[Candidates], threshold: float | None
-    ) -> dict[str, str]:
-        return {
-            example.id: example.context[slice(*best.spans[0][:2])]
-            if best.spans and (threshold is None or best.null_margin <= threshold)
-            else ""
-            for example, best in zip(examples, found, strict=True)
+            e.id: [e.context[a:b] for a, b in best.answer] if texts[e.id] else []
+            for e, best in zip(examples, predictions, strict=True)
         }
 
     def calibrate(self, examples: Sequence[Question], predictions: Sequence[Candidates]) -> None:
         if all(example.answers for example in examples):
             return
         margins = {e.id: best.null_margin for e, best in zip(examples, predictions, strict=True)}
-        answers = self._texts(examples, predictions, threshold=None)
+        answers = _best_texts(examples, predictions, threshold=None)
         _, threshold = squad.best_threshold(references(list(examples)), answers, margins)
-        # Halfway to the next question, so that rounding cannot tip the one that set it.
+        # Go halfway to the next margin, so that rounding cannot change any question's answer.
         low = min(*margins.values(), 1e9) - 1 if threshold is None else threshold
-        high = min(
-            (margin for margin in margins.values() if low < margin < np.inf), default=low + 1
-        )
+        high = min((m for m in margins.values() if low < m < np.inf), default=low + 1)
         self.learned["threshold"] = (low + high) / 2
-
-    def _answers(
-        self, examples: Sequence[Question], found: Sequence[Candidates]
-    ) -> Mapping[str, Any]:
-        if self._all_required(examples):
-            return self._lists(examples, found)
-        return self._texts(examples, found, self.learned.get("threshold"))
-
-    def official(self, examples: Sequence[Question], predictions: Sequence[Candidates]) -> str:
-        return format_predictions(self._answers(examples, predictions))
 
     def score(
         self, examples: Sequence[Question], predictions: Sequence[Candidates]
@@ -258,7 +273,7 @@ class QaTask(Task):
         threshold = self.learned.get("threshold")
         if threshold is None and not all(example.answers for example in examples):
             warn("this model has no threshold, so it never abstains. Give it one with --threshold.")
-        answers = self._answers(examples, predictions)
+        answers = self.final_answers(examples, predictions)
         scores = score_predictions(examples, answers, self._all_required(examples))
         return scores if threshold is None else {**scores, "threshold": threshold}
 
@@ -276,51 +291,44 @@ class QaTask(Task):
             baselines.append(Baseline(rule, score_predictions(examples, answers, all_required)))
         return max(baselines, key=lambda baseline: baseline.scores["f1"])
 
-    def predictor(self, batch_size: int) -> Reader:
-        return Reader(self, batch_size)
-
 
 class MatrixQaTask(MatrixTask, QaTask):
-    def _encoded(self, context: str) -> tuple[np.ndarray, list[tuple[int, int]]]:
-        return self.tokenizer.context_tokens(context)
+    """The answer is the highest cell of the span matrix in any window."""
 
     @property
-    def _judges(self) -> bool:
+    def _judges_relevance(self) -> bool:
         """Cell (0, 0) is trained only on data with unanswerable questions."""
         return self.learned.get("judges_relevance", False)
 
     def learn(self, train: Any, dev: Any) -> None:
         super().learn(train, dev)
-        has_unanswerable = any(example.answers == () for example in train)
-        self.learned["judges_relevance"] = (
-            self.earlier.get("judges_relevance", False) or has_unanswerable
-        )
+        judged_before = self.earlier.get("judges_relevance", False)
+        self.learned["judges_relevance"] = judged_before or any(e.answers == () for e in train)
 
     def features(self, example: Question) -> list[Feature]:
         features = []
         for window in super().features(example):
             answers = window.inputs.pop("span")
-            relevant = np.sign(answers[:1]) if self._judges else np.array([UNKNOWN])
+            # The sign is 1 for an answer, 0 for none, and -1 (UNKNOWN) if there is no label.
+            relevant = np.sign(answers[:1]) if self._judges_relevance else np.array([UNKNOWN])
             row = window.inputs | {"answers": answers, "relevant": relevant}
             features.append(self.feature(row, window.notes))
         return features
-
-    def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
-        return feature
 
     def decode(
         self, example: Question, features: list[Feature], outputs: list[Any], top_k: int = 1
     ) -> Candidates:
         pairs = zip(features, outputs, strict=True)
-        found = best_in_bands(
+        null = -max(float(relevance) for _, relevance in outputs) if self._judges_relevance else 0.0
+        best = best_in_bands(
             example.context,
-            self.widened(*self.pieces_of(example.context)),
-            [feature.notes[0] for feature in features],
+            self.word_offsets(*self.context_tokens(example.context)),
+            [feature.notes.window for feature in features],
             [band[slice(*feature.inputs["context"])] for feature, (band, _) in pairs],
-            null=-max(float(relevance) for _, relevance in outputs) if self._judges else 0.0,
-            top_k=max(top_k, CANDIDATES * self.several),
+            null,
+            max(top_k, CANDIDATES) if self.is_multi_answer else top_k,
         )
-        if not self.several:
-            return found
-        above_zero = [span for span in found.spans if span[2] > 0]
-        return replace(found, parts=distinct_spans(example.context, above_zero))
+        if not self.is_multi_answer:
+            return best
+        above_zero = [(start, end, logit) for start, end, logit in best.spans if logit > 0]
+        return replace(best, parts=distinct_spans(example.context, above_zero))

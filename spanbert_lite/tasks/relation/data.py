@@ -1,6 +1,4 @@
-"""The settings of `spanbert-lite finetune relation`.
-
-Relation classification: its files, its predictions and its scores.
+"""Relation classification: its settings, files, predictions and scores.
 
 The layouts are TACRED, SemEval-2010 Task 8 and tables. docs/formats.md describes them.
 """
@@ -36,6 +34,7 @@ from spanbert_lite.metrics import relations
 from spanbert_lite.report import InputError
 from spanbert_lite.tasks.settings import CLS_PRESETS, FinetuneSettings
 from spanbert_lite.tasks.spec import Precedence, Scores, TaskSpec
+from spanbert_lite.text.spans import CharSpan
 
 FeatureMode = Literal["ner", "text", "text_ner", "ner_text"]
 
@@ -74,8 +73,8 @@ _SEMEVAL_LINE = re.compile(r'\s*(\d+)\t"(.*)"\s*')
 class RelationExample:
     id: str
     text: str
-    subject: tuple[int, int]  # [start, end) in characters
-    object: tuple[int, int]
+    subject: CharSpan
+    object: CharSpan
     subject_type: str = ""
     object_type: str = ""
     label: str | None = None
@@ -150,7 +149,7 @@ class RelationReader(DatasetReader[RelationExample]):
         )
 
 
-def _from_tokens(fields: dict[str, Any]) -> tuple[str, list[tuple[int, int]]]:
+def _from_tokens(fields: dict[str, Any]) -> tuple[str, list[CharSpan]]:
     """Join TACRED's tokens into a text, and turn its inclusive token spans into characters."""
     tokens = first_field(fields, ("token", "tokens"))
     if not is_list_of(tokens, str):
@@ -176,7 +175,7 @@ def _token_index(fields: dict[str, Any], name: str) -> int:
     return index
 
 
-def _from_entity_tags(fields: dict[str, Any]) -> tuple[str, list[tuple[int, int]]]:
+def _from_entity_tags(fields: dict[str, Any]) -> tuple[str, list[CharSpan]]:
     """Remove <e1> and <e2> from a sentence, and return the spans that they marked."""
     sentence = first_field(fields, _TEXT_COLUMNS)
     if not isinstance(sentence, str):
@@ -260,10 +259,12 @@ def assign_markers(names: Iterable[str], known: dict[str, str]) -> dict[str, str
 TASK = TaskSpec(
     settings=RelationSettings,
     heads={"cls": "spanbert_lite.tasks.relation.task:RelationTask"},
+    predictor="spanbert_lite.tasks.relation.task:RelationClassifier",
     reader=RelationReader,
     has_layout=_is_semeval,
     has_fields=_has_fields,
     precedence=Precedence.LOW,
+    format_predictions=format_predictions,
     scorers={"tacred": score_files},
     prediction_table="guarded",
 )

@@ -1,6 +1,11 @@
-"""Show the encoder which two entities are meant, with tokens that no text contains.
+"""Relation classification: mark the two entities in a sentence, and classify it from [CLS].
 
-Relation classification as a task: a marked sentence in, a label out.
+The markers are tokens that no text contains. --feature-mode chooses what they show:
+
+    text      [SUBJ_START] Oda [SUBJ_END] built [OBJ_START] the light [OBJ_END]
+    ner       [SUBJ=PERSON] built [OBJ=THING]
+    text_ner  as text, and then each entity's type after a [SEP]
+    ner_text  as ner, and then each entity's words after a [SEP]
 """
 
 from collections import Counter
@@ -25,19 +30,19 @@ from spanbert_lite.tasks.relation.data import (
     RelationSettings,
     assign_markers,
     find_negative_label,
-    format_predictions,
     require_known_negative,
     score_predictions,
     type_markers,
 )
+from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.tokenizer import TextTokenizer
 
 
 def marker_ids(markers: dict[str, str], tokenizer: Any, encoder: Any) -> dict[str, int]:
-    """A vocabulary with too few spare tokens, such as RoBERTa's, grows."""
+    """Find each marker's id. A vocabulary with too few spare tokens, such as RoBERTa's, grows."""
     vocabulary = tokenizer.get_vocab()
-    if lacking := [token for token in markers.values() if token not in vocabulary]:
-        tokenizer.add_tokens([AddedToken(t, special=True) for t in lacking], special_tokens=True)
+    if missing := [token for token in markers.values() if token not in vocabulary]:
+        tokenizer.add_tokens([AddedToken(t, special=True) for t in missing], special_tokens=True)
     ids = {name: tokenizer.convert_tokens_to_ids(token) for name, token in markers.items()}
     if (size := max(ids.values()) + 1) > encoder.config.vocab_size:
         encoder.resize_token_embeddings(size, mean_resizing=False)
@@ -47,25 +52,25 @@ def marker_ids(markers: dict[str, str], tokenizer: Any, encoder: Any) -> dict[st
 def mark(
     example: RelationExample,
     mode: str,
-    encoder: TextTokenizer,
+    tokenizer: TextTokenizer,
     ids: dict[str, int],
     separator: int,
     room: int,
-    edges_may_go: bool = False,
+    may_trim_edges: bool = False,
 ) -> tuple[list[int], bool]:
-    """The ids between [CLS] and the last [SEP], and whether any had to go to fit in `room`.
+    """Return the ids between [CLS] and the last [SEP], and whether they were cut to fit `room`.
 
-    With `edges_may_go`, a window that holds both entities and all between them counts as whole.
+    With `may_trim_edges`, it is no cut to lose text that is before or after both entities.
     """
     (first, a), (second, b) = sorted(
         [("SUBJ", example.subject), ("OBJ", example.object)], key=lambda role: role[1]
     )
     text = example.text
     # A space goes with the word after it, as byte-level vocabularies expect.
-    cuts = [0, *(k - (text[k - 1 : k] == " ") for k in (*a, *b)), len(text)]
-    parts = encoder.ids([text[start:end] for start, end in pairwise(cuts)])
-    before, one, between, two, after = (part.tolist() for part in parts)
-    words, types = {first: one, second: two}, type_markers(example)
+    cuts = [0, *(k - 1 if text[k - 1 : k] == " " else k for k in (*a, *b)), len(text)]
+    parts = tokenizer.ids([text[start:end] for start, end in pairwise(cuts)])
+    before, first_words, between, second_words, after = (part.tolist() for part in parts)
+    words, types = {first: first_words, second: second_words}, type_markers(example)
 
     def assemble() -> list[int]:
         def shown(role: str) -> Sequence[int]:
@@ -74,8 +79,11 @@ def mark(
             return [ids[f"{role}_START"], *words[role], ids[f"{role}_END"]]
 
         sentence = [*before, *shown(first), *between, *shown(second), *after]
-        for role in ("SUBJ", "OBJ") if "_" in mode else ():  # then what the sentence does not show
-            sentence += [separator, *(words[role] if mode == "ner_text" else [ids[types[role]]])]
+        for role in ("SUBJ", "OBJ"):
+            if mode == "ner_text":
+                sentence += [separator, *words[role]]
+            elif mode == "text_ner":
+                sentence += [separator, ids[types[role]]]
         return sentence
 
     def excess() -> int:
@@ -85,11 +93,11 @@ def mark(
     if too_long:  # lose what is furthest from the entities: the end, the start, then the middle
         del after[max(0, len(after) - excess()) :]
         del before[: excess()]
-        too_long = excess() > 0 or not edges_may_go
+        too_long = excess() > 0 or not may_trim_edges
         left = max(0, len(between) - excess())
         del between[left // 2 : len(between) - (left + 1) // 2]
         for _ in range(excess()):
-            max(one, two, key=len).pop()
+            max(first_words, second_words, key=len).pop()
     return assemble(), too_long
 
 
@@ -104,11 +112,11 @@ class RelationTask(ClsTask):
 
     @classmethod
     def input_of(cls, example: RelationExample) -> tuple[Any, ...]:
-        """The entities are given by the text before their ends, which other spacing cannot move."""
+        """Name each offset by the text before it, so that a copy with other spacing is equal."""
         return example.text, *(example.text[:k] for k in (*example.subject, *example.object))
 
-    @staticmethod
-    def official_metric(train: Sequence[RelationExample], settings: Any) -> str:
+    @classmethod
+    def default_metric(cls, train: Sequence[RelationExample], settings: Any) -> str:
         directed = any(relations.undirected(str(e.label)) != e.label for e in train)
         return "macro_f1" if directed else "f1"
 
@@ -122,7 +130,7 @@ class RelationTask(ClsTask):
         require_known_negative(counts.elements(), named)
         negative = find_negative_label(counts, named)
         if negative is None:
-            say("No label means no relation, so all of them count.")
+            say("None of the labels means 'no relation', so all of them count in the score.")
         elif negative not in known:
             raise InputError(f"No training example has the --negative-label, {negative!r}.")
         self.learn_labels(sorted(counts, key=lambda x: (x != negative, -counts[x], x)), train)
@@ -136,7 +144,9 @@ class RelationTask(ClsTask):
             warn("these entities have no types, so the mode ner shows only where they are.")
         if typed and mode != "text" and (blank := [*filter(_lacks_a_type, (*train, *dev))]):
             number = counted(len(blank), "example")
-            warn(f"{blank[0].place} lacks a type ({number} in all). A blank counts as one more.")
+            warn(
+                f"{blank[0].place} lacks a type ({number} in all). A blank counts as one more type."
+            )
         names = {name for example in (*train, *dev) for name in type_markers(example).values()}
         self.learned |= {
             "negative_label": negative,
@@ -148,43 +158,36 @@ class RelationTask(ClsTask):
 
     def load_model(self, folder: Path) -> None:
         super().load_model(folder)
-        if known := read_manifest(folder).get("learned", {}).get("markers"):  # keep their meanings
+        # The markers that a trained model knows must keep their tokens.
+        if known := read_manifest(folder).get("learned", {}).get("markers"):
             self.learned["markers"] = assign_markers(self.learned["markers"], known)
-        self.ids = marker_ids(self.learned["markers"], self.hf_tokenizer, self.model.encoder)
+        self.marker_ids = marker_ids(self.learned["markers"], self.hf_tokenizer, self.model.encoder)
 
     def features(self, example: RelationExample) -> list[Feature]:
-        mode = self.learned["feature_mode"]
-        for role, name in type_markers(example).items() if mode != "text" else []:
-            if name not in self.ids:
-                known = [other.partition("=")[2] for other in self.ids if f"{role}=" in other]
-                given, entity = name.partition("=")[2], f"{role.lower()}ect"
-                problem = (
-                    f"does not know the {entity} type {given!r}"
-                    if given
-                    else f"needs the {entity}'s type, which a file gives as {role.lower()}_type"
-                )
-                raise InputError(
-                    f"{example.place}: the model {problem}. It knows {', '.join(map(repr, known))}."
-                )
-        room = self.room(1)
-        ids, cut = mark(
-            example,
-            mode,
-            self.tokenizer,
-            self.ids,
-            self.hf_tokenizer.sep_token_id,
-            room,
-            self.reads_all,
+        mode, sep = self.learned["feature_mode"], self.hf_tokenizer.sep_token_id
+        if mode != "text":
+            self._require_known_types(example)
+        ids, is_cut = mark(
+            example, mode, self.tokenizer, self.marker_ids, sep, self.room(1), self.reads_all
         )
-        return [self.labelled(self.frame.single(np.array(ids)), example.label, cut)]
+        return [self.labelled(self.frame.single(np.array(ids)), example.label, is_cut)]
 
-    def official(self, examples: Sequence[RelationExample], predictions: Sequence[Label]) -> str:
-        return format_predictions(examples, [prediction.label for prediction in predictions])
+    def _require_known_types(self, example: RelationExample) -> None:
+        for role, marker in type_markers(example).items():  # such as SUBJ and SUBJ=PERSON
+            if marker in self.marker_ids:
+                continue
+            entity = "subject" if role == "SUBJ" else "object"
+            if entity_type := marker.partition("=")[2]:
+                problem = f"does not know the {entity} type {entity_type!r}"
+            else:
+                problem = f"needs the {entity}'s type, which a file gives as {role.lower()}_type"
+            known = [repr(m.partition("=")[2]) for m in self.marker_ids if f"{role}=" in m]
+            raise InputError(f"{example.place}: the model {problem}. It knows {', '.join(known)}.")
 
     def score(
         self, examples: Sequence[RelationExample], predictions: Sequence[Label]
     ) -> dict[str, float]:
-        labels = [prediction.label for prediction in predictions]
+        labels = self.final_answers(examples, predictions)
         return score_predictions(examples, labels, self.learned["negative_label"])
 
     def baseline(
@@ -195,16 +198,13 @@ class RelationTask(ClsTask):
         scores = score_predictions(examples, [label] * len(examples), negative)
         return Baseline(majority_rule("relation", train), scores)
 
-    def predictor(self, batch_size: int) -> "RelationClassifier":
-        return RelationClassifier(self, batch_size)
-
 
 class RelationClassifier(Predictor):
     def __call__(
         self,
         text: str,
-        subject: tuple[int, int] | str,
-        object: tuple[int, int] | str,
+        subject: CharSpan | str,
+        object: CharSpan | str,
         subject_type: str = "",
         object_type: str = "",
     ) -> Label:
@@ -224,7 +224,7 @@ class RelationClassifier(Predictor):
     ) -> RelationExample:
         text = one_string("text", text)
         try:
-            first, second = (character_span(text, e, "entity", place) for e in (subject, object))
+            first, second = (character_span(text, e, "an entity", place) for e in (subject, object))
             types = {"subject_type": subject_type, "object_type": object_type}
             return RelationExample(place, text, first, second, **types, place=place)
         except UnreadableError as error:

@@ -1,6 +1,4 @@
-"""The settings of `spanbert-lite finetune verify`.
-
-Fact verification: its files, its predictions and its scores.
+"""Fact verification: its settings, files, predictions and scores.
 
 The layouts are FEVER, KGAT, CLIMATE-FEVER, and tables or JSONL. docs/formats.md describes them.
 """
@@ -306,9 +304,11 @@ TASK = TaskSpec(
         "concat": "spanbert_lite.tasks.verify.task:VerifyTask",
         "kgat": "spanbert_lite.tasks.verify.task:VerifyTask",
     },
+    predictor="spanbert_lite.tasks.verify.task:Verifier",
     reader=ClaimReader,
     reader_settings=("pages",),
     has_fields=_has_fields,
+    format_predictions=format_predictions,
     scorers={"fever": score_files},
     inference_settings=("max_evidence",),
 )

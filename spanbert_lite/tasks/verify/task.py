@@ -1,13 +1,12 @@
-"""An encoder that reads a claim with each evidence sentence, and KGAT over those nodes.
+"""Fact verification: a claim and its evidence sentences go in, and a verdict comes out.
 
-What `sl.load` returns for a model that checks claims.
-
-Checking claims as a task: a claim and its evidence in, a verdict out.
+The concat head reads all the evidence as one text. The kgat head reads the claim once with each
+sentence, and each such row is a node of a graph: see heads/kgat.py.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +21,14 @@ from spanbert_lite.metrics import fever
 from spanbert_lite.models.encoders import encode_rows, load_encoder
 from spanbert_lite.models.folder import TaskModel
 from spanbert_lite.report import InputError, counted, say, warn
-from spanbert_lite.tasks.base import Baseline, Feature
-from spanbert_lite.tasks.classification import ClsTask, Label
+from spanbert_lite.tasks.base import Baseline, Feature, first_few
+from spanbert_lite.tasks.classification import ClsTask, Label, mean_logits
 from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.predict import Predictor, one_string
 from spanbert_lite.tasks.verify.data import (
     Claim,
     Evidence,
     VerifySettings,
-    format_predictions,
     page_title,
     score_predictions,
 )
@@ -57,13 +55,13 @@ class KgatModel(TaskModel):
         side: Tensor,  # (B, N, T): CLAIM, EVIDENCE or 0. RoBERTa has no segment ids to tell by
         target: Tensor,  # (B, 1): the label's index, or NaN
     ) -> dict[str, Any]:
-        states = encode_rows(self.encoder, input_ids, attention_mask, (side == EVIDENCE).long())
+        hidden = encode_rows(self.encoder, input_ids, attention_mask, (side == EVIDENCE).long())
         graphs, kgat = [], self.kgat.float()
-        with torch.autocast(states.device.type, enabled=False):  # 16 bits would blur the kernels
+        with torch.autocast(hidden.device.type, enabled=False):  # 16 bits would blur the kernels
             for b, lengths in enumerate(attention_mask.sum(-1).tolist()):
-                own = b, slice(sum(map(bool, lengths))), slice(max(lengths))  # no absent node
-                sides = side[own] == CLAIM, side[own] == EVIDENCE
-                graphs.append(kgat(states[own].float(), *sides))
+                N, T = np.count_nonzero(lengths), max(lengths)  # of this graph, without padding
+                sides = side[b, :N, :T]
+                graphs.append(kgat(hidden[b, :N, :T].float(), sides == CLAIM, sides == EVIDENCE))
         log_p = torch.stack([graph.log_p for graph in graphs])  # (B, labels)
         losses = -log_p.gather(1, target.nan_to_num().long())
         outputs = tuple(map(list, zip(*graphs, strict=True)))
@@ -72,19 +70,18 @@ class KgatModel(TaskModel):
 
 @dataclass(frozen=True)
 class Verdict(Label):
-    """The last three are KGAT's, with an entry for each sentence of `evidence`."""
+    """Only the kgat head fills the last three, with an entry for each sentence of `evidence`."""
 
     evidence: tuple[Evidence, ...] = field(default=(), repr=False)
-    weights: list[float] | None = field(default=None, repr=False)  # π
-    reads: list[list[float]] | None = field(default=None, repr=False)  # β
+    weights: list[float] | None = field(default=None, repr=False)  # π: its share of the verdict
+    reads: list[list[float]] | None = field(default=None, repr=False)  # β: attention to nodes
     evidence_scores: list[dict[str, float]] | None = field(default=None, repr=False)
 
     def ranked(self) -> list[tuple[str, int]]:
-        """Each sentence's page and line, the weightiest first."""
+        """Each sentence's page and line, from the highest weight down."""
         weights = self.weights or [0] * len(self.evidence)
-        return [
-            self.evidence[k][:2] for k in sorted(range(len(weights)), key=lambda k: -weights[k])
-        ]
+        order = sorted(range(len(weights)), key=lambda k: -weights[k])
+        return [(self.evidence[k].page, self.evidence[k].line) for k in order]
 
     def _repr_html_(self) -> str:
         rows = [
@@ -92,6 +89,101 @@ class Verdict(Label):
             for w, e in zip(self.weights or [], self.evidence, strict=False)
         ]
         return super()._repr_html_() + (table([["weight", "evidence"], *rows]) if rows else "")
+
+
+class VerifyTask(ClsTask):
+    name = "verify"
+    settings: VerifySettings
+    input_fields = ("text", "evidence")
+    shown_metrics = ("accuracy",)
+    per_token = ("input_ids", "token_type_ids", "side")
+    model: Any
+
+    @classmethod
+    def content_of(cls, example: Claim) -> tuple[Any, ...]:
+        sentences = [e.text or f"{e.page} {e.line}" for e in example.evidence]
+        return example.text, sorted(sentences, key=folded)
+
+    def learn(self, train: Sequence[Claim], dev: Sequence[Claim]) -> None:
+        super().learn(train, dev)
+        say(f"Labels: {first_few(self.labels)}.")
+
+    def load_model(self, folder: Path) -> None:
+        if self.settings.head == "kgat":
+            self.model = KgatModel(folder, len(self.labels), self.extends_labels_of(folder))
+        else:
+            super().load_model(folder)
+
+    def features(self, example: Claim) -> list[Feature]:
+        [claim] = self.tokenizer.ids([example.text])
+        sep, room = np.array([self.hf_tokenizer.sep_token_id]), self.room(2)
+        sentences = []
+        for item in example.evidence[: self.settings.max_evidence]:
+            title, text = self.tokenizer.ids([page_title(item.page), str(item.text)])
+            sentences.append(np.concatenate([title, sep, text]) if len(title) else text)
+        if not sentences:
+            sentences = [np.array([], int)]
+        if self.settings.head == "kgat":
+            return [self._graph(example, claim, sentences, room)]
+        evidence = np.concatenate([np.r_[sep, ids] for ids in sentences])[1:]  # joined by [SEP]
+        is_cut = len(claim) + len(evidence) > room and not self.reads_all
+        return [
+            self.labelled(self.frame.pair(claim[first], evidence[second]), example.label, is_cut)
+            for first, second in self.windows(len(claim), len(evidence), room)
+        ]
+
+    def _graph(
+        self, example: Claim, claim: np.ndarray, sentences: list[np.ndarray], room: int
+    ) -> Feature:
+        """KGAT's input: a row for the claim with each sentence."""
+        rows = []
+        for evidence in sentences:
+            a, b = trimmed_lengths(len(claim), len(evidence), room)
+            # Each side takes in its closing [SEP], so neither is ever empty.
+            sizes = [len(self.frame.before), a + len(self.frame.between), b + 1]
+            side = np.repeat([0, CLAIM, EVIDENCE], sizes)
+            rows.append(self.frame.pair(claim[:a], evidence[:b]) | {"side": side})
+        padding = {"input_ids": self.hf_tokenizer.pad_token_id, "side": 0}
+        inputs = {name: pad_rows([row[name] for row in rows], pad) for name, pad in padding.items()}
+        return self.labelled(inputs, example.label, len(claim) + max(map(len, sentences)) > room)
+
+    def check_examples(self, examples: Sequence[Claim]) -> None:
+        most = self.settings.max_evidence or math.inf
+        if more := [claim for claim in examples if len(claim.evidence) > most]:
+            number = counted(len(more), "claim")
+            hint = "A larger --max-evidence reads more."
+            warn(f"read only {most} sentences of {number} (the first is {more[0].place}). {hint}")
+        if unsupported := [claim for claim in examples if not claim.evidence]:
+            knows = fever.NOT_ENOUGH_INFO in self.labels
+            verdict = fever.NOT_ENOUGH_INFO if knows else "a guess from the claim alone"
+            number = counted(len(unsupported), "claim")
+            place = unsupported[0].place
+            warn(f"{place} has no evidence ({number} in all), so it gets {verdict}.")
+        super().check_examples(examples)
+
+    def decode(self, example: Claim, features: list[Feature], outputs: list[Any]) -> Verdict:
+        logits = mean_logits(outputs)
+        if not example.evidence and fever.NOT_ENOUGH_INFO in self.labels:
+            logits = np.where(np.array(self.labels) == fever.NOT_ENOUGH_INFO, 0.0, -np.inf)
+        evidence = example.evidence[: self.settings.max_evidence]
+        verdict = Verdict.from_logits(self.labels, logits, evidence=evidence)
+        if self.settings.head != "kgat" or not evidence:
+            return verdict
+        _, pi, beta, node_p = (array.tolist() for array in outputs[0])
+        node_scores = [dict(zip(self.labels, row, strict=True)) for row in node_p]
+        return replace(verdict, weights=pi, reads=beta, evidence_scores=node_scores)
+
+    def final_answers(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> Any:
+        return [(verdict.label, verdict.ranked()) for verdict in predictions]
+
+    def score(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> dict[str, float]:
+        verdicts = self.final_answers(examples, predictions)
+        return score_predictions(examples, verdicts) | {"total": len(examples)}
+
+    def baseline(self, train: Sequence[Claim], examples: Sequence[Claim]) -> Baseline:
+        label = majority_label(train or examples)
+        verdicts = [Verdict(label, 1, {}, claim.evidence) for claim in examples]
+        return Baseline(majority_rule("label", train), self.score(examples, verdicts))
 
 
 class Verifier(Predictor):
@@ -111,111 +203,3 @@ class Verifier(Predictor):
                 raise InputError(f"{place}: evidence sentence {k} is empty. Leave it out.")
             sentences.append(Evidence(one_string("title", title), k, sentence))
         return Claim(place, text, tuple(sentences), place=place)
-
-
-class VerifyTask(ClsTask):
-    name = "verify"
-    settings: VerifySettings
-    input_fields = ("text", "evidence")
-    shown_metrics = ("accuracy",)
-    per_token = ("input_ids", "token_type_ids", "side")
-    model: Any
-
-    @property
-    def is_kgat(self) -> bool:
-        return self.settings.head == "kgat"
-
-    @classmethod
-    def content_of(cls, example: Claim) -> tuple[Any, ...]:
-        return example.text, sorted(
-            (e.text or f"{e.page} {e.line}" for e in example.evidence), key=folded
-        )
-
-    @staticmethod
-    def official_metric(train: Sequence[Claim], settings: Any) -> str:
-        return "accuracy"  # the evidence is given, so the label is all that the model decides
-
-    def learn(self, train: Sequence[Claim], dev: Sequence[Claim]) -> None:
-        self.learn_labels(sorted({str(claim.label) for claim in train}), train)
-        say(f"Labels: {', '.join(self.labels[:6])}{', …' * (len(self.labels) > 6)}.")
-
-    def load_model(self, folder: Path) -> None:
-        if self.is_kgat:
-            self.model = KgatModel(folder, len(self.labels), self.extends_labels_of(folder))
-        else:
-            super().load_model(folder)
-
-    def features(self, example: Claim) -> list[Feature]:
-        [claim], sep = (
-            self.tokenizer.ids([example.text]),
-            np.array([self.hf_tokenizer.sep_token_id]),
-        )
-        sentences = [
-            np.concatenate([title, sep[: len(title)], text])
-            for e in example.evidence[: self.settings.max_evidence]
-            for title, text in [self.tokenizer.ids([page_title(e.page), str(e.text)])]
-        ] or [sep[:0]]
-        room = self.room(2)
-        if self.is_kgat:
-            return [self._graph(example, claim, sentences, room)]
-        evidence = np.concatenate([x for ids in sentences for x in (sep, ids)][1:])
-        cut = len(claim) + len(evidence) > room and not self.reads_all
-        return [
-            self.labelled(self.frame.pair(claim[first], evidence[second]), example.label, cut)
-            for first, second in self.windows(len(claim), len(evidence), room)
-        ]
-
-    def _graph(
-        self, example: Claim, claim: np.ndarray, sentences: list[np.ndarray], room: int
-    ) -> Feature:
-        """KGAT's input: a row for the claim with each sentence."""
-        rows = []
-        for evidence in sentences:
-            a, b = trimmed_lengths(len(claim), len(evidence), room)
-            # Each side takes in its closing [SEP], so neither is ever empty.
-            sizes = [len(self.frame.before), a + len(self.frame.between), b + 1]
-            side = np.repeat([0, CLAIM, EVIDENCE], sizes)
-            rows.append(self.frame.pair(claim[:a], evidence[:b]) | {"side": side})
-        padding = {"input_ids": self.hf_tokenizer.pad_token_id, "side": 0}
-        inputs = {name: pad_rows([row[name] for row in rows], pad) for name, pad in padding.items()}
-        return self.labelled(inputs, example.label, len(claim) + max(map(len, sentences)) > room)
-
-    def check_inputs(self, examples: Sequence[Claim]) -> None:
-        most = self.settings.max_evidence or math.inf
-        if more := [claim for claim in examples if len(claim.evidence) > most]:
-            number = counted(len(more), "claim")
-            cure = "A larger --max-evidence reads more."
-            warn(f"read only {most} sentences of {number} (the first is {more[0].place}). {cure}")
-        if bare := [claim for claim in examples if not claim.evidence]:
-            knows = fever.NOT_ENOUGH_INFO in self.labels
-            verdict = fever.NOT_ENOUGH_INFO if knows else "a guess from the claim alone"
-            number = counted(len(bare), "claim")
-            warn(f"{bare[0].place} has no evidence ({number} in all), so it gets {verdict}.")
-        super().check_inputs(examples)
-
-    def decode(self, example: Claim, features: list[Feature], outputs: list[Any]) -> Any:
-        logits, graph = np.mean([output[0] for output in outputs], axis=0), outputs[0][1:]
-        if not example.evidence and fever.NOT_ENOUGH_INFO in self.labels:
-            logits = np.where(np.array(self.labels) == fever.NOT_ENOUGH_INFO, 0.0, -np.inf)
-        label: Any = super().decode(example, features, [[logits]])
-        evidence = example.evidence[: self.settings.max_evidence]
-        if not (graph and evidence):
-            return Verdict(label.label, label.score, label.scores, evidence)
-        pi, beta, node_p = (array.tolist() for array in graph)
-        own = [dict(zip(self.labels, row, strict=True)) for row in node_p]
-        return Verdict(label.label, label.score, label.scores, evidence, pi, beta, own)
-
-    def official(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> str:
-        return format_predictions(examples, [(p.label, p.ranked()) for p in predictions])
-
-    def score(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> dict[str, float]:
-        verdicts = [(prediction.label, prediction.ranked()) for prediction in predictions]
-        return score_predictions(examples, verdicts) | {"total": len(examples)}
-
-    def baseline(self, train: Sequence[Claim], examples: Sequence[Claim]) -> Baseline:
-        label = majority_label(train or examples)
-        verdicts = [Verdict(label, 1, {}, claim.evidence) for claim in examples]
-        return Baseline(majority_rule("label", train), self.score(examples, verdicts))
-
-    def predictor(self, batch_size: int) -> Verifier:
-        return Verifier(self, batch_size)
