@@ -12,7 +12,7 @@ from spanbert_lite import InputError
 from spanbert_lite.cli.check import CheckSettings, check
 from spanbert_lite.formats import files
 from spanbert_lite.formats.corpus import read_corpus
-from spanbert_lite.formats.files import DEEPEST, BadJsonError, parse_json
+from spanbert_lite.formats.files import BadJsonError, parse_json
 from spanbert_lite.formats.labels import read_descriptions
 from spanbert_lite.formats.predictions import read_label_list
 from spanbert_lite.formats.wikitext import read_pages
@@ -108,7 +108,7 @@ def test_a_cut_or_shuffled_file(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", READERS)
-@pytest.mark.parametrize("depth", [DEEPEST + 1, 900, 10**5])
+@pytest.mark.parametrize("depth", [101, 900, 10**5])
 def test_deep_nesting(name, depth, tmp_path):
     file = tmp_path / "file"
     for text in [
@@ -126,10 +126,10 @@ def test_deep_nesting(name, depth, tmp_path):
         assert not any(example.label for example in getattr(found, "examples", []))
 
 
-def test_the_limit_on_nesting():
-    assert parse_json("[[]," + "[" * (DEEPEST - 1) + "]" * DEEPEST)[0] == []
-    with pytest.raises(BadJsonError, match="more than 100 levels"):
-        parse_json("[" * (DEEPEST + 1) + "]" * (DEEPEST + 1))
+def test_json_that_is_nested_too_deeply_for_python_is_refused():
+    assert parse_json("[[]," + "[" * 100 + "]" * 101)[0] == []
+    with pytest.raises(BadJsonError, match="nested too deeply"):
+        parse_json("[" * 10**6 + "]" * 10**6)
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress])

@@ -3,31 +3,34 @@
 import math
 
 import pytest
+import transformers
 
 from spanbert_lite.tasks.load import load_task
 from spanbert_lite.tasks.predict import infer
-from tests.helpers import SAMPLES, stopped_then_resumed, weights
+from tests.helpers import QUESTIONS, SAMPLES, stopped_then_resumed, through_the_commands, weights
+from tests.tasks.helpers import CHOICES, EVERY_HEAD, FIT, FLAT, NESTED, REVIEWS
 
-HEADS = {
-    "qa multi-span": "several-answers.quoref.json",
-    "qa crf": "several-answers.quoref.json",
-    "qa matrix": "several-answers.quoref.json",
-    "pronoun mlm": "pronouns.gap.tsv",
-    "doc-relation bilinear": "facts.docred.json",
-    "verify concat": "claims.jsonl",
-    "verify kgat": "claims.jsonl",
-    "ner tags": "entities.conll",
+FILES = {  # a sample for each task, or for one head where another layout adds something
+    "qa": "several-answers.quoref.json",
+    "qa start-end": "questions.squad.json",
+    "relation": "relations.csv",
+    "classify": "reviews.csv",
+    "coref": "stories.jsonl",
+    "pronoun": "pronouns.gap.tsv",
+    "doc-relation": "facts.docred.json",
+    "verify": "claims.jsonl",
+    "ner": "entities.conll",
     "ner crf": "entities.jsonl",
     "ner matrix": "entities.mrc.json",
-    "classify matrix": "reviews.csv",
-    "choice cls": "choices.csv",
+    "choice": "choices.csv",
     "choice matrix": "choices.mctest.tsv",
 }
 
 
-@pytest.fixture(params=HEADS)
+@pytest.fixture(params=EVERY_HEAD, ids=" ".join)
 def train(request, tune):
-    (task, head), file = request.param.split(), SAMPLES / HEADS[request.param]
+    task, head = request.param
+    file = SAMPLES / FILES.get(f"{task} {head}", FILES[task])
     return lambda *name, **more: tune(task, file, *name, head=head, **more)
 
 
@@ -41,8 +44,14 @@ def test_it_trains_and_predicts_in_16_bits(train, device):
     assert len(infer(task, examples, 4).predictions) == len(examples)
 
 
-def test_a_dry_run_gives_estimates(train):
-    assert train(dry_run=True).metrics["memory_bytes"] > 0
+def test_a_dry_run_describes_the_real_run_and_saves_nothing(train, tmp_path):
+    estimates = train(dry_run=True).metrics
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    run = train()
+    parameters = sum(p.numel() for p in load_task(run.path, "cpu", "fp32").model.parameters())
+    assert estimates["parameters"] == parameters
+    assert estimates["steps"] == [run.metrics["steps"]] * 2
+    assert estimates["memory_bytes"] > 4 * parameters  # the weights alone take that much
 
 
 def test_a_resumed_run_ends_like_an_unbroken_one(train, monkeypatch):
@@ -50,3 +59,29 @@ def test_a_resumed_run_ends_like_an_unbroken_one(train, monkeypatch):
     a = weights(train("whole", **settings).path)
     b = weights(stopped_then_resumed(train, monkeypatch, **settings).path)
     assert a.keys() == b.keys() and all(a[key].equal(b[key]) for key in a)
+
+
+@pytest.mark.parametrize(
+    ("task", "head", "file", "metric"),
+    [
+        ("ner", "tags", FLAT, "ner"),
+        ("ner", "crf", FLAT, "ner"),
+        ("ner", "matrix", NESTED, "ner"),
+        ("choice", "cls", CHOICES, "choice"),
+        ("choice", "matrix", CHOICES, "choice"),
+        ("classify", "matrix", REVIEWS, "glue"),
+        ("qa", "matrix", QUESTIONS, "squad"),
+    ],
+)
+def test_each_head_fits_a_few_examples(tune, family_folder, capsys, task, head, file, metric):
+    more = {"max_steps": 300, "learning_rate": 3e-3} if task == "choice" else {}
+    if task == "classify":  # "does this label fit this text?" is XOR, which stalls small weights
+        sizes = {"initializer_range": 0.2, "num_hidden_layers": 2, "hidden_dropout_prob": 0.0}
+        bert = family_folder("bert")  # a new folder, as other tests share the usual one
+        config = transformers.AutoConfig.from_pretrained(bert, **sizes)
+        config.attention_probs_dropout_prob, more = 0.0, {"learning_rate": 3e-3, "model": bert}
+        transformers.set_seed(0)
+        transformers.BertModel(config).save_pretrained(bert)
+    run = tune(task, file, head=head, **FIT | more)
+    scores = through_the_commands(capsys, run, file, metric)
+    assert scores.get("accuracy", scores.get("f1")) > 80

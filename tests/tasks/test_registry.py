@@ -6,73 +6,62 @@ from typing import get_args, get_type_hints
 
 import pytest
 
+import spanbert_lite as sl
 from spanbert_lite import InputError
 from spanbert_lite.cli.main import main
 from spanbert_lite.tasks.registry import TASKS, task_class, task_of, task_spec
-from tests.helpers import QUESTIONS, command, written
+from tests.helpers import QUESTIONS, as_flags, command, written
+from tests.tasks.helpers import FIT
+from tests.tasks.toy.data import UtteranceReader
 
-TOY_TASK = """
-from dataclasses import dataclass
-
-from spanbert_lite.formats.predictions import read_predicted_labels
-from spanbert_lite.formats.records import DatasetReader, required_text
-from spanbert_lite.tasks.settings import FinetuneSettings
-from spanbert_lite.tasks.spec import TaskSpec
-
-
-@dataclass(frozen=True)
-class Riddle:
-    id: str
-    text: str
-    label: str | None
-    place: str
-
-
-class RiddleReader(DatasetReader):
-    example_type = Riddle
-
-    def parse(self, record):
-        text = required_text(record.fields, "riddle")
-        return Riddle(record.id, text, record.fields.get("label"), self.place(record))
-
-
-def score_files(gold_file, prediction_file, negative_label=None):
-    riddles = RiddleReader(gold_file).checked()
-    labels = read_predicted_labels(prediction_file, riddles)
-    return {"solved": sum(r.label == y != negative_label for r, y in zip(riddles, labels))}
-
-
-TASK = TaskSpec(
-    settings=FinetuneSettings,
-    heads={},
-    reader=RiddleReader,
-    has_fields=lambda names, lines: "riddle" in names,
-    scorers={"solved": score_files},
-)
-"""
+THINGS = ["ferry", "sea", "light", "bridge", "harbour", "tower", "island", "ship", "river", "road"]
 
 
 @pytest.fixture
-def riddles(tmp_path, monkeypatch):
-    (tmp_path / "riddle_task.py").write_text(TOY_TASK, encoding="utf-8")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(TASKS, "riddle", "riddle_task")
-    return written(tmp_path, "riddle,label\nIt has keys.,piano\nIt has hands.,clock\n")
+def toy(monkeypatch):
+    """Register the task in tests/tasks/toy, as a user would with one line in `TASKS`."""
+    monkeypatch.setitem(TASKS, "toy", "tests.tasks.toy.data")
 
 
-def test_a_new_task_is_recognised_and_checked(riddles, tmp_path, capsys):
-    assert task_of(riddles) == "riddle"  # although classify also takes a column named label
-    found = command(capsys, "check", riddles, "--json", "--task", "riddle")
-    assert (found["records"], found["labels"]) == (2, {"piano": 1, "clock": 1})
+def toy_file(folder, things):
+    rows = [f"where is the {x},question\nhere is the {x},statement\n" for x in things]
+    return written(folder, "utterance,label\n" + "".join(rows))
+
+
+def test_a_new_task_gets_all_five_commands_and_learns_its_rule(toy, bert, tmp_path, capsys):
+    train, dev, test = (toy_file(tmp_path, part) for part in (THINGS[:6], THINGS[6:8], THINGS[8:]))
+    assert task_of(train) == "toy"  # although classify also takes a column named label
+    assert command(capsys, "check", train, "--json")["labels"] == {"question": 6, "statement": 6}
+
+    run, output = tmp_path / "run", tmp_path / "predicted.txt"
+    files = {"model": bert, "train_file": train, "dev_file": dev, "output_dir": run}
+    trained = command(capsys, "finetune", "toy", *as_flags(files | FIT), "--precision", "fp32")
+    assert (trained["accuracy"], trained["baseline_accuracy"]) == (100, 50)
+
+    assert command(capsys, "evaluate", "--model", run, "--input", test)["accuracy"] == 100
+    examples = UtteranceReader(test).checked()
+    unlabelled = written(tmp_path, "\n".join(["utterance", *(e.text for e in examples)]))
+    command(capsys, "predict", "--model", run, "--input", unlabelled, "--output", output)
+    assert output.read_text("utf-8") == "0\tquestion\n1\tstatement\n2\tquestion\n3\tstatement\n"
+    assert command(capsys, "score", "toy", test, output)["accuracy"] == 100
+
+    labels = sl.load(run).many(examples)
+    assert [label.label for label in labels] == ["question", "statement"] * 2
+
+
+def test_a_new_task_reports_its_bad_records(toy, tmp_path, capsys):
     with pytest.raises(SystemExit, match="1"):
-        main(["check", str(written(tmp_path, "riddle,label\n,piano\n"))])
-    assert "line 2, id 0: the record has no riddle" in capsys.readouterr().out
+        main(["check", str(written(tmp_path, "utterance,label\n,question\n"))])
+    assert "line 2, id 0: the record has no utterance" in capsys.readouterr().out
 
 
-def test_a_new_task_brings_its_metric_and_gets_the_flags_that_it_names(riddles, tmp_path, capsys):
-    words = "score", "solved", riddles, written(tmp_path, "piano\nClock\n")
-    assert command(capsys, *words) == {"solved": 2}
-    assert command(capsys, *words, "--negative-label", "piano") == {"solved": 1}
+def test_a_scorer_gets_the_flags_that_it_names(toy, monkeypatch, capsys):
+    def scorer(gold_file, prediction_file, negative_label=None):
+        return {"negative": negative_label}
+
+    monkeypatch.setitem(task_spec("toy").scorers, "echo", scorer)
+    words = "score", "echo", "gold", "predicted", "--drop-singletons"
+    assert command(capsys, *words, "--negative-label", "none") == {"negative": "none"}
 
 
 @pytest.mark.parametrize("task", TASKS)

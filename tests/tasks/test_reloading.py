@@ -4,11 +4,9 @@ import pytest
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import spanbert_lite as sl
-from spanbert_lite.tasks.registry import tasks_with_files
 from tests.helpers import SAMPLES, qa_row
 from tests.stored.make import HEADS
-
-EVERY_HEAD = [(task, head) for task, spec in tasks_with_files().items() for head in spec.heads]
+from tests.tasks.helpers import EVERY_HEAD
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "modernbert"])

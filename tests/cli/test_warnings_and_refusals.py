@@ -72,7 +72,7 @@ def test_an_unfinished_run_is_called_so(tmp_path):
 
 def test_a_refused_setting_gets_our_own_sentence():
     files = ["--model", "m", "--train-file", "t", "--dev-file", "d", "--output-dir", "o"]
-    with pytest.raises(SystemExit, match=r"^Error: Only --head matrix reads"):
+    with pytest.raises(SystemExit, match=r"^Error: Only --head matrix uses --labels"):
         main(["finetune", "ner", *files, "--labels", "labels.txt"])
 
 
