@@ -64,7 +64,7 @@ class Baseline(NamedTuple):
     scores: dict[str, float]
 
 
-class TrainableTask(ABC):
+class Task(ABC):
     """A task with its model, its tokenizer and what it has learned from the data."""
 
     name: ClassVar[str]
@@ -72,7 +72,7 @@ class TrainableTask(ABC):
     target_fields: ClassVar[tuple[str, ...]] = ("label",)  # the other fields that training uses
     metric: ClassVar[str] = "f1"  # the validation score that chooses the best weights
     shown_metrics: ClassVar[tuple[str, ...]] = ()  # these are logged too at each evaluation
-    per_token: ClassVar[tuple[str, ...]] = ("input_ids",)  # inputs with an entry for each token
+    per_token: ClassVar[tuple[str, ...]] = ("input_ids", "token_type_ids")  # padded to one length
     length_step: ClassVar[int] = 16
     model: Any  # a TaskModel, once `start` has loaded it
     settings: Any  # each task narrows this to its own frozen settings
@@ -90,11 +90,7 @@ class TrainableTask(ABC):
         self.hf_tokenizer, self.tokenizer = hf_tokenizer, TextTokenizer(hf_tokenizer)
         self.frame = Frame(hf_tokenizer)
 
-    # Every task defines these six methods, or inherits them.
-
-    @abstractmethod
-    def learn(self, train: Sequence[Any], dev: Sequence[Any]) -> None:
-        """Note in `learned` what the model and the scorer need to know of the labels."""
+    # Every task defines these four methods, or inherits them from a class such as `ClsTask`.
 
     @abstractmethod
     def load_model(self, folder: Path) -> None:
@@ -109,13 +105,13 @@ class TrainableTask(ABC):
         """Make one prediction from the outputs for an example's features, before any threshold."""
 
     @abstractmethod
-    def score(self, examples: Sequence[Any], predictions: Sequence[Any]) -> Scores: ...
-
-    @abstractmethod
     def baseline(self, train: Sequence[Any], examples: Sequence[Any]) -> Baseline | None:
         """Score a trivial rule on `examples`. None if the rule needs `train`, and that is empty."""
 
-    # These are optional.
+    # A task may override these.
+
+    def learn(self, train: Sequence[Any], dev: Sequence[Any]) -> None:  # noqa: B027
+        """Note in `learned` what the model and the scorer need to know of the labels."""
 
     def note_training(self, train: Sequence[Any]) -> None:  # noqa: B027
         """Note what scoring needs to know of the training examples. None of it is saved."""
@@ -133,6 +129,14 @@ class TrainableTask(ABC):
     def for_training(self, feature: Feature, rng: np.random.Generator) -> Feature:
         """Return what one epoch sees of a feature, such as a random part of it."""
         return feature
+
+    def final_answers(self, examples: Sequence[Any], predictions: Sequence[Any]) -> Any:
+        """Apply any threshold, and keep only what a prediction file holds."""
+        return predictions
+
+    def score(self, examples: Sequence[Any], predictions: Sequence[Any]) -> Scores:
+        answers = self.final_answers(examples, predictions)
+        return task_spec(self.name).score_predictions(examples, answers)
 
     def calibrate(self, examples: Sequence[Any], predictions: Sequence[Any]) -> None:  # noqa: B027
         """Tune thresholds on validation examples, and note them in `learned`."""
@@ -283,7 +287,7 @@ class TrainableTask(ABC):
         """What a copy of the example would share with it, whatever the order of its lists."""
         return cls.input_of(example)
 
-    # What the user is told.
+    # Messages and results for the user.
 
     def check_inputs(self, examples: Sequence[Any], features: Iterable[Any] | None = None) -> None:
         """Run both checks. A caller that has each example's features may pass them."""
@@ -352,19 +356,9 @@ class TrainableTask(ABC):
         say(f"{line} {trivial:.1f}.{verdict}")
         return {f"baseline_{metric}": trivial}
 
-
-class Task(TrainableTask):
-    """A task that can also be used after training. A `multi` run is used as one of its tasks."""
-
-    @abstractmethod
-    def final_answers(self, examples: Sequence[Any], predictions: Sequence[Any]) -> Any:
-        """Apply any threshold, and keep only what a prediction file holds."""
-
     def prediction_file(self, examples: Sequence[Any], predictions: Sequence[Any]) -> str:
-        write = task_spec(self.name).format_predictions
-        if write is None:
-            raise InputError(f"The TaskSpec of {self.name} has no `format_predictions`.")
-        return write(examples, self.final_answers(examples, predictions))
+        answers = self.final_answers(examples, predictions)
+        return task_spec(self.name).format_predictions(examples, answers)
 
     def predictor(self, batch_size: int) -> Any:
         return import_class(task_spec(self.name).predictor)(self, batch_size)

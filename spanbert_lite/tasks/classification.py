@@ -91,7 +91,6 @@ class ClsTask(Task):
     """`learned["labels"]` names the model's outputs, in order. A single label means regression."""
 
     metric: ClassVar[str] = "accuracy"
-    per_token: ClassVar[tuple[str, ...]] = ("input_ids", "token_type_ids")
 
     def learn(self, train: Sequence[Any], dev: Sequence[Any]) -> None:
         self.learn_labels(sorted({str(example.label) for example in train}), train)
@@ -133,6 +132,15 @@ class ClsTask(Task):
             target = self.labels.index(label)
         counts = {"label": 0 if np.isnan(target) else 1}
         return Feature(inputs | {"target": np.array([target], np.float32)}, counts, is_cut=is_cut)
+
+    def text_features(self, a: np.ndarray, b: np.ndarray | None, label: Any) -> list[Feature]:
+        """Make a feature for each window over the token ids of one text, or of two."""
+        room, b_length = (self.room(1), 0) if b is None else (self.room(2), len(b))
+        is_cut, features = len(a) + b_length > room and not self.reads_all, []
+        for first, second in self.windows(len(a), b_length, room):
+            row = self.frame.single(a[first]) if b is None else self.frame.pair(a[first], b[second])
+            features.append(self.labelled(row, label, is_cut))
+        return features
 
     def check_examples(self, examples: Sequence[Any]) -> None:
         if len(self.labels) > 1:

@@ -21,7 +21,7 @@ from spanbert_lite.models.hub import model_folder
 from spanbert_lite.pmr.model import has_extractor
 from spanbert_lite.report import InputError, counted, say, shown, warn
 from spanbert_lite.storage import digest
-from spanbert_lite.tasks.base import TrainableTask
+from spanbert_lite.tasks.base import Task
 from spanbert_lite.tasks.examples import examples_digest, to_score
 from spanbert_lite.tasks.predict import infer
 from spanbert_lite.tasks.registry import matrix_tasks, task_class
@@ -54,7 +54,7 @@ def finetune(task: str, **keywords: Any) -> Run:
 
 
 def make_job(
-    task_type: type[TrainableTask],
+    task_type: type[Task],
     settings: FinetuneSettings,
     train: list[Any],
     dev: list[Any],
@@ -99,7 +99,7 @@ def make_job(
     return job
 
 
-def _report_head(task: TrainableTask, folder: Path) -> None:
+def _report_head(task: Task, folder: Path) -> None:
     """Say whether the head was loaded, and warn if the model has a trained head that is unused."""
     head, had_head, manifest = task.settings.head, task.model.had_head, read_manifest(folder)
     say(f"Model: {shown(task.settings.model)}; {head} head {'loaded' if had_head else 'new'}.")
@@ -114,7 +114,7 @@ def _report_head(task: TrainableTask, folder: Path) -> None:
 class FinetuningJob:
     """Any task, in the form that the loop needs: see `Job` in training/loop.py."""
 
-    def __init__(self, task: TrainableTask, train: list[Any], dev: list[Any], test: list[Any]):
+    def __init__(self, task: Task, train: list[Any], dev: list[Any], test: list[Any]):
         self.task, self.model, self.settings = task, task.model, task.settings
         self.metric = task.main_metric(train, task.settings)
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from spanbert_lite.formats.files import SURROGATE
 from spanbert_lite.report import InputError, is_main_process, progress_stream
-from spanbert_lite.tasks.base import Feature, TrainableTask
+from spanbert_lite.tasks.base import Feature, Task
 from spanbert_lite.tasks.registry import task_spec
 from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.words import find_phrase
@@ -32,9 +32,7 @@ class Inference:
 
 @torch.no_grad()
 @explaining_memory("Lower --batch-size or, when training, --micro-batch-size.")
-def infer(
-    task: TrainableTask, examples: Sequence[Any], batch_size: int, **decoding: Any
-) -> Inference:
+def infer(task: Task, examples: Sequence[Any], batch_size: int, **decoding: Any) -> Inference:
     """Predict in batches of similar length. `decoding` is passed on to the task's `decode`."""
     task.model.eval()
     device, result = next(task.model.parameters()).device, Inference()
@@ -83,9 +81,7 @@ def _batches(lengths: list[int], batch_size: int) -> Iterator[list[int]]:
             yield indices[first : first + batch_size]
 
 
-def _pools(
-    task: TrainableTask, examples: Sequence[Any]
-) -> Iterator[list[tuple[Any, list[Feature]]]]:
+def _pools(task: Task, examples: Sequence[Any]) -> Iterator[list[tuple[Any, list[Feature]]]]:
     pool, size = [], 0
     for example in examples:
         pool.append((example, task.features(example)))

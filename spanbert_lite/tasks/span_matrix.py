@@ -17,7 +17,7 @@ from spanbert_lite.formats.labels import read_descriptions
 from spanbert_lite.formats.records import is_file
 from spanbert_lite.pmr.model import PmrModel, target_counts
 from spanbert_lite.report import InputError, say, warn
-from spanbert_lite.tasks.base import Feature, TrainableTask
+from spanbert_lite.tasks.base import Feature, Task
 from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.words import WordStarts
 
@@ -41,8 +41,7 @@ class ContextPart(NamedTuple):
     text: str
 
 
-class MatrixTask(TrainableTask):
-    model: Any
+class MatrixTask(Task):
     in_multi = False  # the tasks of a `multi` run share one file of descriptions
 
     @property

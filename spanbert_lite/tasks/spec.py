@@ -67,8 +67,10 @@ class TaskSpec:
     """Whether JSON keys or column names, in lower case, suit this task. It gets the lines too."""
     precedence: Precedence = Precedence.NORMAL
 
-    format_predictions: Callable[[Any, Any], str] | None = None
-    """From the examples and the task's `final_answers`, make the text that `predict` writes."""
+    format_predictions: Any = None
+    """A function of the examples and the task's `final_answers`: the text that `predict` writes."""
+    score_predictions: Any = None
+    """A function of the same two, which returns the scores. Or the task overrides `score`."""
     scorers: Mapping[str, Callable[..., Scores]] = field(default_factory=dict)
     """For each metric of `score`, a function of the gold file and the prediction file.
 

@@ -26,7 +26,7 @@ def learned_before(folder: Path, task: str, head: str) -> dict[str, Any]:
     manifest = read_manifest(folder)
     trained_for, learned = manifest.get("task", ""), manifest.get("learned", {})
     if manifest.get("heads") != [head]:
-        learned.pop("threshold", None)  # each head's scores have their trained_for scale
+        learned.pop("threshold", None)  # each head's scores have their own scale
     if trained_for == task:
         return learned
     if task == "multi":

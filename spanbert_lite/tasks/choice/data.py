@@ -288,6 +288,7 @@ TASK = TaskSpec(
     has_fields=_has_fields,
     precedence=Precedence.HIGH,
     format_predictions=format_predictions,
+    score_predictions=score_predictions,
     scorers={"choice": score_files},
     prediction_table="guarded",
 )

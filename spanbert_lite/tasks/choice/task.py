@@ -70,15 +70,10 @@ class ChoiceTask(Task):
     settings: ChoiceSettings
     input_fields = ("question", "context", "options")
     metric = "accuracy"
-    per_token = ("input_ids", "token_type_ids")
-    model: Any
 
     @classmethod
     def content_of(cls, example: ChoiceExample) -> tuple[Any, ...]:
         return example.question, example.context, sorted(example.options, key=folded)
-
-    def learn(self, train: Sequence[ChoiceExample], dev: Sequence[ChoiceExample]) -> None:
-        """The options are the labels, and each question brings its own."""
 
     def load_model(self, folder: Path) -> None:
         self.model = ChoiceModel(folder)
@@ -125,11 +120,6 @@ class ChoiceTask(Task):
 
     def final_answers(self, examples: Sequence[Any], predictions: Sequence[Option]) -> list[int]:
         return [option.index for option in predictions]
-
-    def score(
-        self, examples: Sequence[ChoiceExample], predictions: Sequence[Option]
-    ) -> dict[str, float]:
-        return score_predictions(examples, self.final_answers(examples, predictions))
 
     def baseline(
         self, train: Sequence[ChoiceExample], examples: Sequence[ChoiceExample]

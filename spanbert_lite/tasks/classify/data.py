@@ -49,10 +49,7 @@ class ColumnSettings:
 class ClassifySettings(ColumnSettings, DescriptionSettings, QuerySettings, FinetuneSettings):
     """Fine-tune an encoder to give a text, or a pair of texts, a class or a number."""
 
-    ONLY_FOR_HEADS: ClassVar = {
-        "labels": ("matrix",),
-        "max_query_length": ("matrix",),
-    }
+    ONLY_FOR_HEADS: ClassVar = {"labels": ("matrix",), "max_query_length": ("matrix",)}
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = CLS_PRESETS | {
         "pmr": pmr_preset(64, 192, batch_size=32, epochs=2)  # 16 texts of 2 labels
     }

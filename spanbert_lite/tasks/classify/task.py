@@ -26,6 +26,7 @@ from spanbert_lite.tasks.classify.data import (
 )
 from spanbert_lite.tasks.predict import Predictor, one_string, string_list, with_labels
 from spanbert_lite.tasks.span_matrix import ContextPart, DescribedTask, Rationale
+from spanbert_lite.tasks.spec import Scores
 
 
 def _is_regression(train: Sequence[TextExample], settings: Any) -> bool:
@@ -67,18 +68,8 @@ class ClassifyTask(ClsTask):
                 warn("'-1' is learned as a class. If it means no label, remove those examples.")
 
     def features(self, example: TextExample) -> list[Feature]:
-        is_single = example.pair is None
-        room = self.room(1 if is_single else 2)
         a, b = self.tokenizer.ids([example.text, example.pair or ""])
-        is_cut = len(a) + len(b) > room and not self.reads_all
-        features = []
-        for first, second in self.windows(len(a), len(b), room):
-            if is_single:
-                inputs = self.frame.single(a[first])
-            else:
-                inputs = self.frame.pair(a[first], b[second])
-            features.append(self.labelled(inputs, example.label, is_cut))
-        return features
+        return self.text_features(a, None if example.pair is None else b, example.label)
 
     def _is_unreadable(self, example: TextExample) -> bool:
         """Whether the model would see nothing but [UNK] and punctuation."""
@@ -111,9 +102,7 @@ class ClassifyTask(ClsTask):
             outputs = [[np.zeros(len(self.labels))]]
         return super().decode(example, features, outputs)
 
-    def score(
-        self, examples: Sequence[TextExample], predictions: Sequence[Any]
-    ) -> dict[str, float]:
+    def score(self, examples: Sequence[TextExample], predictions: Sequence[Any]) -> Scores:
         answers = self.final_answers(examples, predictions)
         return score_predictions(examples, answers, is_regression=len(self.labels) == 1)
 

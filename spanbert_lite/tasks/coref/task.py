@@ -33,6 +33,7 @@ from spanbert_lite.tasks.coref.model import (
     segmented,
 )
 from spanbert_lite.tasks.predict import Predictor, infer, one_string, string_list
+from spanbert_lite.tasks.spec import Scores
 from spanbert_lite.text.sentences import split_sentences
 from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.words import LETTER, WORD
@@ -184,9 +185,7 @@ class CorefTask(Task):
     def final_answers(self, examples: Sequence[Any], predictions: Sequence[Resolution]) -> Any:
         return [prediction.clusters for prediction in predictions]
 
-    def score(
-        self, examples: Sequence[Document], predictions: Sequence[Resolution]
-    ) -> dict[str, float]:
+    def score(self, examples: Sequence[Document], predictions: Sequence[Resolution]) -> Scores:
         """The model predicts no singletons, so `f1` leaves the gold singletons out."""
         clusters = self.final_answers(examples, predictions)
         scores = score_predictions(examples, clusters, drop_singletons=True)

@@ -32,6 +32,7 @@ from spanbert_lite.tasks.doc_relation.data import (
     score_predictions,
 )
 from spanbert_lite.tasks.predict import Predictor, character_span, is_offset_pair, one_string
+from spanbert_lite.tasks.spec import Scores
 from spanbert_lite.text.spans import CharSpan, covering_tokens, cut_windows
 from spanbert_lite.text.tokenizer import pad_rows
 from spanbert_lite.text.words import find_phrase
@@ -218,7 +219,7 @@ class DocRelationTask(Task):
 
     def score(
         self, examples: Sequence[DocRelationExample], predictions: Sequence[ScoredFacts]
-    ) -> dict[str, float]:
+    ) -> Scores:
         seen = self.training_facts or set(self.learned.get("training_facts", "").split())
         is_seen = (lambda named: _digest(named) in seen) if seen else None
         scores = score_predictions(examples, self.final_answers(examples, predictions), is_seen)

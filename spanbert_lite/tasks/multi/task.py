@@ -18,6 +18,7 @@ from spanbert_lite.tasks.multi.data import MultiSettings
 from spanbert_lite.tasks.registry import matrix_tasks, task_class, task_of, task_settings
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.span_matrix import MatrixTask
+from spanbert_lite.tasks.spec import Scores
 
 
 class Item(NamedTuple):
@@ -144,7 +145,7 @@ class MultiTask(MatrixTask):
         for name, part in self.parts.items():
             part.calibrate(_of_task(name, examples), _of_task(name, predictions))
 
-    def score(self, examples: Sequence[Item], predictions: Sequence[Item]) -> dict[str, float]:
+    def score(self, examples: Sequence[Item], predictions: Sequence[Item]) -> Scores:
         scores = {}
         for name, metric in self.metrics.items():
             if its_examples := _of_task(name, examples):

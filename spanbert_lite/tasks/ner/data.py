@@ -362,6 +362,7 @@ TASK = TaskSpec(
     has_fields=_has_fields,
     precedence=Precedence.HIGH,
     format_predictions=format_predictions,
+    score_predictions=score_predictions,
     scorers={"ner": score_files},
     threshold=Threshold("a logit", head="matrix"),
     plain_text=PlainText(tag_texts, excludes=_has_one_word_per_line),

@@ -14,6 +14,7 @@ from spanbert_lite.tasks.ner.data import NerExample
 from spanbert_lite.tasks.ner.task import WINDOW, NerTask, ScoredEntity, without_overlaps
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.span_matrix import DescribedTask
+from spanbert_lite.tasks.spec import Scores
 from spanbert_lite.text.spans import TokenSpan, cut_windows
 
 LOWEST_THRESHOLD = -10.0  # that calibration may choose
@@ -106,5 +107,5 @@ class MatrixNerTask(DescribedTask, NerTask):
             best = logit(best_threshold(scores, is_right, sum(map(len, gold))))
             self.learned["threshold"] = float(np.clip(best, LOWEST_THRESHOLD, -LOWEST_THRESHOLD))
 
-    def score(self, examples: Sequence[NerExample], predictions: Sequence[Any]) -> dict[str, float]:
+    def score(self, examples: Sequence[NerExample], predictions: Sequence[Any]) -> Scores:
         return super().score(examples, predictions) | {"threshold": self.threshold}

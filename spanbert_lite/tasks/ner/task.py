@@ -106,9 +106,6 @@ class NerTask(Task):
     def final_answers(self, examples: Sequence[Any], predictions: Sequence[Any]) -> Any:
         return self.mentions(predictions)
 
-    def score(self, examples: Sequence[NerExample], predictions: Sequence[Any]) -> dict[str, float]:
-        return score_predictions(examples, self.mentions(predictions))
-
     def baseline(
         self, train: Sequence[NerExample], examples: Sequence[NerExample]
     ) -> Baseline | None:

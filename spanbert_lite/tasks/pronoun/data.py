@@ -336,6 +336,7 @@ TASK = TaskSpec(
     has_layout=lambda lines: _is_xml(lines) or _is_dpr(lines),
     has_fields=_has_fields,
     format_predictions=format_predictions,
+    score_predictions=score_predictions,
     scorers={"gap": score_gap_files, "winograd": score_winograd_files},
     threshold=Threshold("a log-probability", high=0),
     prediction_table="guarded",

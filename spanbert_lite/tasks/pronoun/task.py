@@ -31,8 +31,8 @@ from spanbert_lite.tasks.pronoun.data import (
     PronounSettings,
     gap_decisions,
     score_gap_decisions,
-    score_predictions,
 )
+from spanbert_lite.tasks.spec import Scores
 from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.tokenizer import pad_rows
 
@@ -220,14 +220,11 @@ class PronounTask(Task):
     def final_answers(self, examples: Sequence[Any], predictions: Sequence[Any]) -> list[int]:
         return [self.choice(scores) for scores in predictions]
 
-    def score(
-        self, examples: Sequence[PronounExample], predictions: Sequence[np.ndarray]
-    ) -> dict[str, float]:
-        chosen = self.final_answers(examples, predictions)
-        scores = score_predictions(examples, chosen)
+    def score(self, examples: Sequence[PronounExample], predictions: Sequence[Any]) -> Scores:
+        scores = super().score(examples, predictions)
         if examples[0].is_gap:
-            gap_scores = score_gap_decisions(examples, list(map(gap_decisions, chosen)))
-            scores = gap_scores | {"accuracy": scores["accuracy"]}
+            decisions = [gap_decisions(self.choice(prediction)) for prediction in predictions]
+            scores = score_gap_decisions(examples, decisions) | {"accuracy": scores["accuracy"]}
         threshold = self.learned.get("threshold")
         return scores if threshold is None else scores | {"threshold": threshold}
 

@@ -34,6 +34,7 @@ from spanbert_lite.tasks.qa.decoding import (
 from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.tasks.settings import ANSWER_LENGTH
 from spanbert_lite.tasks.span_matrix import MatrixTask
+from spanbert_lite.tasks.spec import Scores
 from spanbert_lite.text.spans import CharSpan, TokenSpan, Window, covering_tokens, cut_windows
 
 NO_ANSWER, UNLABELLED = (0, 0), (-1, -1)
@@ -267,9 +268,7 @@ class QaTask(Task):
         high = min((m for m in margins.values() if low < m < np.inf), default=low + 1)
         self.learned["threshold"] = (low + high) / 2
 
-    def score(
-        self, examples: Sequence[Question], predictions: Sequence[Candidates]
-    ) -> dict[str, float]:
+    def score(self, examples: Sequence[Question], predictions: Sequence[Candidates]) -> Scores:
         threshold = self.learned.get("threshold")
         if threshold is None and not all(example.answers for example in examples):
             warn("this model has no threshold, so it never abstains. Give it one with --threshold.")

@@ -34,6 +34,7 @@ from spanbert_lite.tasks.relation.data import (
     score_predictions,
     type_markers,
 )
+from spanbert_lite.tasks.spec import Scores
 from spanbert_lite.text.spans import CharSpan
 from spanbert_lite.text.tokenizer import TextTokenizer
 
@@ -184,9 +185,7 @@ class RelationTask(ClsTask):
             known = [repr(m.partition("=")[2]) for m in self.marker_ids if f"{role}=" in m]
             raise InputError(f"{example.place}: the model {problem}. It knows {', '.join(known)}.")
 
-    def score(
-        self, examples: Sequence[RelationExample], predictions: Sequence[Label]
-    ) -> dict[str, float]:
+    def score(self, examples: Sequence[RelationExample], predictions: Sequence[Label]) -> Scores:
         labels = self.final_answers(examples, predictions)
         return score_predictions(examples, labels, self.learned["negative_label"])
 

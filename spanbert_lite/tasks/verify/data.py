@@ -309,6 +309,7 @@ TASK = TaskSpec(
     reader_settings=("pages",),
     has_fields=_has_fields,
     format_predictions=format_predictions,
+    score_predictions=score_predictions,
     scorers={"fever": score_files},
     inference_settings=("max_evidence",),
 )

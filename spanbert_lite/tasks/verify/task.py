@@ -25,12 +25,12 @@ from spanbert_lite.tasks.base import Baseline, Feature, first_few
 from spanbert_lite.tasks.classification import ClsTask, Label, mean_logits
 from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.predict import Predictor, one_string
+from spanbert_lite.tasks.spec import Scores
 from spanbert_lite.tasks.verify.data import (
     Claim,
     Evidence,
     VerifySettings,
     page_title,
-    score_predictions,
 )
 from spanbert_lite.text.spans import trimmed_lengths
 from spanbert_lite.text.tokenizer import pad_rows
@@ -97,7 +97,6 @@ class VerifyTask(ClsTask):
     input_fields = ("text", "evidence")
     shown_metrics = ("accuracy",)
     per_token = ("input_ids", "token_type_ids", "side")
-    model: Any
 
     @classmethod
     def content_of(cls, example: Claim) -> tuple[Any, ...]:
@@ -116,7 +115,7 @@ class VerifyTask(ClsTask):
 
     def features(self, example: Claim) -> list[Feature]:
         [claim] = self.tokenizer.ids([example.text])
-        sep, room = np.array([self.hf_tokenizer.sep_token_id]), self.room(2)
+        sep = np.array([self.hf_tokenizer.sep_token_id])
         sentences = []
         for item in example.evidence[: self.settings.max_evidence]:
             title, text = self.tokenizer.ids([page_title(item.page), str(item.text)])
@@ -124,19 +123,13 @@ class VerifyTask(ClsTask):
         if not sentences:
             sentences = [np.array([], int)]
         if self.settings.head == "kgat":
-            return [self._graph(example, claim, sentences, room)]
+            return [self._graph(example, claim, sentences)]
         evidence = np.concatenate([np.r_[sep, ids] for ids in sentences])[1:]  # joined by [SEP]
-        is_cut = len(claim) + len(evidence) > room and not self.reads_all
-        return [
-            self.labelled(self.frame.pair(claim[first], evidence[second]), example.label, is_cut)
-            for first, second in self.windows(len(claim), len(evidence), room)
-        ]
+        return self.text_features(claim, evidence, example.label)
 
-    def _graph(
-        self, example: Claim, claim: np.ndarray, sentences: list[np.ndarray], room: int
-    ) -> Feature:
+    def _graph(self, example: Claim, claim: np.ndarray, sentences: list[np.ndarray]) -> Feature:
         """KGAT's input: a row for the claim with each sentence."""
-        rows = []
+        rows, room = [], self.room(2)
         for evidence in sentences:
             a, b = trimmed_lengths(len(claim), len(evidence), room)
             # Each side takes in its closing [SEP], so neither is ever empty.
@@ -176,9 +169,8 @@ class VerifyTask(ClsTask):
     def final_answers(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> Any:
         return [(verdict.label, verdict.ranked()) for verdict in predictions]
 
-    def score(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> dict[str, float]:
-        verdicts = self.final_answers(examples, predictions)
-        return score_predictions(examples, verdicts) | {"total": len(examples)}
+    def score(self, examples: Sequence[Claim], predictions: Sequence[Verdict]) -> Scores:
+        return super().score(examples, predictions) | {"total": len(examples)}
 
     def baseline(self, train: Sequence[Claim], examples: Sequence[Claim]) -> Baseline:
         label = majority_label(train or examples)

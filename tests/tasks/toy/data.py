@@ -61,5 +61,6 @@ TASK = TaskSpec(
     reader=UtteranceReader,
     has_fields=lambda names, lines: "utterance" in names,
     format_predictions=format_predictions,
+    score_predictions=score_predictions,
     scorers={"toy": score_files},
 )
