@@ -1,6 +1,7 @@
 """What each head gets from the shared loop."""
 
 import math
+from functools import partial
 
 import pytest
 import transformers
@@ -31,7 +32,7 @@ FILES = {  # a sample for each task, or for one head where another layout adds s
 def train(request, tune):
     task, head = request.param
     file = SAMPLES / FILES.get(f"{task} {head}", FILES[task])
-    return lambda *name, **more: tune(task, file, *name, head=head, **more)
+    return partial(tune, task, file, head=head)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -40,7 +41,8 @@ def test_it_trains_and_predicts_in_16_bits(train, device):
     assert all(map(math.isfinite, run.metrics.values()))
     assert any(name.startswith("baseline_") for name in run.metrics)
     task = load_task(run.path, device, "bf16")
-    examples = task.read(SAMPLES / task.settings.dev_file, True, vars(task.settings))
+    _, file = train.args
+    examples = task.read(file, True, vars(task.settings))
     assert len(infer(task, examples, 4).predictions) == len(examples)
 
 

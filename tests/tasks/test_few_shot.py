@@ -8,13 +8,7 @@ import pytest
 import spanbert_lite as sl
 from spanbert_lite.studies.few_shot import FewShot
 from spanbert_lite.studies.settings import FewShotSettings
-from tests.helpers import (
-    QUESTIONS,
-    as_flags,
-    command,
-    qa_row,
-    written,
-)
+from tests.helpers import QUESTIONS, as_flags, command, qa_row, written
 from tests.tasks.helpers import FLAT, NESTED
 
 

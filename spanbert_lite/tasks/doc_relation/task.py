@@ -178,7 +178,7 @@ class DocRelationTask(Task):
             missing = set(range(len(document.entities))) - set(feature.inputs["mentions"][:, 0])
             lost += [f"entity {k} of {document.place}" for k in sorted(missing)]
         if lost:
-            warn(f"{lost[0]} has no tokens ({len(lost):,} in all). Its facts count as missed.")
+            warn(f"{lost[0]} has no text ({len(lost):,} in all). Its facts count as missed.")
 
     def decode(
         self, example: DocRelationExample, features: list[Feature], outputs: list[Any]
@@ -217,12 +217,13 @@ class DocRelationTask(Task):
             triples.append([(fact.head_index, fact.tail_index, fact.relation) for fact in facts])
         return triples
 
-    def score(
-        self, examples: Sequence[DocRelationExample], predictions: Sequence[ScoredFacts]
-    ) -> Scores:
+    def score(self, examples: Sequence[DocRelationExample], predictions: Sequence[Any]) -> Scores:
+        return self._score_facts(examples, self.final_answers(examples, predictions))
+
+    def _score_facts(self, examples: Sequence[DocRelationExample], facts: Sequence[Any]) -> Scores:
         seen = self.training_facts or set(self.learned.get("training_facts", "").split())
         is_seen = (lambda named: _digest(named) in seen) if seen else None
-        scores = score_predictions(examples, self.final_answers(examples, predictions), is_seen)
+        scores = score_predictions(examples, facts, is_seen)
         return scores | {"total": len(examples), "threshold": self.learned["threshold"]}
 
     def baseline(
@@ -230,11 +231,9 @@ class DocRelationTask(Task):
     ) -> Baseline | None:
         if not any(document.label for document in train):
             return None
-        guesses = []
-        for facts in facts_by_type(train, examples):
-            triples = [(h, t, self.labels.index(r)) for h, t, r in facts if r in self.labels]
-            guesses.append((np.array(triples, int).reshape(-1, 3), np.full(len(triples), np.inf)))
-        return Baseline("a guess from the entity types", self.score(examples, guesses))
+        guesses = facts_by_type(train, examples)
+        known = [[(h, t, r) for h, t, r in facts if r in self.labels] for facts in guesses]
+        return Baseline("a guess from the entity types", self._score_facts(examples, known))
 
 
 class Facts(list[Fact]):

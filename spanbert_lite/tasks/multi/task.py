@@ -41,9 +41,8 @@ class MultiTask(MatrixTask):
     def _part(self, name: str) -> Any:
         if name not in self.parts:
             learned, earlier = self.learned.get(name, {}), self.earlier.get(name, {})
-            part = task_class(name, "matrix")(
-                self.hf_tokenizer, self._settings_of(name), learned, earlier
-            )
+            part_type = task_class(name, "matrix")
+            part = part_type(self.hf_tokenizer, self._settings_of(name), learned, earlier)
             part.in_multi, self.parts[name] = True, part
         return self.parts[name]
 
@@ -56,10 +55,6 @@ class MultiTask(MatrixTask):
             for name in dict.fromkeys(item.task for item in examples)
             for example in self._part(name).respelled(_of_task(name, examples))
         ]
-
-    @classmethod
-    def content_of(cls, example: Item) -> tuple[Any, ...]:
-        return example.task, *task_class(example.task).content_of(example.example)
 
     @classmethod
     def read(cls, source: Any, labelled: bool, options: Mapping[str, Any]) -> list[Item]:
@@ -103,9 +98,7 @@ class MultiTask(MatrixTask):
     def needed_lengths(self, examples: Sequence[Item], limit: int) -> dict[str, int]:
         needed = Counter({"max_answer_length": ANSWER_LENGTH})
         for name, part in self.parts.items():
-            needed |= Counter(
-                part.needed_lengths(_of_task(name, examples), limit)
-            )  # keeps the larger
+            needed |= Counter(part.needed_lengths(_of_task(name, examples), limit))  # the larger
         return needed
 
     def choose_lengths(self, examples: Sequence[Item], earlier: Mapping[str, Any]) -> None:
@@ -133,13 +126,16 @@ class MultiTask(MatrixTask):
     def target_of(cls, example: Item) -> tuple[Any, ...]:
         return task_class(example.task).target_of(example.example)
 
+    @classmethod
+    def content_of(cls, example: Item) -> tuple[Any, ...]:
+        return example.task, *task_class(example.task).content_of(example.example)
+
     def features(self, example: Item) -> list[Feature]:
         return self.parts[example.task].features(example.example)
 
     def decode(self, example: Item, features: list[Feature], outputs: list[Any]) -> Item:
-        return Item(
-            example.task, self.parts[example.task].decode(example.example, features, outputs)
-        )
+        prediction = self.parts[example.task].decode(example.example, features, outputs)
+        return Item(example.task, prediction)
 
     def calibrate(self, examples: Sequence[Item], predictions: Sequence[Item]) -> None:
         for name, part in self.parts.items():

@@ -107,6 +107,7 @@ class TaggingTask(NerTask):
                 for n, k in enumerate(np.flatnonzero((s <= inside) & (inside < end))):
                     tag = f"{'I' if n else 'B'}-{label}"
                     tags[k] = self.tags.index(tag if tag in self.tags else f"I-{label}")
+            # A window in which no word starts gets one entry of padding.
             positions = inside - start + len(self.frame.before) if len(inside) else np.array([0])
             inputs = self.frame.single(ids[start:stop]) | {"firsts": positions, "tags": tags}
             later_tags = self._later_tags(tags, inside - start, stop - start)

@@ -26,12 +26,7 @@ from spanbert_lite.tasks.classification import ClsTask, Label, mean_logits
 from spanbert_lite.tasks.examples import folded
 from spanbert_lite.tasks.predict import Predictor, one_string
 from spanbert_lite.tasks.spec import Scores
-from spanbert_lite.tasks.verify.data import (
-    Claim,
-    Evidence,
-    VerifySettings,
-    page_title,
-)
+from spanbert_lite.tasks.verify.data import Claim, Evidence, VerifySettings, page_title
 from spanbert_lite.text.spans import trimmed_lengths
 from spanbert_lite.text.tokenizer import pad_rows
 

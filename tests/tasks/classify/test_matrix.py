@@ -4,10 +4,7 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.tasks.classify.data import TextExample
-from tests.helpers import (
-    SAMPLES,
-    written,
-)
+from tests.helpers import SAMPLES, written
 from tests.tasks.helpers import FLAT, REVIEWS
 
 

@@ -20,9 +20,9 @@ STORIES = SAMPLES / "stories.conll"
 def test_segments_lose_nothing_and_every_mention_is_a_candidate(family_folder):
     rng = random.Random(0)
     for family in ("bert", "roberta"):
-        task = new_task("coref", family_folder(family), {"max_seq_length": 16}, {})
+        lengths = {"max_seq_length": 16, "max_span_width": 99}
+        task = new_task("coref", family_folder(family), lengths, {})
         for document in (random_document(rng) for _ in range(40)):
-            task.settings.max_span_width = 99
             [feature] = task.features(document)
             ids, segment, starts, ends, cluster = (
                 feature.inputs[name]

@@ -4,11 +4,7 @@ import pytest
 
 import spanbert_lite as sl
 from spanbert_lite.cli.main import main
-from tests.helpers import (
-    QUESTIONS,
-    as_flags,
-    command,
-)
+from tests.helpers import QUESTIONS, as_flags, command
 from tests.tasks.helpers import CHOICES, FIT, FLAT, REVIEWS
 
 

@@ -6,11 +6,7 @@ import transformers
 import spanbert_lite as sl
 from spanbert_lite.tasks.load import new_task
 from spanbert_lite.tasks.ner.data import NerReader
-from tests.helpers import (
-    SAMPLES,
-    command,
-    through_the_commands,
-)
+from tests.helpers import SAMPLES, command, through_the_commands
 from tests.tasks.helpers import FIT, FLAT, NESTED, perfect_bands
 
 ODD = [

@@ -4,9 +4,7 @@ import pytest
 
 from spanbert_lite.tasks.load import new_task
 from spanbert_lite.tasks.qa.data import QuestionReader
-from tests.helpers import (
-    qa_row,
-)
+from tests.helpers import qa_row
 from tests.tasks.helpers import perfect_bands
 
 

@@ -11,6 +11,7 @@ import spanbert_lite as sl
 from spanbert_lite.cli.main import main
 from spanbert_lite.tasks.finetune import FinetuningJob
 from spanbert_lite.tasks.qa.data import QaSettings
+from spanbert_lite.tasks.qa.model import QaModel
 from spanbert_lite.training.schedule import by_length
 from tests.helpers import FAMILIES, LINES, QUESTIONS, as_flags, qa_row, weights
 
@@ -191,13 +192,14 @@ def test_a_stop_in_the_last_evaluation_loses_no_training(brief, monkeypatch, cap
 
 @pytest.mark.parametrize(("dropout", "first"), [("always", True), ("after-first-epoch", False)])
 def test_dropout_can_wait_for_the_second_epoch(brief, monkeypatch, dropout, first):
-    seen, loss = [], FinetuningJob.loss
+    seen, loss_sums = [], QaModel.loss_sums
 
-    def watched(job, *arguments):
-        seen.append(job.model.encoder.training)
-        return loss(job, *arguments)
+    def watched(model, **inputs):
+        if torch.is_grad_enabled():  # an update, and not an evaluation
+            seen.append(model.encoder.training)
+        return loss_sums(model, **inputs)
 
-    monkeypatch.setattr(FinetuningJob, "loss", watched)
+    monkeypatch.setattr(QaModel, "loss_sums", watched)
     sl.finetune("qa", **brief | {"max_steps": None}, epochs=2, dropout=dropout)
     assert seen and seen == [first] * (len(seen) // 2) + [True] * (len(seen) // 2)
 

@@ -1,9 +1,9 @@
-"""Every piece is in a window, every label round-trips, and decoding finds the best span."""
+"""Every token is in a window, every label round-trips, and decoding finds the best span."""
 
 import numpy as np
 import pytest
 
-from spanbert_lite.tasks.qa.data import Question
+from spanbert_lite.tasks.qa.data import QaSettings, Question
 from spanbert_lite.tasks.qa.decoding import best_spans
 from spanbert_lite.tasks.qa.task import QaTask
 from spanbert_lite.text.spans import cut_windows, most_context
@@ -18,9 +18,7 @@ def task_for(tokenizer, head="start-end", **options):
         "max_query_length": 64,
         "max_answer_length": 30,
     }
-    return QaTask(
-        tokenizer, {"head": head, "answers": "auto", "max_answers": 2, **sizes, **options}, {}
-    )
+    return QaTask(tokenizer, QaSettings.for_inference({"head": head, **sizes, **options}), {})
 
 
 def round_trip(task, example):
@@ -36,10 +34,10 @@ def test_windows():
     assert cut_windows(164, 54, 32) == [(0, 54), (32, 86), (64, 118), (96, 150), (128, 164)]
     assert cut_windows(0, 54, 32) == [(0, 0)]
     assert most_context([(0, 6), (3, 9)]).tolist() == [0, 0, 0, 0, 0, 1, 1, 1, 1]
-    for pieces, size, step in np.random.default_rng(0).integers(1, 60, (500, 3)).tolist():
-        windows = cut_windows(pieces, size, step)
-        assert {i for start, end in windows for i in range(start, end)} == set(range(pieces))
-        assert all(end - start == size and end < pieces for start, end in windows[:-1])
+    for tokens, size, step in np.random.default_rng(0).integers(1, 60, (500, 3)).tolist():
+        windows = cut_windows(tokens, size, step)
+        assert {i for start, end in windows for i in range(start, end)} == set(range(tokens))
+        assert all(end - start == size and end < tokens for start, end in windows[:-1])
 
 
 @pytest.mark.parametrize("head", ["start-end", "crf"])
@@ -79,7 +77,7 @@ def test_awkward_text_round_trips_to_a_slice_that_covers_the_answer(tokenizer, c
 
 def test_an_answer_across_a_windows_edge_is_never_clipped(wordpiece, capsys):
     context = " ".join(["the"] * 100)
-    example = Question("q", "the", context, ("x",), (4 * 57, 4 * 63 - 1))  # pieces 57 to 62
+    example = Question("q", "the", context, ("x",), (4 * 57, 4 * 63 - 1))  # tokens 57 to 62
     features = task_for(wordpiece, doc_stride=32).features(example)
     assert [f.inputs["span"].tolist() for f in features] == [[0, 0], [28, 33], [0, 0]]
     no_overlap = task_for(wordpiece, doc_stride=60)
@@ -101,8 +99,8 @@ def test_a_long_question_is_shortened_and_reported(wordpiece, capsys):
     assert "shortened 1 question to 30 tokens (the first is id long)" in capsys.readouterr().err
     rows = [f.inputs for f in task.features(example)]
     assert max(len(row["input_ids"]) for row in rows) == 64
-    pieces = np.concatenate([row["input_ids"][slice(*row["context"])] for row in rows])
-    assert pieces.tolist() == wordpiece(LINES[0], add_special_tokens=False)["input_ids"]
+    tokens = np.concatenate([row["input_ids"][slice(*row["context"])] for row in rows])
+    assert tokens.tolist() == wordpiece(LINES[0], add_special_tokens=False)["input_ids"]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -67,12 +67,14 @@ def test_markers_are_saved_and_transformers_gives_the_same_scores(tune, family_f
     run = tune("relation", TACRED, model=family_folder(family))
     relate, example = sl.load(run), RelationReader(TACRED).checked()[0]
     ids = relate.task.features(example)[0].inputs["input_ids"]
-    assert len(set(relate.task.ids.values()) & set(ids.tolist())) == 2
+    assert len(set(relate.task.marker_ids.values()) & set(ids.tolist())) == 2
     spelled = RelationExample(
         "0", "[unused5] [unused6] a b", (20, 21), (22, 23), "PERSON", "PERSON"
     )
     typed = relate.task.features(spelled)[0].inputs["input_ids"]
-    assert sum(i in relate.task.ids.values() for i in typed) == 2, "text cannot forge a marker"
+    assert sum(i in relate.task.marker_ids.values() for i in typed) == 2, (
+        "text cannot forge a marker"
+    )
 
     stock = transformers.AutoModelForSequenceClassification.from_pretrained(run.path)
     p = stock(torch.tensor(ids)[None]).logits[0].softmax(0).tolist()
@@ -101,7 +103,7 @@ def test_an_unknown_label_is_a_reported_mistake_and_an_unknown_type_an_error(
 def test_going_on_from_a_run_keeps_its_markers(tune):
     first, rows = tune("relation", TACRED), json.loads(TACRED.read_text(encoding="utf-8"))
     second = tune("relation", [row | {"obj_type": "ISLE"} for row in rows], "b", model=first.path)
-    old, new = (sl.load(run).task.ids for run in (first, second))
+    old, new = (sl.load(run).task.marker_ids for run in (first, second))
     assert new.items() > old.items() and len(set(new.values())) == len(new)
 
 
