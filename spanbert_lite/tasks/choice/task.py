@@ -79,9 +79,8 @@ class ChoiceTask(Task):
         self.model = ChoiceModel(folder)
 
     def _question_and_options(self, example: ChoiceExample) -> tuple[np.ndarray, list[np.ndarray]]:
-        question, *options = self.tokenizer.ids(
-            [example.question, *(f" A: {o}" for o in example.options)]
-        )
+        texts = [example.question, *(f" A: {option}" for option in example.options)]
+        question, *options = self.tokenizer.ids(texts)
         return question, options
 
     def queries(self, example: ChoiceExample) -> tuple[list[np.ndarray], int]:

@@ -53,10 +53,9 @@ class TagModel(HfTaskModel):
             losses = cross_entropy(emissions.mT, gold, reduction="none").where(is_word, 0).sum(1)
         else:
             losses = self.crf.loss(emissions, is_word, gold)
-        sums: dict[str, Any] = {"tag": losses.where(tags[:, 0] >= 0, 0).sum()}
         # We read only a word's first token, but transformers' pipeline reads them all.
         later = cross_entropy(logits.mT, later_tags - 1, ignore_index=-1, reduction="sum")
-        sums["tag"] = sums["tag"] + later
+        sums: dict[str, Any] = {"tag": losses.where(tags[:, 0] >= 0, 0).sum() + later}
         if not torch.is_grad_enabled():
             path = self.crf.viterbi(emissions, is_word) if self.crf else emissions.argmax(2)
             sums["outputs"] = path, emissions.softmax(2).gather(2, path[..., None])[..., 0]

@@ -294,22 +294,18 @@ class QaTask(Task):
 class MatrixQaTask(MatrixTask, QaTask):
     """The answer is the highest cell of the span matrix in any window."""
 
-    @property
-    def _judges_relevance(self) -> bool:
-        """Cell (0, 0) is trained only on data with unanswerable questions."""
-        return self.learned.get("judges_relevance", False)
-
     def learn(self, train: Any, dev: Any) -> None:
         super().learn(train, dev)
+        # Cell (0, 0) is trained only on data with unanswerable questions.
         judged_before = self.earlier.get("judges_relevance", False)
         self.learned["judges_relevance"] = judged_before or any(e.answers == () for e in train)
 
     def features(self, example: Question) -> list[Feature]:
-        features = []
+        features, judges_relevance = [], self.learned.get("judges_relevance")
         for window in super().features(example):
             answers = window.inputs.pop("span")
             # The sign is 1 for an answer, 0 for none, and -1 (UNKNOWN) if there is no label.
-            relevant = np.sign(answers[:1]) if self._judges_relevance else np.array([UNKNOWN])
+            relevant = np.sign(answers[:1]) if judges_relevance else np.array([UNKNOWN])
             row = window.inputs | {"answers": answers, "relevant": relevant}
             features.append(self.feature(row, window.notes))
         return features
@@ -318,13 +314,13 @@ class MatrixQaTask(MatrixTask, QaTask):
         self, example: Question, features: list[Feature], outputs: list[Any], top_k: int = 1
     ) -> Candidates:
         pairs = zip(features, outputs, strict=True)
-        null = -max(float(relevance) for _, relevance in outputs) if self._judges_relevance else 0.0
+        relevance = max(float(cell) for _, cell in outputs)
         best = best_in_bands(
             example.context,
             self.word_offsets(*self.context_tokens(example.context)),
             [feature.notes.window for feature in features],
             [band[slice(*feature.inputs["context"])] for feature, (band, _) in pairs],
-            null,
+            -relevance if self.learned.get("judges_relevance") else 0.0,  # the null score
             max(top_k, CANDIDATES) if self.is_multi_answer else top_k,
         )
         if not self.is_multi_answer:

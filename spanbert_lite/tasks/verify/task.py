@@ -79,10 +79,8 @@ class Verdict(Label):
         return [(self.evidence[k].page, self.evidence[k].line) for k in order]
 
     def _repr_html_(self) -> str:
-        rows = [
-            [f"{w:.0%}", str(e.text)]
-            for w, e in zip(self.weights or [], self.evidence, strict=False)
-        ]
+        pairs = zip(self.weights or [], self.evidence, strict=False)
+        rows = [[f"{weight:.0%}", str(sentence.text)] for weight, sentence in pairs]
         return super()._repr_html_() + (table([["weight", "evidence"], *rows]) if rows else "")
 
 
