@@ -90,7 +90,7 @@ class MatrixNerTask(DescribedTask, NerTask):
                 logits[key] = max(cell, logits.get(key, -np.inf))
         ranked = sorted(logits, key=lambda key: -logits[key])
         chosen = ranked if is_nested else without_overlaps(ranked)
-        return sorted(ScoredEntity(*key, score=float(expit(logits[key]))) for key in chosen)
+        return sorted(ScoredEntity(a, b, k, float(expit(logits[a, b, k]))) for a, b, k in chosen)
 
     def above_threshold(self, candidates: list[ScoredEntity]) -> list[ScoredEntity]:
         """A span was only ever removed for a better one, so the threshold can come last."""
