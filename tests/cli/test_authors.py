@@ -61,12 +61,12 @@ def test_flags_keep_their_meanings(tmp_path):
     )
     wanted = {"model": "SpanBERT/spanbert-large-cased", "batch_size": 32, "micro_batch_size": 8}
     wanted |= {"evaluations": 100, "seed": 42, "precision": "fp16", "feature_mode": "ner"}
-    assert authors.translated(flags, has_gpu=True).items() >= wanted.items()
+    assert authors.finetune_keywords(flags, has_gpu=True).items() >= wanted.items()
     assert authors.hub_name("bert-base-cased") == "google-bert/bert-base-cased"
 
 
 def test_with_no_rate_it_keeps_the_best_of_a_sweep(bert, data, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(authors, "SWEEP", (1e-9, 5e-3, 2e-9))
+    monkeypatch.setattr(authors, "LEARNING_RATES", (1e-9, 5e-3, 2e-9))
     words = [
         "run_glue",
         "--task_name",
@@ -127,7 +127,7 @@ def test_a_released_squad_folder_evaluates(wordpiece, tmp_path, capsys):
 def test_a_released_tacred_folder_gets_its_maps_from_the_data(wordpiece, data, tmp_path, capsys):
     rows = json.loads((data / "dev.json").read_text(encoding="utf-8"))
     (data / "dev.json").write_text(json.dumps(rows[6:8]), encoding="utf-8")
-    learned = TacredFlags(model="", output_dir=tmp_path, data_dir=data).rebuilt()
+    learned = TacredFlags(model="", output_dir=tmp_path, data_dir=data).learned_from_data()
     assert learned["labels"] == ["no_relation", "born_in", "founded_by", "based_in", "worked_for"]
     types = ["SUBJ=ORGANIZATION", "OBJ=PERSON", "SUBJ=PERSON", "OBJ=LOCATION", "OBJ=ORGANIZATION"]
     assert [learned["markers"][name] for name in types] == [f"[unused{k}]" for k in range(5, 10)]

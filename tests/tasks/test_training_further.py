@@ -95,7 +95,7 @@ def test_without_an_earlier_label_training_goes_only_as_far_as_it_must(tune, mon
     first = tune("classify", texts(sea="wet", town="dry", bridge="high"), **FIT)
     new = texts(sea="wet", fog="damp")
     run = tune("classify", new, "next", model=first, **FIT)
-    monkeypatch.setattr(Task, "unpractised", lambda *_: [])
+    monkeypatch.setattr(Task, "may_forget", lambda *_: [])
     whole = tune("classify", new, "whole", model=first, **FIT)
     share, key = run.metrics["trained_share"], "bert.pooler.dense.weight"
     assert run.metrics["accuracy"] == 100 and 0 < share < 1
