@@ -1,6 +1,4 @@
-"""The settings of `spanbert-lite finetune classify`.
-
-Classifying a text or a pair of texts: its files, its predictions and its scores.
+"""Classifying a text or a pair of texts: its settings, files, predictions and scores.
 
 The layouts are GLUE's files, and a user's own table or JSONL. docs/formats.md describes them.
 """
@@ -51,10 +49,7 @@ class ColumnSettings:
 class ClassifySettings(ColumnSettings, DescriptionSettings, QuerySettings, FinetuneSettings):
     """Fine-tune an encoder to give a text, or a pair of texts, a class or a number."""
 
-    ONLY_FOR_HEADS: ClassVar = {
-        "labels": ("matrix",),
-        "max_query_length": ("matrix",),
-    }
+    ONLY_FOR_HEADS: ClassVar = {"labels": ("matrix",), "max_query_length": ("matrix",)}
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = CLS_PRESETS | {
         "pmr": pmr_preset(64, 192, batch_size=32, epochs=2)  # 16 texts of 2 labels
     }
@@ -335,11 +330,13 @@ TASK = TaskSpec(
         "cls": "spanbert_lite.tasks.classify.task:ClassifyTask",
         "matrix": "spanbert_lite.tasks.classify.task:MatrixClassifyTask",
     },
+    predictor="spanbert_lite.tasks.classify.task:Classifier",
     reader=TextReader,
     reader_settings=COLUMN_SETTINGS,
     has_layout=lambda lines: bool(glue_layout(lines)),
     has_fields=_has_fields,
     precedence=Precedence.LAST_RESORT,
+    format_predictions=format_predictions,
     scorers={"glue": score_files},
     prediction_table="guarded",
 )
