@@ -187,7 +187,7 @@ def entities() -> dict[str, Any]:
                 data = {"train_file": train, "dev_file": validation, "output_dir": folder}
                 sl.finetune("ner", model=TINY_MODEL, head=head, seed=seed, **data)
                 task = load_task(folder, "cpu", "fp32")
-            run = {"found": task.mentions(infer(task, test, 32).predictions)}
+            run = {"found": task.final_answers(test, infer(task, test, 32).predictions)}
             run |= {"f1": f1(run, np.arange(len(test))), "illegal": illegal_sentences(task, test)}
             print(head, seed, run["f1"], run["illegal"], flush=True)
             own.append(run)

@@ -140,7 +140,7 @@ def _read(task: Any, settings: ApplySettings, labelled: bool) -> list[Any]:
         if task.settings.head == "matrix" and file_task in matrix_tasks():
             problem += f" Add --task {file_task}."
         raise InputError(f"{problem} Reading it for {task.name} gave: {error}") from None
-    examples = task.respelled(examples)
+    examples = task.with_known_spelling(examples)
     task.adopt_descriptions(examples)
     return examples
 
@@ -171,7 +171,7 @@ def evaluate(settings: EvaluateSettings) -> None:
     task = _load_task(settings)
     examples, train, copies = _read(task, settings, labelled=True), [], 0
     if settings.train_file:
-        train = task.respelled(task.read(settings.train_file, True, vars(task.settings)))
+        train = task.with_known_spelling(task.read(settings.train_file, True, vars(task.settings)))
         task.note_training(train)
         examples, copies = to_score(task, examples, train, "input")
     scores = task.score(examples, _predictions(task, examples, settings))

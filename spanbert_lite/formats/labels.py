@@ -69,7 +69,7 @@ def with_one_spelling(examples: Sequence[Any], known: Collection[str] = ()) -> l
         reason = "they differ only in case or form"
         warn(f"the label {label!r} ({places[label]}) is read as {spelling!r}, because {reason}.")
 
-    def respelled(example: Any) -> Any:
+    def with_known_spelling(example: Any) -> Any:
         if changes.keys().isdisjoint(labels_of(example)):
             return example
         if isinstance(example.label, str):
@@ -77,7 +77,7 @@ def with_one_spelling(examples: Sequence[Any], known: Collection[str] = ()) -> l
         items = {(*rest, changes.get(label, label)) for *rest, label in example.label}
         return replace(example, label=tuple(sorted(items)))
 
-    return [respelled(example) for example in examples]
+    return [with_known_spelling(example) for example in examples]
 
 
 def read_descriptions(source: Any) -> dict[str, str]:

@@ -210,7 +210,7 @@ class PretrainingJob:
         measures.check_final_loss(self, progress, mlm_loss)
         self.mlm_is_untrained = measures.new_mlm_head_is_untrained(self, mlm_loss)
         if self.has_new_words and scores.get("trained_share") == 0:
-            say("The new words are taken out again. The dev losses were measured with them.")
+            say("The new words are taken out again. The losses were measured with them.")
             with briefly():
                 self.model, self.tokenizer = _trained_model(self.settings)
         return scores

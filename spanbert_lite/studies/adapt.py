@@ -110,9 +110,9 @@ def _keep_the_better(comparison: Comparison, finetuning: Finetuning, folder: Pat
     seed = int(np.argmax(comparison.values(row, dev)))
     best = Run.open(finetuning.run_folder(folder / row / f"seed-{seed}"))
     task = load_task(best.path, "cpu", "fp32")
-    train = task.respelled(finetuning.keywords["train_file"])
+    train = task.with_known_spelling(finetuning.keywords["train_file"])
     task.note_training(train)
-    baseline = task.baseline(train, task.respelled(finetuning.test))
+    baseline = task.baseline(train, task.with_known_spelling(finetuning.test))
     assert baseline is not None  # there are training examples
 
     gain = comparison.estimate(test, "adapted", "original")

@@ -208,7 +208,7 @@ class FewShot:
             if described:
                 task.describe(described)
             for name, given in self.tests.items():
-                examples = task.respelled(given)
+                examples = task.with_known_spelling(given)
                 task.check_inputs(examples)
                 found = infer(task, examples, self.settings.micro_batch_size or 64).predictions
                 key = f"{name} with {wording}" if wording else name

@@ -139,7 +139,7 @@ class Finetuning:
         """The test score and, for its confidence interval, the score without each tenth in turn."""
         task = load_task(settings.output_dir, settings.device, "fp32")
         task.note_training(self.keywords["train_file"])
-        test = task.respelled(self.test)
+        test = task.with_known_spelling(self.test)
         task.check_inputs(test)
         predicted = infer(task, test, settings.micro_batch_size or settings.batch_size).predictions
 

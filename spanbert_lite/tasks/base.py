@@ -168,13 +168,13 @@ class Task(ABC):
             self.note_training(train)
         self.load_model(folder)
         require_embeddings(self.model.encoder, self.hf_tokenizer, folder)
-        self.choose_lengths([*train, *self.respelled(dev)], earlier_settings or {})
+        self.choose_lengths([*train, *self.with_known_spelling(dev)], earlier_settings or {})
 
     @property
     def labels(self) -> list[str]:
         return self.learned["labels"]
 
-    def respelled(self, examples: Sequence[Any]) -> list[Any]:
+    def with_known_spelling(self, examples: Sequence[Any]) -> list[Any]:
         """Give each label one spelling (`Good` or `good`): the model's own, if it has one."""
         return with_one_spelling(examples, (self.learned or self.earlier).get("labels", ()))
 

@@ -84,7 +84,7 @@ def make_job(
     )
 
     task = task_type(tokenizer, settings, learned, learned_before(folder, name, settings.head))
-    train = task.respelled(train)
+    train = task.with_known_spelling(train)
     task.start(folder, train, dev, settings_before(folder, name))
     _report_head(task, folder)
     encoder = task.model.encoder
@@ -94,7 +94,7 @@ def make_job(
         lr = 5e-4 * (128 / encoder.config.hidden_size) ** 1.3
         task.settings = replace(task.settings, learning_rate=float(f"{lr:.2g}"))
 
-    job = FinetuningJob(task, train, task.respelled(dev), task.respelled(test))
+    job = FinetuningJob(task, train, task.with_known_spelling(dev), task.with_known_spelling(test))
     job.identity |= data_identity
     return job
 

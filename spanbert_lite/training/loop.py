@@ -314,7 +314,7 @@ def evaluate(job: Job, accelerator: Accelerator, progress: Progress) -> dict[str
     with torch.no_grad():
         scores = job.evaluate(accelerator)
     progress.dev.append(progress.point(scores))
-    say(f"step {progress.step:>6,}  dev: {describe(scores)}")
+    say(f"step {progress.step:>6,}  validation: {describe(scores)}")
     return scores
 
 

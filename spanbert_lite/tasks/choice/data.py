@@ -1,6 +1,6 @@
 """Multiple choice: its settings, files, predictions, score and baseline.
 
-The layouts are DREAM, RACE, MCTest, and tables or JSONL. docs/formats.md describes them.
+The layouts are DREAM, RACE, MCTest, and tables or JSONL. docs/classifying.md describes them.
 """
 
 import re

@@ -1,6 +1,6 @@
 """Classifying a text or a pair of texts: its settings, files, predictions and scores.
 
-The layouts are GLUE's files, and a user's own table or JSONL. docs/formats.md describes them.
+The layouts are GLUE's files, and a user's own table or JSONL. docs/classifying.md describes them.
 """
 
 import math

@@ -1,6 +1,6 @@
 """Coreference resolution: its settings, files, predictions and scores.
 
-The layouts are CoNLL-2012 and JSONL. docs/formats.md describes them. CoNLL has a word on each
+The layouts are CoNLL-2012 and JSONL. docs/coreference.md describes them. CoNLL has a word on each
 line, and marks mentions with brackets in its last column: `(7` opens a mention of cluster 7, `7)`
 closes it, and `(7)` is a mention of one word.
 """

@@ -1,6 +1,6 @@
 """Document-level relation extraction: its settings, files, predictions and scores.
 
-The layout is DocRED's. docs/formats.md describes it.
+The layout is DocRED's. docs/relations.md describes it.
 """
 
 import json

@@ -49,11 +49,11 @@ class MultiTask(MatrixTask):
     def _settings_of(self, name: str) -> Any:
         return task_settings(name).for_inference(vars(self.settings) | {"select_by": None})
 
-    def respelled(self, examples: Sequence[Item]) -> list[Item]:
+    def with_known_spelling(self, examples: Sequence[Item]) -> list[Item]:
         return [
             Item(name, example)
             for name in dict.fromkeys(item.task for item in examples)
-            for example in self._part(name).respelled(_of_task(name, examples))
+            for example in self._part(name).with_known_spelling(_of_task(name, examples))
         ]
 
     @classmethod

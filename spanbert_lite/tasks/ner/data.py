@@ -1,6 +1,6 @@
 """Named entity recognition: its settings, files, predictions, score and baseline.
 
-The layouts are columns of tags, MRC-NER, and JSONL of words or of text. docs/formats.md describes
+The layouts are columns of tags, MRC-NER, and JSONL of words or of text. docs/entities.md describes
 them.
 """
 

@@ -100,11 +100,8 @@ class NerTask(Task):
     def above_threshold(self, candidates: list[ScoredEntity]) -> list[ScoredEntity]:
         return candidates
 
-    def mentions(self, predictions: Sequence[list[ScoredEntity]]) -> list[list[TypedSpan]]:
-        return [[span[:3] for span in self.above_threshold(spans)] for spans in predictions]
-
     def final_answers(self, examples: Sequence[Any], predictions: Sequence[Any]) -> Any:
-        return self.mentions(predictions)
+        return [[span[:3] for span in self.above_threshold(spans)] for spans in predictions]
 
     def baseline(
         self, train: Sequence[NerExample], examples: Sequence[NerExample]

@@ -1,6 +1,6 @@
 """Pronoun resolution: its settings, files, predictions and scores.
 
-The layouts are GAP, DPR, the XML of WSC and PDP, Winogender, and tables or JSONL. docs/formats.md
+The layouts are GAP, DPR, the XML of WSC and PDP, Winogender, and tables or JSONL. docs/coreference.md
 describes them.
 """
 

@@ -1,6 +1,6 @@
 """Extractive question answering: its settings, files, predictions and scores.
 
-The layouts are SQuAD, Quoref, MRQA, flat JSONL and tables. docs/formats.md describes them.
+The layouts are SQuAD, Quoref, MRQA, flat JSONL and tables. docs/qa.md describes them.
 """
 
 import copy

@@ -1,6 +1,6 @@
 """Relation classification: its settings, files, predictions and scores.
 
-The layouts are TACRED, SemEval-2010 Task 8 and tables. docs/formats.md describes them.
+The layouts are TACRED, SemEval-2010 Task 8 and tables. docs/relations.md describes them.
 """
 
 import re

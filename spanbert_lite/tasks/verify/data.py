@@ -1,6 +1,6 @@
 """Fact verification: its settings, files, predictions and scores.
 
-The layouts are FEVER, KGAT, CLIMATE-FEVER, and tables or JSONL. docs/formats.md describes them.
+The layouts are FEVER, KGAT, CLIMATE-FEVER, and tables or JSONL. docs/claims.md describes them.
 """
 
 import json
