@@ -1,7 +1,7 @@
 """Pronoun resolution: its settings, files, predictions and scores.
 
-The layouts are GAP, DPR, the XML of WSC and PDP, Winogender, and tables or JSONL. docs/coreference.md
-describes them.
+The layouts are GAP, DPR, the XML of WSC and PDP, Winogender, and tables or JSONL.
+docs/coreference.md describes them.
 """
 
 import re
