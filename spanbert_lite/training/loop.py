@@ -188,8 +188,9 @@ class Trainer:
 
         # 5. Clip the gradients, so that one unusual batch cannot move the weights far. In fp16 the
         #    loss was multiplied by a large scale to protect small gradients, so undo that first.
+        #    In pre-training, all the weights are clipped together.
         self.accelerator.unscale_gradients()
-        clipped_together = defaultdict(list)  # in pre-training, this is one list of all the weights
+        clipped_together: dict[str | None, list[nn.Parameter]] = defaultdict(list)
         for group in groups:
             clipped_together[group.get("clip_with")] += group["params"]
         for parameters in clipped_together.values():
