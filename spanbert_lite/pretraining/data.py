@@ -36,7 +36,7 @@ class Blocks:
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
         block, frame = slice(*self.ranges[index]), self.frame
-        example = frame.single(self.corpus.ids[block])
+        example = {"input_ids": np.concatenate([frame.before, self.corpus.ids[block], frame.after])}
         for name, tags in self.corpus.tags.items():
             example[name] = frame.aligned(tags[block])
         return example

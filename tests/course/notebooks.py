@@ -67,7 +67,7 @@ def solve(notebook):
 
 # Calls each widget's callback on ordinary and hostile values.
 MOVE_EVERY_CONTROL = """
-SIGNS = ("<img", "<table", "(score ", "No answer", "<mark", "None was found", "were linked")
+SIGNS = ("<img", "<table", "(score ", "No answer", "<mark", "No span was found", "were linked")
 SHORT = ("question", "query", "claim", "candidates", "entities")
 assert lesson.explorers
 for explorer in lesson.explorers:

@@ -64,7 +64,7 @@ def test_prepared_tags_need_no_spacy_and_equal_those_of_one_process(
     corpus = load_corpus([ARTICLES], tokenizer)
     alone = with_tags("entity", corpus, [ARTICLES], tokenizer).tags["tags"].copy()
     monkeypatch.setenv("SPANBERT_LITE_CACHE", str(quick["output_dir"].parent / "other"))
-    monkeypatch.setattr(prepare, "PIECES_FOR_A_PROCESS", 10)
+    monkeypatch.setattr(prepare, "TOKENS_PER_PROCESS", 10)
     main(
         [
             "prepare",

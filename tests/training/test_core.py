@@ -41,7 +41,7 @@ def test_an_update_crosses_few_files_and_finds_its_targets_once(quick, monkeypat
     calls = calls_of_one_update(quick | {"preset": preset}, monkeypatch)
     # Between two updates, the loop also asks whether a checkpoint is due.
     files = {file for file, _ in calls} - {"training/checkpoints.py"}
-    assert len(CORE) == 8 and len(files) <= 12, sorted(files)
+    assert len(CORE) == 8 and len(files) <= 12, " ".join(sorted(files))
     unused = {"heads/vocabulary_loss.py"} if preset == "adapt" else set()  # it samples the softmax
     assert set(CORE) - files == unused
     assert [code for _, code in calls].count(SpanBertForPreTraining.targets.__code__) == 1
