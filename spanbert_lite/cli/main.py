@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, fields
+from difflib import get_close_matches
 from typing import Any
 
 import tyro
@@ -117,7 +118,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         commands = all_commands()
         if name not in commands:
-            raise InputError(f"There is no command {name!r}.\n\n{_usage()}")
+            guesses = get_close_matches(name, commands, n=1)
+            hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
+            raise InputError(f"There is no command {name!r}.{hint}\n\n{_usage()}")
         settings_class, command = commands[name]
         command(_parse(name, settings_class, flags))
     except InputError as error:

@@ -17,7 +17,7 @@ class ScoreSettings(ColumnSettings):
     """Score a prediction file by the benchmark's official rules."""
 
     metric: "Positional[one_of(scorers())]"  # type: ignore[valid-type]
-    """The benchmark whose rules and prediction layout apply."""
+    """The benchmark whose rules apply. Use glue for classify, tacred for relation, squad for qa."""
     gold: Positional[Path]
     """The labelled file."""
     predictions: Positional[Path]

@@ -142,7 +142,7 @@ def teaching_relations() -> list[list[RelationExample]]:
         ["semeval-train", "semeval-test"],
         "SemEval-2010 Task 8",
         "sentences",
-        read=lambda file: RelationReader(file).examples,
+        read=lambda file: RelationReader(file).checked(),
         missing="SemEval sentences",
         instead=f"the 24 samples, {_TOO_FEW}",
     ):

@@ -141,7 +141,8 @@ class FinetuningJob:
             say("One example can give several inputs, such as the windows of a long text.")
         chosen = np.random.default_rng(0).permutation(len(self.dev))[: self.settings.dev_examples]
         self.dev_sample = [self.dev[index] for index in sorted(chosen)]
-        say(f"Dev: {counted(len(self.dev), 'example')}, {len(chosen):,} measured during the run.")
+        measured = f"{len(chosen):,} measured during the run"
+        say(f"Validation: {counted(len(self.dev), 'example')}, {measured}.")
 
         vocabulary = ascii(sorted(task.hf_tokenizer.get_vocab().items())).encode()
         self.identity = self.settings.identity() | {
@@ -196,8 +197,8 @@ class FinetuningJob:
             say(f"Kept the weights of step {best['step']:,}.")
         else:
             warn(
-                f"training only lowered the dev {self.metric}, so the run keeps the starting "
-                "weights."
+                f"training only lowered the validation {self.metric}, so the run keeps the "
+                "starting weights."
             )
         self.model.load_state_dict(self.best.weights)
         self.best.weights = {}
@@ -214,7 +215,7 @@ class FinetuningJob:
             self.task.finish()
             split = "Training" if self.dev_is_training_data else "Validation"
             scores = self.measure(self.dev, accelerator)
-            scores = report(f"{split} score, on all dev examples", self.dev, scores)
+            scores = report(f"{split} score, on all examples", self.dev, scores)
             if self.test:
                 tested = self.measure(self.test, accelerator, calibrate=False)
                 tested = report("Test score", self.test, tested)
@@ -238,8 +239,8 @@ class FinetuningJob:
                 break
         warn(
             f"the files have few or no examples of {self.at_risk[0]}, which the model knew. To "
-            f"forget less of it, the run keeps only what the dev score needs: {share:.0%} of the "
-            "change in the weights. To forget none, add earlier examples to both files."
+            f"forget less of it, the run keeps only what the validation score needs: {share:.0%} "
+            "of the change in the weights. To forget none, add earlier examples to both files."
         )
         return share
 

@@ -131,6 +131,8 @@ class Predictor:
 
     def many(self, calls: Iterable[Any]) -> list[Any]:
         """Predict in batches. Each item is a tuple of the arguments of one call, or an example."""
+        if isinstance(calls, str | bytes | Mapping):  # each letter or key would become an input
+            raise InputError("many takes a list of inputs. For one input, call the model itself.")
         examples = [self._example_of(call, f"Input {k}") for k, call in enumerate(calls)]
         return list(map(self.result, examples, self.predictions(examples)))
 

@@ -50,6 +50,8 @@ def test_many_labels_and_threshold(load, task, head):
     assert flattened(predictor.many(calls)) == pytest.approx(flattened(singly), abs=1e-4)
     with pytest.raises(sl.InputError, match="Input 1 is not"):
         predictor.many([calls[0], ()])
+    with pytest.raises(sl.InputError, match="takes a list of inputs"):
+        predictor.many(TEXTS[0])
 
     if task in LABELLED:
         examples = task_spec(task).open(SAMPLES / HEADS[task][0], {}).checked()

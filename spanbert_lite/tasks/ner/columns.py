@@ -143,6 +143,12 @@ def _first_entity_column(rows: list[list[str]], source: str | Path) -> int | Non
     # A word rarely follows itself, but a sentence's id is repeated on all of its rows.
     are_ids = len(words) > 2 and sum(a == b for a, b in pairwise(words)) >= (len(words) - 1) / 2
     if first > 1 and (are_numbers or are_ids):
+        if not any(TAG.fullmatch(cell) for cells in rows for cell in cells[1:]):
+            raise InputError(
+                "the file has no entity tags, and its first column does not look like words. Is it "
+                "for another task? If that column holds sentence ids, remove it.",
+                source,
+            )
         raise InputError(
             f"the file has {'numbers' if are_numbers else 'sentence ids'} in its first column, "
             "where the words should be. Remove that column, and leave a blank row after each "

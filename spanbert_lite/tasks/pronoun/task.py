@@ -144,7 +144,7 @@ class PronounTask(Task):
     def may_forget(
         self, train: Sequence[PronounExample], dev: Sequence[PronounExample]
     ) -> list[str]:
-        """Only dev examples can keep the threshold in step with the scores."""
+        """Only validation examples can keep the threshold in step with the scores."""
         is_lost = self.earlier.get("threshold") is not None and all(e.label != NEITHER for e in dev)
         return ["the answer 'neither'"] if is_lost else []
 

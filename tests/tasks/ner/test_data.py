@@ -132,3 +132,9 @@ def test_predictions_for_other_sentences_are_refused(tmp_path, capsys):
     for tags, problem in [([["O", "O"]], "has 1 sentence"), ([["O"], ["O"]], "other words")]:
         with pytest.raises(SystemExit, match=problem):
             command(capsys, "score", "ner", gold, written(tmp_path, columns(tags)))
+
+
+def test_a_table_with_no_tags_is_not_mistaken_for_one_with_sentence_ids(tmp_path):
+    reviews = written(tmp_path, "review\tstars\n" + "Late\t1\n" * 5)
+    with pytest.raises(sl.InputError, match=r"no entity tags.*another task"):
+        NerReader(reviews).checked()
