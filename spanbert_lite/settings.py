@@ -1,6 +1,7 @@
 """The base of all settings: frozen dataclasses that pydantic checks and tyro turns into flags."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from os import PathLike
@@ -78,8 +79,7 @@ class Settings:
         problem = min(error.errors(), key=lambda p: p["type"] != "unexpected_keyword_argument")
         name = str(problem["loc"][0])
         if problem["type"] == "unexpected_keyword_argument":
-            guesses = get_close_matches(name, [field.name for field in fields(cls)], n=1)
-            hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
+            hint = did_you_mean(name, [field.name for field in fields(cls)])
             return f"There is no setting {name!r}.{hint}"
         if problem["type"] == "missing":
             return f"The setting {name} is required."
@@ -89,6 +89,12 @@ class Settings:
             r"^Input (should be|is not) |(, unable|, got| for <).*", "", problem["msg"]
         )
         return f"{flag(name)} must be {expected}, not {_shown(problem['input'])}."
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to add to an error message. It is empty if no known name is close to `name`."""
+    guesses = get_close_matches(name, known, n=1)
+    return f" Did you mean {guesses[0]!r}?" if guesses else ""
 
 
 def flag(name: str) -> str:

@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, fields
-from difflib import get_close_matches
 from typing import Any
 
 import tyro
@@ -27,7 +26,7 @@ from spanbert_lite.course.workshop.lab import LabSettings, lab
 from spanbert_lite.course.workshop.pack import DataSettings, data
 from spanbert_lite.pretraining.settings import PMR_EXAMPLES, PretrainSettings
 from spanbert_lite.report import InputError, is_main_process, say
-from spanbert_lite.settings import Settings, flag
+from spanbert_lite.settings import Settings, did_you_mean, flag
 from spanbert_lite.studies.settings import (
     AdaptSettings,
     CompareSettings,
@@ -118,8 +117,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         commands = all_commands()
         if name not in commands:
-            guesses = get_close_matches(name, commands, n=1)
-            hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
+            hint = did_you_mean(name, commands)
             raise InputError(f"There is no command {name!r}.{hint}\n\n{_usage()}")
         settings_class, command = commands[name]
         command(_parse(name, settings_class, flags))
